@@ -1,0 +1,5 @@
+"""`python -m goldenkit`."""
+
+from goldenkit.cli.main import main
+
+main()

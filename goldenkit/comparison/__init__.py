@@ -1,0 +1,1 @@
+"""Rules, the comparison and the diagnosis: arrays in, plain data out."""
