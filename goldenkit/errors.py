@@ -18,7 +18,7 @@ class SuiteError(GoldenkitError):
 
 
 class StoreError(GoldenkitError):
-    """A file is missing, damaged or cannot be written."""
+    """A file is missing or damaged."""
 
     kind = "files"
 
@@ -27,6 +27,14 @@ class StaleGoldenError(StoreError):
     """The suite no longer produces what is stored."""
 
     kind = "stale"
+
+
+class WriteError(StoreError):
+    kind = "write"
+
+
+# What follows this in a compile error's first line is the kernel; what precedes it, other kernels may share.
+WHILE_COMPILING = " (while compiling "
 
 
 class CompileError(GoldenkitError):

@@ -1,4 +1,4 @@
-"""Writing files safely, and the cache directory."""
+"""Naming, hashing and safely writing files, and the cache directory."""
 
 import os
 import secrets
@@ -11,7 +11,7 @@ from pathlib import Path
 import xxhash
 
 from goldenkit.dtypes import Array
-from goldenkit.errors import StoreError
+from goldenkit.errors import WriteError
 
 
 def digest(*parts: bytes | str | Array) -> str:
@@ -31,8 +31,8 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        raise StoreError(
-            f"cannot write {path}: {error.strerror or error}. "
+        raise WriteError(
+            f"cannot write {shown(path)}: {error.strerror or error}. "
             "Free some space or make the folder writable, or choose another place."
         ) from None
 
@@ -65,4 +65,10 @@ def cache_directory(purpose: str) -> Path:
             (root / purpose).mkdir(exist_ok=True)
             if os.access(root / purpose, os.W_OK):
                 return root / purpose
-    raise StoreError(f"cannot write the cache {chosen}. Set GOLDENKIT_CACHE to a writable folder.")
+    raise WriteError(f"cannot write the cache {chosen}. Set GOLDENKIT_CACHE to a writable folder.")
+
+
+def shown(path: Path | str) -> str:
+    """A path as short as it can be written from the working directory without going up."""
+    absolute = Path(os.path.normpath(Path(path).absolute()))
+    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)

@@ -42,7 +42,7 @@ class OutputResult:
     rule: str | dict[str, str]
     compared: int  # elements
     wrong: int  # elements, in the launch that the output file holds
-    tolerance_used: float | None  # the largest error over its limit in any launch; None if the output failed
+    tolerance_used: float | None  # the largest error over its limit in any launch; None unless the case passed
 
 
 @dataclass(frozen=True)

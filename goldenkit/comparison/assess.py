@@ -59,12 +59,16 @@ class Assessment:
         return all(part.verdict.ok for part in self.parts) and not self.overwritten.any()
 
     @property
-    def wrong(self) -> int:
-        """Elements; a record counts once however many of its fields are wrong."""
+    def wrong_mask(self) -> Array:
+        """A record is wrong when any of its fields is."""
         wrong = np.array(self.overwritten)
         for part in self.parts:
             wrong |= part.verdict.wrong.any(axis=tuple(range(wrong.ndim, part.golden.ndim)))
-        return int(np.count_nonzero(wrong))
+        return wrong
+
+    @property
+    def wrong(self) -> int:
+        return int(np.count_nonzero(self.wrong_mask))
 
     @property
     def used(self) -> float:

@@ -29,7 +29,7 @@ def transposed(evidence: Evidence) -> str | None:
 
         def predict(positions: Array, rows: int = rows, columns: int = columns) -> Array:
             inner = positions % (rows * columns)
-            return evidence.golden[positions - inner + inner % rows * columns + inner // rows]
+            return np.asarray(evidence.golden[positions - inner + inner % rows * columns + inner // rows])
 
         if evidence.holds(predict, evidence.everywhere):
             return "the golden transposed" + (" in its last two axes" if len(evidence.shape) > 2 else "")
@@ -42,7 +42,7 @@ def shifted(evidence: Evidence) -> str | None:
         return None
     axes = [(axis, math.prod(shape[axis + 1 :]), shape[axis]) for axis in range(len(shape))] if len(shape) > 1 else []
     span = _bounding_box(evidence)
-    found = []
+    found: list[tuple[int, int, int | None, int]] = []
     for axis, stride, length in [*axes, (None, 1, evidence.golden.size)]:
         for shift in _likely_shifts(evidence, stride, length):
             explained = _explained_by_shift(evidence, span, stride, length, shift)
@@ -65,7 +65,7 @@ def _bounding_box(evidence: Evidence) -> Array:
     inside = np.zeros(evidence.shape, bool)
     inside[tuple(slice(axis.min(), axis.max() + 1) for axis in np.unravel_index(evidence.wrong, evidence.shape))] = True
     positions = np.flatnonzero(inside.reshape(-1) & evidence.compared)
-    return positions[(positions >= evidence.wrong[0]) & (positions <= evidence.wrong[-1])]
+    return np.compress((positions >= evidence.wrong[0]) & (positions <= evidence.wrong[-1]), positions)
 
 
 def _sources(positions: Array, stride: int, length: int, shift: int | Array) -> tuple[Array, Array]:

@@ -78,7 +78,7 @@ def _single(marked: Array) -> str:
     return f"element {index_text(position, marked.shape)}"
 
 
-def index_text(position: int, shape: tuple[int, ...]) -> str:
+def index_text(position: int | np.integer, shape: tuple[int, ...]) -> str:
     index = [int(coordinate) for coordinate in np.unravel_index(position, shape)] if shape else []
     return str(position) if len(shape) == 1 else f"({', '.join(map(str, index))})"
 

@@ -1,0 +1,1 @@
+"""Suites: what users write, and finding and selecting their cases."""

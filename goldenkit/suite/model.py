@@ -1,0 +1,56 @@
+"""`gk.Suite`, and the names that it allows."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from goldenkit.errors import SuiteError
+
+# Paths may not hold the first two, and CI artifact uploads refuse the rest.
+_UNSAFE = re.compile(r'[/\\":<>|*?]')
+_DEVICE_NAMES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)")
+_LONGEST_ID = 200
+
+
+class Suite:
+    """A named set of cases. Each case is an operation: an object with `inputs`, `golden` and `launch`."""
+
+    def __init__(self, name: str, cases: Mapping[str, Any]) -> None:
+        check_name("suite name", name)
+        if "." in name or name.startswith("-") or _DEVICE_NAMES.fullmatch(name):
+            raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
+        if not isinstance(cases, Mapping) or not cases:
+            raise SuiteError(f"suite {name} needs a dict of case names to operations, with at least one case.")
+        seen: dict[str, str] = {}
+        for case, operation in cases.items():
+            check_name("case name", case)
+            if len(f"{name}.{case}".encode()) > _LONGEST_ID:
+                raise SuiteError(f"case name {case!r} is too long for a folder. Keep ids within {_LONGEST_ID} bytes.")
+            if (twin := seen.setdefault(case.casefold(), case)) != case:
+                raise SuiteError(f"cases {twin!r} and {case!r} would share a folder on macOS and Windows. Rename one.")
+            _check_operation(f"{name}.{case}", operation)
+        self.name = name
+        self.cases = dict(cases)
+
+
+def check_name(what: str, name: object) -> None:
+    if not isinstance(name, str) or not name:
+        raise SuiteError(f"{what} {name!r} must be a string that is not empty.")
+    if _UNSAFE.search(name) or not name.isprintable() or name != name.strip(". "):
+        raise SuiteError(
+            f"{what} {name!r} is unsafe as a path or a CI artifact name. Rename it without control characters or "
+            'any of / \\ " : < > | * ?, and with no dot or space at either end.'
+        )
+
+
+def _check_operation(case_id: str, operation: object) -> None:
+    if isinstance(operation, type):
+        raise SuiteError(f"{case_id} is the class {operation.__name__}. Give an instance: {operation.__name__}(...).")
+    for method in ("inputs", "golden", "launch"):
+        if not callable(getattr(operation, method, None)):
+            raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
+    requires = getattr(operation, "requires", None)
+    if requires not in (None, "cuda", "cpu"):
+        raise SuiteError(f"{case_id}: requires must be 'cuda' or 'cpu', not {requires!r}.")
+    if not isinstance(getattr(operation, "aliases", {}), Mapping):
+        raise SuiteError(f"{case_id}: aliases must be a dict such as {{'src0': 'x1_gm.bin'}}.")
