@@ -1,0 +1,1 @@
+"""Where kernels run: one small interface, with cuda/ and cpu/ behind it."""

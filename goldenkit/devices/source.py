@@ -1,0 +1,124 @@
+"""A kernel's file, name and compile options."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from goldenkit.errors import CompileError
+from goldenkit.files import shown
+
+_ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?(?:sm|compute)_(\d+[a-z]?)")
+_LONG_OPTIONS = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="}
+_TAKES_A_VALUE = ("-I", "-D", "-U", "-arch", "--gpu-architecture", "-std", *_LONG_OPTIONS)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(.))', re.MULTILINE)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\')', re.DOTALL)
+_TYPE_HEADERS = {
+    "__half": "cuda_fp16.h",
+    "__nv_bfloat16": "cuda_bf16.h",
+    "__nv_fp8": "cuda_fp8.h",
+    "__nv_fp6": "cuda_fp6.h",
+    "__nv_fp4": "cuda_fp4.h",
+}
+
+
+@dataclass(frozen=True)
+class KernelSource:
+    path: Path
+    name: str
+    options: tuple[str, ...]  # one word each, with absolute include paths and no architecture
+    architecture: str | None  # "90a"
+
+    @classmethod
+    def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
+        path = directory / file
+        if not path.is_file():
+            raise CompileError(f"there is no kernel file {shown(path)}. Give a path relative to the suite.")
+        kept, architecture = [], None
+        for option in _one_word_each(options.split() if isinstance(options, str) else options):
+            if chosen := _ARCHITECTURE.fullmatch(option):
+                architecture = chosen[1]
+            else:
+                kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
+        return cls(path, " ".join(name.split()), (*kept, f"-I{path.parent}", f"-I{directory}"), architecture)
+
+    def options_starting(self, *prefixes: str) -> list[str]:
+        return [option for option in self.options if option.startswith(prefixes)]
+
+    @cached_property
+    def _scan(self) -> tuple[dict[Path, str], bool]:
+        folders = [Path(option[2:]) for option in self.options_starting("-I")]
+        texts: dict[Path, str] = {}
+        complete = not self.options_starting("-include", "--pre-include")
+        pending = [self.path]
+        while pending:
+            path = pending.pop()
+            if path.resolve() in texts:
+                continue
+            try:
+                texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+            except OSError as error:
+                raise CompileError(f"cannot read {shown(path)}: {error.strerror}.") from None
+            code = _without_comments(re.sub(r"\\\r?\n", "", text))
+            complete &= "__has_include" not in code
+            for quoted, angled, computed in _INCLUDE.findall(code):
+                complete &= not computed
+                pending += [file for home in (path.parent, *folders) if (file := home / (quoted or angled)).is_file()]
+        return texts, complete
+
+    @property
+    def texts(self) -> dict[Path, str]:
+        """The file and every user header that it may include."""
+        return self._scan[0]
+
+    @property
+    def includes_known(self) -> bool:
+        """False when only the preprocessor could tell which files it reads."""
+        return self._scan[1]
+
+    @property
+    def implied_headers(self) -> list[str]:
+        """What nvcc would have included unasked, and the headers of the types in the kernel's name."""
+        own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
+        defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
+        headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
+        return headers + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
+
+    def parameter_declarations(self, count: int) -> list[str] | None:
+        """As written in the source, for messages. The compiler knows the types but not the names."""
+        bare = re.escape(self.name.partition("<")[0].rpartition("::")[2].strip())
+        for text in self.texts.values():
+            for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", _without_comments(text)):
+                declarations = _split_outside_brackets(match[1])
+                if len(declarations) == count:
+                    return declarations
+        return None
+
+
+def _one_word_each(options: Sequence[str]) -> Iterator[str]:
+    words = iter(options)
+    for word in words:
+        flag, _, value = word.strip().partition(" ")
+        if flag not in _TAKES_A_VALUE:
+            flag, _, value = word.strip().partition("=")
+        if flag not in _TAKES_A_VALUE:
+            yield word
+            continue
+        prefix = _LONG_OPTIONS.get(flag, flag if len(flag) == 2 else f"{flag}=")
+        yield prefix + (value.strip() or next(words, ""))
+
+
+def _without_comments(text: str) -> str:
+    return _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", text)
+
+
+def _split_outside_brackets(text: str) -> list[str]:
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "(<[") - (character in ")>]")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [" ".join(part.split()) for part in parts if part.strip()]
