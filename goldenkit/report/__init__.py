@@ -1,0 +1,1 @@
+"""Terminal, JSON and JUnit views of the same results."""

@@ -1,0 +1,56 @@
+"""Prints text as text: no markup, emoji, wrapping or control codes, whatever a name or a kernel's printf holds."""
+
+import re
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+from rich.text import Text
+
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]")
+
+
+def printable(text: str) -> str:
+    """Also safe for XML, which cannot hold these characters at all."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
+
+
+class Screen:
+    def __init__(self, *, stderr: bool = False) -> None:
+        self._console = Console(stderr=stderr, soft_wrap=True, highlight=False)
+
+    def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
+        """Each part is text, or text and a rich style."""
+        text = Text(" " * indent)
+        encoding = self._console.encoding
+        for part in parts:
+            words, style = (part, "") if isinstance(part, str) else part
+            words = printable(words).replace("\n", "\n" + " " * indent)
+            if not encoding.startswith("utf"):
+                words = words.replace("×", "x").encode(encoding, "backslashreplace").decode(encoding)
+            text.append(words, style)
+        self._console.print(text)
+
+    def table(self, rows: Sequence[Sequence[str]], *, left: int, indent: int = 0) -> None:
+        """The first row is the heading. The first `left` columns are aligned left, and the rest right."""
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+        lines = [
+            "  ".join(
+                cell.ljust(width) if column < left else cell.rjust(width)
+                for column, (cell, width) in enumerate(zip(row, widths, strict=True))
+            ).rstrip()
+            for row in rows
+        ]
+        self.line((lines[0], "bold"), indent=indent)
+        if lines[1:]:
+            self.line("\n".join(lines[1:]), indent=indent)
+
+    @contextmanager
+    def progress(self, total: int, label: str) -> Iterator[Callable[[str], None]]:
+        """A bar, on a terminal only. Yields the function that advances it and sets its label."""
+        columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
+        with Progress(*columns, console=self._console, transient=True, disable=not sys.stdout.isatty()) as bar:
+            task = bar.add_task(label, total=total)
+            yield lambda description: bar.update(task, advance=1, description=printable(description))

@@ -1,0 +1,62 @@
+"""All that crosses the boundary between the command and its workers. It is pickled, so it is plain data."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from goldenkit.devices.backend import Span
+from goldenkit.devices.conditions import Conditions
+from goldenkit.results import CaseResult
+from goldenkit.store.policy import GoldenStore
+
+# Written into the worker's own output, so that the supervisor keeps what one launch printed and not all of them.
+NEXT_LAUNCH = b"\x1e"
+KEEP_THIS_LAUNCH = b"\x1f"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    backend: str
+    cases_root: Path
+    store: GoldenStore
+    out: Path  # where the outputs' case folders are
+    rule: str | None
+    timeout: float  # seconds for each launch
+    repeat: int
+    sanitize: bool
+
+
+@dataclass(frozen=True)
+class Job:
+    suite_path: Path
+    case_id: str
+    options: RunOptions
+    task: Literal["judge", "locate", "sanitize"] = "judge"
+    conditions: Conditions | None = None  # of the launch to repeat, for "locate"
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What the worker starts on. The clock runs only while the case's own code does."""
+
+    name: Literal["preparing", "compiling", "launch", "check", "judging"]
+    resumed: bool = False  # after compiling; otherwise the clock starts from zero
+
+    @property
+    def timed(self) -> bool:
+        return self.name in ("launch", "check")
+
+
+@dataclass(frozen=True)
+class SoFar:
+    """A failure that stands even if the worker does not survive the remaining launches."""
+
+    result: CaseResult
+
+
+@dataclass(frozen=True)
+class Done:
+    result: CaseResult
+    spent: bool = False  # the worker must be replaced
+    unlocated: Conditions | None = None  # the last finding is an overrun of an unnamed buffer, in this launch
+    buffers: tuple[Span, ...] = ()  # for naming the addresses in a sanitizer's report

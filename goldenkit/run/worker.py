@@ -1,0 +1,100 @@
+"""The worker process: `python -m goldenkit.run.worker CONNECTION_FD LIFELINE_FD`.
+
+It receives Jobs. For each it imports the suite, launches and judges, sending Phase and SoFar on the way and Done at
+the end. A kernel may crash or hang it at any point; the supervisor then gives the verdict.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from goldenkit.comparison.expect import Expect, changed, compared_mask
+from goldenkit.devices.choose import open_backend
+from goldenkit.errors import GoldenkitError, SuiteError
+from goldenkit.files import shown
+from goldenkit.results import CaseResult, Status
+from goldenkit.run.messages import Done, Job
+from goldenkit.run.trial import Bench
+from goldenkit.run.verdict import CaseRun
+from goldenkit.store.policy import remove_files
+from goldenkit.suite.case import Case, Tensors
+from goldenkit.suite.catalog import cases_in
+
+_backend = cache(open_backend)
+
+
+@cache
+def _cases(suite_path: Path, root: Path) -> dict[str, Case]:
+    return {case.id: case for case in cases_in(suite_path, root)}
+
+
+def perform(job: Job, connection: "Connection[object, object]") -> Done:
+    options = job.options
+    case = _cases(job.suite_path, options.cases_root).get(job.case_id)
+    if case is None:
+        raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
+    files = options.store.open(case)
+    paths = {name: options.out / case.id / file for name, file in files.output_files.items()}
+    if job.task == "judge":
+        remove_files(paths.values())
+    outputs = files.tensors.outputs
+    if options.rule:
+        outputs = {name: changed(expect, rule=options.rule) for name, expect in outputs.items()}
+    _require_something_to_check(case, outputs)
+    backend = _backend(options.backend, sanitized=job.task == "sanitize")
+    bench = Bench(case, Tensors(files.tensors.inputs, outputs), backend, connection.send)
+    if job.task == "judge":
+        return CaseRun(bench, paths, files.notes, connection.send).judge(options.repeat)
+    if conditions := job.conditions:
+        finding = backend.locate(lambda: bench.launch(conditions))
+        return Done(CaseResult(case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
+    return CaseRun(bench, {}, (), connection.send).judge_once()
+
+
+def _require_something_to_check(case: Case, outputs: dict[str, Expect]) -> None:
+    """A pass that no kernel could fail would be a false one."""
+    if hasattr(case.operation, "check") or not any(expect.array.size for expect in outputs.values()):
+        return
+    for expect in outputs.values():
+        if compared_mask(expect).any() or (expect.untouched is not None and expect.untouched.any()):
+            return
+    raise SuiteError(
+        f"{shown(case.module.path)}: where= leaves no element to compare. Correct the mask, or add check()."
+    )
+
+
+def _die_with_the_supervisor(lifeline: int) -> None:
+    """The pipe closes when the supervisor ends, however it ends."""
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def serve(connection_fd: int, lifeline_fd: int) -> None:
+    for descriptor in (connection_fd, lifeline_fd):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with_the_supervisor, args=(lifeline_fd,), daemon=True).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    connection: Connection[object, object] = Connection(connection_fd)
+    while isinstance(job := connection.recv(), Job):
+        try:
+            done = perform(job, connection)
+        except GoldenkitError as error:
+            done = Done(CaseResult.of_error(job.case_id, error))
+        sys.stdout.flush()
+        connection.send(done)
+        if done.spent:
+            os._exit(0)
+        # A launch that raised leaves its buffers in a reference cycle.
+        if done.result.status is not Status.PASS:
+            gc.collect()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt, EOFError):
+        serve(int(sys.argv[1]), int(sys.argv[2]))
