@@ -44,7 +44,7 @@ def pack_arguments(
             if adopted := backend.adopt(value):
                 address, size, dtype = adopted
                 arrays.append(Span(f"argument {position + 1}", address, size, element_bits(dtype)))
-                _check_element(parameter, "the array", dtype)
+                _check_element(parameter, f"an array of {label(dtype)}", dtype)
             else:
                 address = _address(parameter, value)
             packed.append(struct.pack("<Q", address))
@@ -75,7 +75,7 @@ def _address(parameter: Parameter, value: object) -> int:
 def _check_element(parameter: Parameter, what: str, dtype: np.dtype[Any]) -> None:
     if not parameter.points_at(dtype):
         raise _RefusedError(
-            f"it was given {what}, which holds {label(dtype)}. If the cast is meant, pass buffer.view(dtype)."
+            f"it was given {what}. If the cast is meant, pass buffer.view(dtype)."
         )
 
 

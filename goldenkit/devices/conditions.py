@@ -25,7 +25,7 @@ class Poison(IntEnum):
 class Order(Enum):
     """How the cpu backend schedules threads and blocks. A GPU decides for itself."""
 
-    FORWARD = "in order"
+    FORWARD = "in forward order"
     REVERSE = "in reverse order"
     INTERLEAVED = "interleaved"
 

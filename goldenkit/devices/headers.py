@@ -16,7 +16,8 @@ def _in_std(names: str) -> str:
     return "namespace std {\n" + "".join(f"using ::{name};\n" for name in names.split()) + "}\n"
 
 
-_INTEGERS = {"8": "char", "16": "short", "32": "int", "64": "long", "ptr": "long"}
+# As <cuda/std/cstdint> has them under NVRTC.
+_INTEGERS = {"8": "char", "16": "short", "32": "int", "64": "long long", "ptr": "long long"}
 _C_HEADERS = {
     "math": _macros(
         INFINITY="__builtin_huge_valf()",

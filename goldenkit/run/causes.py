@@ -93,4 +93,4 @@ def _described(clues: Iterable[Clue], kind: str) -> list[str]:
 
 
 def _with_clues(kind: str, message: str, lines: list[str]) -> Finding:
-    return Finding(kind, ": ".join([message, *lines[:1]]), tuple(lines[1:]))
+    return Finding(kind, ". ".join([message, *(line[0].upper() + line[1:] for line in lines[:1])]), tuple(lines[1:]))

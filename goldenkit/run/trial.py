@@ -127,7 +127,7 @@ class Bench:
             if name in self._updated or not (changed := ~same_bits(after[name], original)).any():
                 continue
             finding = changed_input(name, np.asarray(changed))
-            culprits = [f" {clue.describe()}" for clue in clues if clue.kind == "input-write" and clue.subject == name]
+            culprits = [f", {clue.describe()}" for clue in clues if clue.kind == "input-write" and clue.subject == name]
             advice = f"If that is meant, make it an output: gk.Expect(..., start={name!r})."
             yield Finding(finding.kind, f"{finding.message}{''.join(culprits[:1])}. {advice}")
 

@@ -25,7 +25,8 @@ _CODE = (
     *("-fno-strict-aliasing", "-fwrapv", "-fno-builtin", "-ffp-contract=off", "-fno-math-errno"),
     # Dropping the file's other kernels leaves only this one's shared arrays.
     *("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics"),
-    *("-gdwarf-4", "-g1", "-fno-stack-protector"),
+    # An endless loop must stay endless, and each instruction must have a source line.
+    *("-fno-finite-loops", "-gdwarf-4", "-g1", "-fno-plt", "-fno-stack-protector"),
 )
 # Only the instrumentation is used; the runtime has its own hooks. Sinking would hide a load before its bounds test.
 _GCC = ("-fsanitize=thread,alignment,bounds", "-fno-tree-sink", "-fno-gnu-unique")
