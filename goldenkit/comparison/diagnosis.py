@@ -35,8 +35,9 @@ def diagnose(
         if not part.verdict.ok and wrong.any():
             yield _mismatch(title, replace(part, compared=np.asarray(part.compared & ~missed)), part, wrong, sources)
     if assessment.overwritten.any():
-        finding = _marked("overwritten", name, assessment.overwritten, ~assessment.compared, "changed")
-        yield replace(finding, message=f"{finding.message}, but must stay untouched")
+        everything = np.ones(assessment.overwritten.shape, bool)
+        finding = _marked("overwritten", name, assessment.overwritten, everything, "changed")
+        yield replace(finding, message=f"{finding.message}; the case marks that as untouched")
 
 
 def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
@@ -62,12 +63,12 @@ def _title(name: str, part: Part) -> str:
 def _marked(kind: str, title: str, marked: Array, considered: Array, state: str) -> Finding:
     count, place = int(np.count_nonzero(marked)), locate(marked, considered)
     amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
-    if place and not place.startswith("part of"):
+    if place and not place.startswith(("most of", "scattered")):
         plural = place.rpartition(", ")[2].startswith(("rows ", "columns ", "elements ")) and not place.endswith(")")
         message = f"{place} {'were' if plural else 'was'} {state} ({amount})"
     else:
-        where = f"in {place}" if place else f"the first at {index_text(int(marked.argmax()), marked.shape)}"
-        message = f"{amount} were {state}, {where}"
+        where = place or f"scattered, the first at {index_text(int(marked.argmax()), marked.shape)}"
+        message = f"{amount} were {state}: {where}"
     return Finding(kind, f"{title}: {message}", tuple(text_map(marked, considered, state)))
 
 

@@ -30,7 +30,7 @@ class _Cover:
 
 
 def locate(marked: Array, considered: Array) -> str | None:
-    """ "the last row", or "part of the last row" when some of it is not marked. None for scattered elements."""
+    """ "the last row", or "most of the last row" when some of it is not marked. None for scattered elements."""
     count, total = int(np.count_nonzero(marked)), int(np.count_nonzero(considered))
     if count == total:
         return "every element" if total == marked.size else "every element that is compared"
@@ -42,12 +42,14 @@ def locate(marked: Array, considered: Array) -> str | None:
     if not regions:
         return None
     best = min(regions, key=lambda region: region.size)
-    words = best.words if best.size == count else f"part of {best.words}"
+    words = best.words
+    if count < best.size:
+        words = f"{'most of' if count > 0.6 * best.size else 'scattered within'} {words}"
     if others and flat in regions and others[0] in regions and best in (flat, others[0]):
         second = flat if best is others[0] else others[0]
-        if second.size == best.size and not _one_line(marked):
+        if second.size == best.size and not _one_line(marked) and " and " not in second.words:
             return f"{words} ({second.words})"
-        if second is not flat and second.size <= best.size * 1.25:
+        if second is not flat and best.size < second.size <= best.size * 1.25:
             return f"{words} (within {second.words})"
     return words
 

@@ -74,9 +74,7 @@ def _address(parameter: Parameter, value: object) -> int:
 
 def _check_element(parameter: Parameter, what: str, dtype: np.dtype[Any]) -> None:
     if not parameter.points_at(dtype):
-        raise _RefusedError(
-            f"it was given {what}. If the cast is meant, pass buffer.view(dtype)."
-        )
+        raise _RefusedError(f"it was given {what}. If the cast is meant, pass buffer.view(dtype).")
 
 
 def _by_value(parameter: Parameter, value: object) -> bytes:

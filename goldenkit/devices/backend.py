@@ -31,9 +31,12 @@ class Span:
         """ "src0[1000], past the end of its 1000 elements" """
         index, length = (address - self.address) * 8 // self.element_bits, self.size * 8 // self.element_bits
         extent = counted(length, "byte" if self.element_bits == 8 else "element")
-        if address < self.address:
-            return f"{self.name}[{index}], before the start of its {extent}"
-        return f"{self.name}[{index}], {'past' if index >= length else 'running over'} the end of its {extent}"
+        side = "before the start" if index < 0 else "past the end" if index >= length else "running over the end"
+        return f"{self.element(address)}, {side} of its {extent}"
+
+    def element(self, address: int) -> str:
+        index = (address - self.address) * 8 // self.element_bits
+        return f"byte {index} of {self.name}" if self.element_bits == 8 else f"{self.name}[{index}]"
 
 
 @dataclass(frozen=True)

@@ -19,11 +19,15 @@ def _in_std(names: str) -> str:
 # As <cuda/std/cstdint> has them under NVRTC.
 _INTEGERS = {"8": "char", "16": "short", "32": "int", "64": "long long", "ptr": "long long"}
 _C_HEADERS = {
-    "math": _macros(
-        INFINITY="__builtin_huge_valf()",
-        NAN='__builtin_nanf("0")',
-        HUGE_VALF="__builtin_huge_valf()",
-        HUGE_VAL="__builtin_huge_val()",
+    # Both must be constant expressions, and the two compilers agree on no way to write those.
+    "math": "#ifdef GK_INLINE\n"
+    + _macros(INFINITY="__builtin_inff()", NAN='__builtin_nanf("")')
+    + "#endif\n"
+    + _macros(
+        INFINITY="(1.0f / 0.0f)",
+        NAN="(0.0f / 0.0f)",
+        HUGE_VALF="INFINITY",
+        HUGE_VAL="((double)INFINITY)",
         M_E="2.718281828459045",
         M_LOG2E="1.4426950408889634",
         M_LN2="0.6931471805599453",

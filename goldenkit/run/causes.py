@@ -74,14 +74,16 @@ class Inquiry:
             trial = self._zeroing([suspect])
             if self._matters(trial):
                 message = f"the result depends on what {suspect} held before the launch"
-                if trial.right:
-                    message = f"the kernel assumes that {suspect} starts as zeros: the result is right only then"
+                if trial.right and suspect in trial.conditions.zeroed:
+                    message += ", and is right if that is zeros"
                 lines = _described(failed.clues, "unset-shared") if suspect == SHARED else []
                 findings.append(_with_clues("uninitialised", message, lines))
         return findings or [Finding("uninitialised", "the result depends on memory that nothing had written")]
 
     def _zeroing(self, names: list[str]) -> Trial:
-        return self._launch(replace(self._failed.conditions, zeroed=frozenset(names)))
+        """Or poisoning, for what the failed launch had zeroed."""
+        conditions = self._failed.conditions
+        return self._launch(replace(conditions, zeroed=conditions.zeroed ^ frozenset(names)))
 
     def _matters(self, trial: Trial) -> bool:
         return differ(self._failed, trial, self._tensors, self._unwritten)

@@ -82,7 +82,7 @@ def parse_log(tool: str, log: str, buffers: Sequence[Span] = ()) -> list[Finding
     for report in reports:
         head, *body = (re.sub(r"\+0x[0-9a-f]+ in ", " in ", line) for line in report)
         if _RACE_REPORT.match(head):
-            message = " ".join([head, *body])
+            message = re.sub(r" \[[\d,]+ hazards?\]", "", " ".join([head, *body]))
             findings.setdefault(message, Finding("race", f"{tool}: {message}"))
         elif _MEMORY_REPORT.match(head):
             whole = "\n".join(report)

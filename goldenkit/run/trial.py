@@ -16,7 +16,7 @@ from goldenkit.devices.conditions import Conditions
 from goldenkit.devices.device import Device, Session
 from goldenkit.devices.source import KernelSource
 from goldenkit.dtypes import Array
-from goldenkit.errors import SuiteError
+from goldenkit.errors import GoldenkitError, SuiteError
 from goldenkit.results import Finding
 from goldenkit.run.messages import Phase
 from goldenkit.suite.case import Case, Tensors
@@ -37,11 +37,13 @@ class Trial:
 
     @property
     def right(self) -> bool:
-        return not self.invariants and all(assessment.ok for assessment in self.assessments.values())
+        """Of the values that the kernel is meant to produce."""
+        parts = (part for assessment in self.assessments.values() for part in assessment.parts)
+        return not self.invariants and all(part.verdict.ok for part in parts)
 
     @property
     def ok(self) -> bool:
-        return self.right and not self.misconduct
+        return self.right and not self.misconduct and all(assessment.ok for assessment in self.assessments.values())
 
 
 class Bench:
@@ -75,9 +77,11 @@ class Bench:
         self.backend.begin(conditions)
         try:
             self.case.launch(Device(session, self.case.module.directory), buffers)
-        finally:
+        except GoldenkitError:
             # A fault that surfaces as another library's exception is still the kernel's fault.
             self.backend.finish()
+            raise
+        self.backend.finish()
         self._announce(Phase("judging"))
 
         after = {name: allocations[name].read(array.dtype, array.shape) for name, array in contents.items()}

@@ -102,9 +102,7 @@ class Narrator:
 
     def _place(self, address: int) -> str:
         span = self._nearest(address)
-        if span is None or span.element_bits == 8:
-            return f"byte {address - span.address} of {span.name}" if span else "memory"
-        return f"{span.name}[{(address - span.address) * 8 // span.element_bits}]"
+        return span.element(address) if span else "memory"
 
     def _at(self, code: int) -> str:
         line = self.library.source_line(code)

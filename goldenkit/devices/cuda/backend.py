@@ -1,10 +1,6 @@
 """The cuda backend's side of the interface."""
 
-import ctypes
-import struct
 from collections.abc import Callable
-from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import cupy
@@ -13,7 +9,7 @@ from goldenkit.devices.backend import KernelFaultError
 from goldenkit.devices.conditions import Conditions
 from goldenkit.devices.cuda.driver import ILLEGAL_ADDRESS, synchronize
 from goldenkit.devices.cuda.memory import DeviceMapping, ExactMapping, GuardedMapping
-from goldenkit.devices.cuda.program import CudaProgram
+from goldenkit.devices.cuda.program import CudaProgram, SharedPoisoner
 from goldenkit.devices.source import KernelSource
 from goldenkit.dtypes import DType, resolve
 from goldenkit.errors import UnsupportedError
@@ -35,11 +31,7 @@ class CudaBackend:
             raise UnsupportedError(
                 f"the GPU cannot be used: {error}. Check nvidia-smi, or use --backend cpu."
             ) from None
-        self._poisoner = (
-            None
-            if sanitized
-            else self.compile(KernelSource.parse(Path(__file__).parent, "poison.cu", "poison_shared", ()))
-        )
+        self._poisoner = None if sanitized else SharedPoisoner()
 
     def map(self, name: str, size: int) -> DeviceMapping:
         if self._sanitized:
@@ -53,7 +45,7 @@ class CudaBackend:
         return mapping
 
     def compile(self, source: KernelSource) -> CudaProgram:
-        return CudaProgram(source, self.begin)
+        return CudaProgram(source, self._poisoner)
 
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:
         if isinstance(array, cupy.ndarray):
@@ -64,20 +56,11 @@ class CudaBackend:
 
     def begin(self, conditions: Conditions) -> None:
         if self._poisoner:
-            synchronize("a kernel")
-            size = self._poisoner.most_shared
-            arguments = [bytes([conditions.shared_byte] * 4), struct.pack("<i", size // 4)]
-            self._poisoner.run((2 * self._multiprocessors, 1, 1), (1024, 1, 1), arguments, size)
-
-    @cached_property
-    def _multiprocessors(self) -> int:
-        return int(cupy.cuda.Device().attributes["MultiProcessorCount"])
+            self._poisoner.enqueue(conditions.shared_byte)
+        synchronize("a kernel")
 
     def finish(self) -> None:
-        try:
-            synchronize("a kernel")
-        finally:
-            ctypes.CDLL(None).fflush(None)
+        synchronize("a kernel")
 
     def locate(self, relaunch: Callable[[], object]) -> Finding | None:
         """A GPU does not say which address faulted, and its first fault ends the process's use of it.

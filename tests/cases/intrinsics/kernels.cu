@@ -162,7 +162,7 @@ KERNEL(maths) {
     PUT(sinpif(s)); PUT(tanf(s)); PUT(tanhf(s)); PUT(tgammaf(s)); PUT(lgammaf(s));
     PUT(atan2f(s, t)); PUT(hypotf(s, t)); PUT(rhypotf(s, t)); PUT(powf(s, t)); PUT(__fdividef(s, t));
     PUT(norm3df(s, t, 1)); PUT(pow(s, 3)); PUT(exp(double(s))); PUT(erfinv(double(s))); PUT(rsqrt(double(s)));
-    PUT(sqrt(i)); PUT(expf(x)); PUT(logf(x)); PUT(tanhf(x)); PUT(rsqrtf(x));
+    PUT(sqrt(0.1 * i)); PUT(expf(x)); PUT(logf(x)); PUT(tanhf(x)); PUT(rsqrtf(x));
     PUT(__expf(s)); PUT(__exp10f(s)); PUT(__logf(s)); PUT(__log2f(s)); PUT(__log10f(s)); PUT(__sinf(s)); PUT(__cosf(s));
     PUT(__powf(fabsf(s), t)); PUT(__frsqrt_rn(s));
 }

@@ -1,6 +1,6 @@
 """Holds the cpu backend's stand-ins to what a real GPU computes.
 
-The files in recorded/ are an H100's own outputs. After a change to kernels.cu, delete the kernel's
+The files in recorded/ are an H200's own outputs. After a change to kernels.cu, delete the kernel's
 file, run this suite with --backend cuda, and copy the case's output.bin there.
 """
 

@@ -153,8 +153,8 @@ void run_warp(unsigned warp) {
     Access where = access_by_thread(waiting.caller);
     if (!elsewhere)
         stop(Stop::Barrier, where, "waits at a warp operation for lanes of mask 0x%08x that never reach it", waiting.mask);
-    stop(Stop::Barrier, where, "waits at the barrier at %s:%d, but thread %u waits at another, at %s:%d",
-         waiting.file, waiting.line, elsewhere->linear, elsewhere->file, elsewhere->line);
+    stop(Stop::Barrier, where, "waits for thread %u, which is held at the barrier at %s:%d, to reach its own",
+         elsewhere->linear, elsewhere->file, elsewhere->line);
 }
 
 // Called when no thread can run. Returns false once all have ended.

@@ -1,0 +1,132 @@
+"""Runs the real command line in a folder of real files."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import textwrap
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+import pytest
+
+from goldenkit.devices.choose import choose_backend
+
+ROOT = Path(__file__).parents[1]
+TEST_CASES = ROOT / "tests/cases"
+COMMAND = (sys.executable, "-m", "goldenkit")
+
+DOUBLE_KERNEL = """\
+__global__ void twice(const float* in, float* out, int n) {
+    int i = blockIdx.x * blockDim.x + threadIdx.x;
+    if (i < n) out[i] = 2 * in[i];
+}
+"""
+DOUBLE_SUITE = """\
+from dataclasses import dataclass
+
+import numpy as np
+
+import goldenkit as gk
+
+
+@dataclass(frozen=True)
+class Double:
+    n: int
+
+    def inputs(self, rng):
+        return {"src0": rng.uniform(-1, 1, self.n).astype(np.float32)}
+
+    def golden(self, src0):
+        return 2 * src0
+
+    def launch(self, dev, src0, output):
+        dev.kernel("kernel.cu", "twice")(-(-self.n // 64), 64, (src0, output, self.n))
+
+
+"""
+
+
+@cache
+def gpu_missing():
+    return choose_backend("auto").reason
+
+
+needs_gpu = pytest.mark.skipif(bool(gpu_missing()), reason=gpu_missing())
+
+
+@dataclass
+class Outcome:
+    code: int
+    text: str
+    report: dict | None = None
+
+    @property
+    def cases(self):
+        return {case["id"]: case for case in self.report["cases"]}
+
+    @property
+    def only(self):
+        (case,) = self.report["cases"]
+        return case
+
+
+def kinds(case):
+    return [finding["kind"] for finding in case["findings"]]
+
+
+def messages(case):
+    return "\n".join(finding["message"] for finding in case["findings"])
+
+
+def snapshot(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+class Project:
+    def __init__(self, root):
+        self.root, self.golden = root, root / "golden"
+        inherited = {
+            name: value for name, value in os.environ.items() if name not in ("FORCE_COLOR", "GOLDENKIT_COMMAND")
+        }
+        self.environment = {**inherited, "PYTHONPATH": os.pathsep.join([str(ROOT), *sys.path[1:]])}
+
+    def write(self, path, text):
+        (self.root / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.root / path).write_text(textwrap.dedent(text))
+
+    def edit(self, path, old, new):
+        text = (self.root / path).read_text()
+        assert old in text
+        (self.root / path).write_text(text.replace(old, new))
+
+    def add_suite(self, cases='{"small": Double(100)}', *, code="", name="Demo", kernel=DOUBLE_KERNEL):
+        """A suite around `Double`. `code` may define more operations."""
+        folder = f"cases/{name.lower()}"
+        self.write(
+            f"{folder}/suite.py", f"{DOUBLE_SUITE}{textwrap.dedent(code)}\nsuite = gk.Suite({name!r}, {cases})\n"
+        )
+        self.write(f"{folder}/kernel.cu", kernel)
+        return self
+
+    def copy_suite(self, source):
+        shutil.copytree(source, self.root / "cases" / source.name)
+        return self
+
+    def start(self, *arguments, **options):
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True, **options}
+        return subprocess.Popen([*COMMAND, *map(str, arguments)], cwd=self.root, env=self.environment, **options)
+
+    def __call__(self, *arguments, **options):
+        process = self.start(*arguments, **options)
+        text, _ = process.communicate(timeout=900)
+        assert "Traceback" not in text, text
+        return Outcome(process.returncode, text)
+
+    def run(self, *arguments, backend="cpu", **options):
+        report = self.root / "report.json"
+        outcome = self("run", *(arguments or ["--all"]), "--backend", backend, "--json", report, **options)
+        outcome.report = json.loads(report.read_text()) if report.exists() else None
+        return outcome

@@ -1,0 +1,89 @@
+"""Every kernel in the repository compiles for sm_90. NVRTC needs no GPU, so this runs in CI."""
+
+from types import SimpleNamespace
+
+import pytest
+from harness import ROOT, TEST_CASES
+
+from goldenkit.devices.conditions import STANDARD_LAUNCHES
+from goldenkit.devices.cpu.backend import CpuBackend
+from goldenkit.devices.cuda.nvrtc import compile_cubin
+from goldenkit.devices.signature import read_signature
+from goldenkit.devices.source import KernelSource
+from goldenkit.errors import CompileError, LaunchError, SuiteError
+from goldenkit.run.trial import Bench
+from goldenkit.suite.catalog import cases_in
+
+SUITES = sorted(
+    path for root in (ROOT / "cases", ROOT / "docs/examples", TEST_CASES) for path in root.glob("*/suite.py")
+)
+
+
+class CompileOnly(CpuBackend):
+    """Checks the arguments of each call against NVRTC's signature, and runs nothing."""
+
+    def __init__(self):
+        super().__init__()
+        self.files = set()
+
+    def compile(self, source):
+        image = compile_cubin(source, "90").image
+        assert image.startswith(b"\x7fELF")
+        self.files.add(source.path)
+        return SimpleNamespace(parameters=read_signature(image), launch=lambda call: [])
+
+
+@pytest.mark.parametrize("path", SUITES, ids=lambda path: path.parent.name)
+def test_suite_compiles_and_its_calls_fit(path):
+    backend, refused = CompileOnly(), []
+    for case in cases_in(path, path.parent):
+        bench = Bench(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
+        try:
+            bench.launch(STANDARD_LAUNCHES[0])
+        except (LaunchError, SuiteError):
+            refused.append(case.id)
+    assert backend.files == set(path.parent.glob("*.cu"))
+    assert refused == (["Planted.WrongPointerType_bug"] if path.parent.name == "planted" else [])
+
+
+def build(folder, name="k", options=(), file="k.cu"):
+    return compile_cubin(KernelSource.parse(folder, file, name, options), "90")
+
+
+def test_the_backends_own_kernel_compiles():
+    assert "poison_shared" in build(ROOT / "goldenkit/devices/cuda", "poison_shared", file="poison.cu").symbol
+
+
+@pytest.mark.parametrize(
+    "include", ['#include "inner/a.cuh"', '#define FILE "inner/a.cuh"\n#include FILE', "#include <a.cuh>"]
+)
+def test_an_edited_header_is_compiled_again(project, include):
+    project.write("k.cu", f"{include}\n__global__ void k(Value* out) {{ *out = 1; }}\n")
+    project.write("inner/a.cuh", '#include "b.cuh"\n')
+    for spelling in ("int", "float"):
+        project.write("inner/b.cuh", f"using Value = {spelling};\n")
+        assert str(*read_signature(build(project.root, options=["-I", "inner"]).image)) == f"{spelling}*"
+
+
+def test_standard_headers_and_toolkit_libraries_compile_together(project):
+    headers = "cstdint cmath cstdio cstdlib cstring cassert cstddef cfloat climits type_traits limits utility cuda.h"
+    headers += " cuda_runtime.h cuda/std/cstdint cuda_fp4.h cooperative_groups.h mma.h"
+    project.write(
+        "k.cu",
+        "".join(f"#include <{header}>\n" for header in headers.split())
+        + "__global__ void k(const float* __restrict__ a, __half2* b, const __grid_constant__ CUtensorMap map, int64_t n) {"
+        + "constexpr float low = -INFINITY, nan = NAN; b->x = low + nan + std::exp(*a) + FLT_MAX; }",
+    )
+    parameters = read_signature(build(project.root).image)
+    assert list(map(str, parameters)) == ["float*", "(2×__half)*", "(128-byte struct)", "long long"]
+
+
+def test_a_file_may_define_the_integer_types_itself(project):
+    project.write("k.cu", "typedef unsigned long uint64_t;\n__global__ void k(uint64_t n) {}\n")
+    assert read_signature(build(project.root).image)[0].size == 8
+
+
+def test_a_compile_error_leads_with_the_users_line(project):
+    project.write("k.cu", "__global__ void k(int* out) {\n  *out = missing;\n}\n")
+    with pytest.raises(CompileError, match=r'^\S*k\.cu:2: error: identifier "missing"'):
+        build(project.root)
