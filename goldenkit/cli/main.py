@@ -2,20 +2,54 @@
 
 import signal
 import sys
+from importlib import import_module
 
 import click
 
-from goldenkit.cli.gen import gen
-from goldenkit.cli.list import list_cases
-from goldenkit.cli.run import run
-from goldenkit.cli.show import show
 from goldenkit.errors import GoldenkitError
-from goldenkit.report.console import Screen
-from goldenkit.results import ExitCode
 from goldenkit.version import VERSION
 
+# Each is a module beside this one. It loads only when it runs, so that --help need not wait for NumPy.
+_COMMANDS = {
+    "new": "Write a small working suite to start from.",
+    "list": "List the cases.",
+    "gen": "Write the inputs and goldens of cases.",
+    "run": "Launch the kernels of cases and judge their outputs.",
+    "show": "Print a tensor, with golden and output side by side.",
+    "diff": "Compare files, or the trees that runs leave.",
+    "report": "Merge JSON reports and render them in any format.",
+    "audit": "Find cases that are too weak to fail.",
+    "sweep": "Search for the input that breaks a kernel.",
+    "bench": "Time kernels that pass their cases.",
+    "doctor": "Say which backends work here, and how to fix the others.",
+}
 
-@click.group(commands=[list_cases, gen, run, show], context_settings={"help_option_names": ["-h", "--help"]})
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            return None
+        members = vars(import_module(f"goldenkit.cli.{cmd_name}")).values()
+        return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
+            from goldenkit.words import did_you_mean
+
+            ctx.fail(f"No such command {args[0]!r}.{did_you_mean(args[0], _COMMANDS)}")
+        return super().resolve_command(ctx, args)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(VERSION, prog_name="goldenkit")
 def goldenkit() -> None:
     """Test GPU kernels against golden files.
@@ -31,10 +65,18 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         sys.exit(goldenkit.main(prog_name="goldenkit", standalone_mode=False))
-    except click.ClickException as error:
+    except (click.ClickException, click.Abort, KeyboardInterrupt, GoldenkitError, OSError) as error:
+        sys.exit(_explained(error))
+
+
+def _explained(error: BaseException) -> int:
+    from goldenkit.report.console import Screen
+    from goldenkit.results import ExitCode
+
+    if isinstance(error, click.ClickException):
         error.show()
-    except (click.Abort, KeyboardInterrupt):
+    elif isinstance(error, click.Abort | KeyboardInterrupt):
         Screen(stderr=True).line("Interrupted. Each case directory is either as it was or complete.")
-    except (GoldenkitError, OSError) as error:
+    else:
         Screen(stderr=True).line(("error: ", "bold red"), str(error))
-    sys.exit(ExitCode.NO_VERDICT)
+    return ExitCode.NO_VERDICT
