@@ -10,7 +10,7 @@ from goldenkit.comparison.expect import Expect, compared_mask
 from goldenkit.comparison.groups import pair_up
 from goldenkit.comparison.judge import Judge, Verdict
 from goldenkit.comparison.rules import Rule, rule_for_field
-from goldenkit.comparison.values import same_bits
+from goldenkit.comparison.values import count_marked, same_bits
 from goldenkit.dtypes import Array, leaves, scalar
 
 
@@ -31,11 +31,11 @@ class Part:
 
     @cached_property
     def _all_compared(self) -> bool:
-        return bool(self.compared.all())
+        return count_marked(self.compared) == self.compared.size
 
     @cached_property
     def judge(self) -> Judge:
-        return Judge(self.rule, self.picked(self.golden))
+        return Judge.of(self.rule, self.picked(self.golden))
 
     @cached_property
     def verdict(self) -> Verdict:
@@ -56,7 +56,7 @@ class Assessment:
 
     @property
     def ok(self) -> bool:
-        return all(part.verdict.ok for part in self.parts) and not self.overwritten.any()
+        return all(part.verdict.ok for part in self.parts) and not count_marked(self.overwritten)
 
     @property
     def wrong_mask(self) -> Array:
@@ -68,7 +68,9 @@ class Assessment:
 
     @property
     def wrong(self) -> int:
-        return int(np.count_nonzero(self.wrong_mask))
+        if len(self.parts) == 1 and not self.parts[0].field:
+            return self.parts[0].verdict.count + count_marked(self.overwritten)
+        return count_marked(self.wrong_mask)
 
     @property
     def used(self) -> float:
@@ -110,7 +112,7 @@ def _reordered(expect: Expect, output: Array, atol: Array, compared: Array) -> t
     def wrong_pairs(here: Array, there: Array) -> Array:
         wrong = np.zeros(here.size, bool)
         for part in parts:
-            failed, _ = part.judge.pairs(
+            failed = part.judge.wrong_pairs(
                 part.output[here].ravel(), part.golden[there].ravel(), part.atol[there].ravel()
             )
             wrong |= failed.reshape(here.size, math.prod(part.golden.shape[1:])).any(axis=1)

@@ -11,7 +11,7 @@ from goldenkit.comparison.likeness import stories
 from goldenkit.comparison.regions import index_text, locate
 from goldenkit.comparison.rules import PRESETS, parse_rule
 from goldenkit.comparison.textmap import text_map
-from goldenkit.comparison.values import codes, steps_apart, value_text, widen
+from goldenkit.comparison.values import codes, count_marked, steps_apart, value_text, widen
 from goldenkit.dtypes import Array, scalar
 from goldenkit.results import Finding
 from goldenkit.words import counted
@@ -31,10 +31,9 @@ def diagnose(
         missed = (unwritten or {}).get(part.field, np.False_)
         if missed.any():
             yield _marked("unwritten", title, np.asarray(missed), part.compared, "never written")
-        wrong = np.asarray(part.verdict.wrong & ~missed)
-        if not part.verdict.ok and wrong.any():
+        if not part.verdict.ok and (wrong := np.asarray(part.verdict.wrong & ~missed)).any():
             yield _mismatch(title, replace(part, compared=np.asarray(part.compared & ~missed)), part, wrong, sources)
-    if assessment.overwritten.any():
+    if count_marked(assessment.overwritten):
         everything = np.ones(assessment.overwritten.shape, bool)
         finding = _marked("overwritten", name, assessment.overwritten, everything, "changed")
         yield replace(finding, message=f"{finding.message}; the case marks that as untouched")
@@ -47,7 +46,7 @@ def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
             continue
         strict = replace(part, rule=parse_rule("default")).verdict
         if not strict.ok:
-            wrong = counted(int(np.count_nonzero(strict.wrong)), "element")
+            wrong = counted(strict.count, "element")
             special = _special_counts(part.output[strict.wrong], part.golden[strict.wrong])
             yield Finding(
                 "weak",
@@ -77,6 +76,7 @@ def changed_input(name: str, changed: Array) -> Finding:
     return replace(finding, details=())
 
 
+@np.errstate(all="ignore")  # a signalling NaN would warn at every step
 def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapping[str, Array] | None) -> Finding:
     count, total = int(np.count_nonzero(wrong)), int(np.count_nonzero(part.compared))
     message = f"{title}: {count} of {counted(total, 'element')} {'is' if count == 1 else 'are'} wrong"
@@ -92,6 +92,7 @@ def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapp
     return Finding("mismatch", message, (*_worst(part, wrong), *text_map(wrong, part.compared, "wrong")))
 
 
+@np.errstate(all="ignore")
 def _special_counts(output: Array, golden: Array) -> str:
     got, wanted = widen(output), widen(golden)
     counts = {

@@ -31,7 +31,7 @@ class Evidence:
         # Twice the default: a misplaced value still carries the kernel's rounding, and the guess adds its own.
         # The smaller side sets the scale, or any tiny output would be near any tiny prediction.
         smaller = min(part.picked(part.golden), part.picked(part.output), key=root_mean_square)
-        self._judge = Judge(parse_rule(f"default:eps={2 * self.type.eps}"), smaller)
+        self._judge = Judge.of(parse_rule(f"default:eps={2 * self.type.eps}"), smaller)
 
     @cached_property
     def everywhere(self) -> Array:
@@ -43,8 +43,7 @@ class Evidence:
         return self.wrong.size >= (4 if self.type.bits > 8 else 8)
 
     def near(self, got: Array, predicted: Array) -> Array:
-        wrong, _ = self._judge.pairs(got, predicted, np.broadcast_to(0.0, got.shape))
-        return ~wrong
+        return ~self._judge.wrong_pairs(got, predicted, np.broadcast_to(0.0, got.shape))
 
     def fits(self, predict: Prediction, positions: Array) -> Array:
         """Where the output is the prediction; a wrong element must also be far nearer to it than to the golden."""

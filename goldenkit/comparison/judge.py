@@ -1,68 +1,149 @@
-"""Applies one rule to flat arrays of one scalar dtype."""
+"""Applies one rule to flat arrays of one scalar dtype, whole or piece by piece."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
+from goldenkit.comparison import pto
+from goldenkit.comparison.chunks import in_parallel, known_identical, spans
 from goldenkit.comparison.limits import Limit, limit_of
 from goldenkit.comparison.rules import PRESETS, Rule
-from goldenkit.comparison.values import CHUNK, beyond_float64, finite_part, same_bits, step_towards, steps_apart, widen
-from goldenkit.dtypes import Array, scalar
+from goldenkit.comparison.values import (
+    beyond_float64,
+    finite_part,
+    root_mean_square,
+    same_bits,
+    step_towards,
+    steps_apart,
+    widen,
+)
+from goldenkit.dtypes import Array, DType, scalar
 
-_PTO_ZERO = np.float32(1e-6)
+_EXACT = Rule("exact", {}, "exact")
+
+
+@dataclass(frozen=True)
+class Tally:
+    """Counts over some pairs. The tallies of an array's pieces add up to the array's."""
+
+    size: int = 0
+    wrong: int = 0
+    unequal: int = 0  # counted only for a rule with differ=
+    zeros: int = 0  # outputs that are zero where the golden is not; counted only for pto
+    used: float = 0.0  # the largest error over its limit, among the pairs that pass
+
+    def __add__(self, other: "Tally") -> "Tally":
+        counts = self.wrong + other.wrong, self.unequal + other.unequal, self.zeros + other.zeros
+        return Tally(self.size + other.size, *counts, max(self.used, other.used))
+
+
+@dataclass(frozen=True)
+class Ruling:
+    ok: bool
+    used: float
+    reason: str = ""  # set when the array as a whole breaks the rule
+    blames: Literal["wrong", "unequal", "zeros"] = "wrong"
 
 
 @dataclass(frozen=True)
 class Verdict:
     ok: bool
     wrong: Array  # a mask; a preset may allow some
-    used: float  # the largest error over its limit, among the elements that pass
-    reason: str = ""  # set when the array as a whole breaks the rule
+    count: int  # of the mask
+    used: float
+    reason: str
 
 
 class Judge:
     """A rule bound to the golden values that it will judge. `atol` is always float64 and as long as the pairs."""
 
-    def __init__(self, rule: Rule, golden: Array) -> None:
-        self.rule = rule
-        self.limit = limit_of(rule, golden)
-        self._by_bits = rule.name == "bits" or (rule.name == "ck" and scalar(golden.dtype).name == "float4_e2m1fn")
+    def __init__(self, rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) -> None:
+        """`golden_rms` is called at most once, and not at all while the outputs equal the goldens."""
+        self.rule, self._dtype, self._golden_rms = rule, dtype, golden_rms
+        self.by_bits = rule.name == "bits" or (rule.name == "ck" and scalar(dtype).name == "float4_e2m1fn")
 
-    def pairs(self, output: Array, golden: Array, atol: Array) -> tuple[Array, float]:
-        """Which pairs are wrong, and the most tolerance that a right one used."""
-        if self._by_bits:
-            return ~same_bits(output, golden), 0.0
-        wrong, most = np.zeros(golden.size, bool), 0.0
-        for start in range(0, golden.size, CHUNK):
-            span = slice(start, start + CHUNK)
-            # Some presets reject a NaN or Inf even against itself.
-            suspect = slice(None) if self.rule.name in PRESETS else ~same_bits(output[span], golden[span])
-            with np.errstate(all="ignore"):
-                failed, used = self._chunk(output[span][suspect], golden[span][suspect], atol[span][suspect])
-            wrong[span][suspect] = failed
-            most = max(most, float(used.max(initial=0.0, where=~failed & np.isfinite(used))))
-        return wrong, most
+    @classmethod
+    def of(cls, rule: Rule, golden: Array) -> "Judge":
+        return cls(rule, golden.dtype, lambda: root_mean_square(golden))
+
+    @cached_property
+    def limit(self) -> Limit:
+        return limit_of(self.rule, self._dtype, self._golden_rms)
 
     def verdict(self, output: Array, golden: Array, atol: Array) -> Verdict:
-        wrong, used = self.pairs(output, golden, atol)
-        count, options = int(np.count_nonzero(wrong)), self.rule.options
-        if self.rule.name == "pto":
-            return _pto_verdict(self.rule, output, golden, Verdict(not count, wrong, used))
-        if "differ" in options and not count:
-            unequal, _ = Judge(Rule("exact", {}, "exact"), golden).pairs(
-                output, golden, np.broadcast_to(0.0, atol.shape)
-            )
-            differing = int(np.count_nonzero(unequal))
-            allowed = int(Fraction(repr(options["differ"])) * golden.size)
-            if differing > allowed:
-                return Verdict(False, unequal, used, f"each is close enough, but only {allowed} may differ at all")
-            used = max(used, differing / max(allowed, 1))
-        return Verdict(count <= options.get("allowed", 0), wrong, used)
+        wrong, tally = self.tally(output, golden, atol)
+        ruling = self.conclude(tally)
+        blamed = self.blamed(ruling, output, golden, wrong)
+        count = tally.wrong if blamed is wrong else int(np.count_nonzero(blamed))
+        return Verdict(ruling.ok, blamed, count, ruling.used, ruling.reason)
 
-    def _chunk(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Array]:
+    def tally(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Tally]:
+        """Which pairs are wrong in themselves, and the counts that `conclude` needs."""
+        wrong, tally = self._elements(output, golden, atol)
+        if "differ" in self.rule.options:
+            tally = replace(tally, unequal=int(np.count_nonzero(_unequal(output, golden))))
         if self.rule.name == "pto":
-            return _pto_errors(self.rule, output, golden, atol)
+            tally = replace(tally, zeros=int(np.count_nonzero(pto.zeros(output, golden))))
+        return wrong, tally
+
+    def conclude(self, tally: Tally) -> Ruling:
+        options = self.rule.options
+        if self.rule.name == "pto":
+            if tally.zeros > (most := options.get("zeros", 1000)):
+                return Ruling(False, tally.used, f"more than {most} are zero where the golden is not", "zeros")
+            return Ruling(tally.wrong <= pto.allowed_errors(self.rule, tally.size), tally.used)
+        if "differ" in options and not tally.wrong:
+            allowed = int(Fraction(repr(options["differ"])) * tally.size)
+            if tally.unequal > allowed:
+                reason = f"each is close enough, but only {allowed} may differ at all"
+                return Ruling(False, tally.used, reason, "unequal")
+            return Ruling(True, max(tally.used, tally.unequal / max(allowed, 1)))
+        return Ruling(tally.wrong <= options.get("allowed", 0), tally.used)
+
+    def blamed(self, ruling: Ruling, output: Array, golden: Array, wrong: Array) -> Array:
+        """The pairs to report, given the mask that `tally` returned for them."""
+        if ruling.blames == "unequal":
+            return _unequal(output, golden)
+        return wrong | pto.zeros(output, golden) if ruling.blames == "zeros" else wrong
+
+    def wrong_pairs(self, output: Array, golden: Array, atol: Array) -> Array:
+        return self._elements(output, golden, atol)[0]
+
+    def _elements(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Tally]:
+        wrong, pieces = np.zeros(golden.size, bool), spans(golden.size)
+        # Some presets reject a NaN or Inf even against itself.
+        trusts_equal = self.rule.name not in PRESETS
+        if trusts_equal:
+            identical = in_parallel(lambda span: known_identical(output[span], golden[span]), pieces)
+            pieces = [span for span, same in zip(pieces, identical, strict=True) if not same]
+        if not pieces:
+            return wrong, Tally(golden.size)
+        limit = self.limit
+
+        def piece(span: slice) -> Tally:
+            got, wanted, slack = output[span], golden[span], atol[span]
+            if self.by_bits:
+                wrong[span] = ~same_bits(got, wanted)
+                return Tally(wrong=int(np.count_nonzero(wrong[span])))
+            with np.errstate(all="ignore"):
+                if (most := _plainly_within(limit, got, wanted, slack)) is not None:
+                    return Tally(used=most)
+                suspect = ~same_bits(got, wanted) if trusts_equal else np.True_
+                pick = slice(None) if suspect.all() else suspect
+                failed, used = self._exactly(got[pick], wanted[pick], slack[pick])
+            wrong[span][pick] = failed
+            most = float(used.max(initial=0.0, where=~failed & np.isfinite(used)))
+            return Tally(wrong=int(np.count_nonzero(failed)), used=most)
+
+        return wrong, sum(in_parallel(piece, pieces), Tally(golden.size))
+
+    def _exactly(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Array]:
+        if self.rule.name == "pto":
+            return pto.errors(self.rule, output, golden, atol)
         wrong, used = _over_limit(self.limit, output, golden, atol, extended=False)
         extreme = beyond_float64(output, golden)
         if extreme.any():
@@ -70,6 +151,33 @@ class Judge:
                 self.limit, output[extreme], golden[extreme], atol[extreme], extended=True
             )
         return wrong, used
+
+
+def _unequal(output: Array, golden: Array) -> Array:
+    return Judge.of(_EXACT, golden).wrong_pairs(output, golden, np.broadcast_to(0.0, golden.shape))
+
+
+def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> float | None:
+    """The tolerance used, if a quick look in low precision finds every pair well inside its limit.
+
+    It never fails a pair. A NaN, an Inf, an overflow or a pair near its limit leaves the piece to the exact test.
+    """
+    row = scalar(golden.dtype)
+    normal = 1e-30 < limit.atol < 1e30 and (not limit.rtol or 1e-30 < limit.rtol <= 1)
+    if row.kind != "float" or limit.steps or not normal:
+        return None
+    working = np.float64 if row.bits == 64 else np.float32
+    wanted = golden.astype(working, copy=False)
+    error, allowed = output.astype(working, copy=False) - wanted, np.abs(wanted)
+    allowed *= working(limit.rtol)
+    (np.maximum if limit.larger_of_both else np.add)(allowed, working(limit.atol), out=allowed)
+    if atol.strides[0] or atol[0]:
+        allowed += atol
+        if not allowed.max() < np.inf:
+            return None
+    error /= allowed
+    used = float(np.maximum(error.max(), -error.min()))
+    return used if used < 0.9999 else None
 
 
 def _over_limit(limit: Limit, output: Array, golden: Array, atol: Array, *, extended: bool) -> tuple[Array, Array]:
@@ -101,32 +209,3 @@ def _settle_non_finite(limit: Limit, got: Array, wanted: Array) -> Array:
             rejected[special] |= ~limit.non_finite(one[special], other[special])
             one[special] = other[special] = 0
     return rejected
-
-
-def _single(values: Array) -> Array:
-    with np.errstate(all="ignore"):
-        return values.astype(np.complex64 if scalar(values.dtype).kind == "complex" else np.float32)
-
-
-def _pto_eps(rule: Rule) -> np.float32:
-    with np.errstate(over="ignore"):
-        return np.float32(rule.options.get("eps", 1e-3))
-
-
-def _pto_errors(rule: Rule, output: Array, golden: Array, atol: Array) -> tuple[Array, Array]:
-    got, wanted, eps = _single(output), _single(golden), _pto_eps(rule)
-    error = np.maximum(np.abs(wanted - got) - atol.astype(np.float32), 0)
-    relative = error / np.abs(wanted)
-    wrong = ((error > eps) & (relative > eps)) | (np.isnan(got) != np.isnan(wanted))
-    return wrong, np.minimum(error, relative) / eps
-
-
-def _pto_verdict(rule: Rule, output: Array, golden: Array, errors: Verdict) -> Verdict:
-    with np.errstate(over="ignore"):
-        allowed = rule.options.get("allowed") or np.floor(float(np.float32(golden.size) * _pto_eps(rule)))
-    zeros = (np.abs(_single(output)) <= _PTO_ZERO) & (np.abs(_single(golden)) > _PTO_ZERO)
-    most_zeros = rule.options.get("zeros", 1000)
-    if np.count_nonzero(zeros) > most_zeros:
-        reason = f"more than {most_zeros} are zero where the golden is not"
-        return Verdict(False, errors.wrong | zeros, errors.used, reason)
-    return Verdict(bool(np.count_nonzero(errors.wrong) <= allowed), errors.wrong, errors.used)

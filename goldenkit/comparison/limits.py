@@ -8,8 +8,7 @@ import ml_dtypes
 import numpy as np
 
 from goldenkit.comparison.rules import Rule
-from goldenkit.comparison.values import root_mean_square
-from goldenkit.dtypes import Array, Scalar, scalar
+from goldenkit.dtypes import Array, DType, Scalar, scalar
 
 # Says which (output, golden) pairs pass, among real pairs with a NaN or Inf on either side.
 NonFinitePolicy: TypeAlias = Callable[[Array, Array], Array]
@@ -71,13 +70,13 @@ _PRESET_DEFAULTS: dict[str, dict[str, tuple[float, float]]] = {
 _FOR_EVERY_DTYPE = {"trtllm": (1e-3, 1e-2), "numpy": (0.0, 1e-7)}
 
 
-def limit_of(rule: Rule, golden: Array) -> Limit:
-    """`golden` holds the values that are compared; the default rule takes its scale from them."""
-    row, options = scalar(golden.dtype), rule.options
+def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) -> Limit:
+    """The default rule takes its scale from the root mean square of the golden values that are compared."""
+    row, options = scalar(dtype), rule.options
     if rule.name == "default" and row.eps:
         eps = options.get("eps", row.eps)
-        scale = min(np.longdouble(1), root_mean_square(golden))
-        smallest = np.longdouble(float(ml_dtypes.finfo(golden.dtype).smallest_subnormal))
+        scale = min(np.longdouble(1), golden_rms())
+        smallest = np.longdouble(float(ml_dtypes.finfo(dtype).smallest_subnormal))
         return Limit(max(eps * scale, smallest), eps, larger_of_both=True)
     if rule.name == "close":
         return Limit(options.get("atol", 0.0), options.get("rtol", 0.0))

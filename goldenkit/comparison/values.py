@@ -1,10 +1,12 @@
 """Arithmetic on elements of any dtype that neither overflows, underflows nor rounds an integer."""
 
+from collections.abc import Iterable
+from functools import partial
+
 import numpy as np
 
+from goldenkit.comparison.chunks import in_parallel, spans
 from goldenkit.dtypes import Array, leaves, scalar
-
-CHUNK = 1 << 18  # elements worked on at a time, which bounds the temporaries
 
 
 def widen(values: Array, *, extended: bool = False) -> Array:
@@ -34,6 +36,12 @@ def finite_part(wide: Array) -> Array:
     """NaN and Inf become 0; in a complex value, each component on its own."""
     result: Array = np.nan_to_num(wide, nan=0.0, posinf=0.0, neginf=0.0)
     return result
+
+
+def count_marked(mask: Array) -> int:
+    """Costs nothing along the axes that the mask is only broadcast to."""
+    stored = mask[tuple(slice(None if stride else 1) for stride in mask.strides)]
+    return int(np.count_nonzero(stored)) * (mask.size // max(stored.size, 1))
 
 
 def codes(values: Array) -> Array:
@@ -99,19 +107,27 @@ def step_towards(start: Array, target: Array, steps: int) -> Array:
     return code.astype(f"u{start.dtype.itemsize}").view(start.dtype)
 
 
-def root_mean_square(values: Array) -> np.longdouble:
-    """Of the finite values; 0 when there are none."""
-    flat = values.reshape(-1)
+def root_mean_square(values: Array | Iterable[Array]) -> np.longdouble:
+    """Of the finite values, given whole or in pieces; 0 when there are none."""
     total, count = np.longdouble(0), 0
-    for start in range(0, flat.size, CHUNK):
-        wide = widen(flat[start : start + CHUNK])
+    for piece in [values] if isinstance(values, np.ndarray) else values:
+        flat = piece.reshape(-1)
+        for squares, finite in in_parallel(partial(_sum_of_squares, flat), spans(flat.size)):
+            total, count = total + squares, count + finite
+    return np.longdouble(np.sqrt(total / max(count, 1)))
+
+
+def _sum_of_squares(values: Array, span: slice) -> tuple[np.longdouble, int]:
+    """Of the finite values, and how many those are."""
+    wide = widen(values[span])
+    with np.errstate(all="ignore"):
+        plain = np.square(wide.view(np.float64)).sum()
+        if 1e-200 < plain < np.inf:
+            return np.longdouble(plain), wide.size
         finite = wide[np.isfinite(wide)]
         parts = finite.view(np.float64)
-        peak = np.abs(parts).max(initial=0.0)
-        if peak:
-            total += np.longdouble(peak) ** 2 * np.square(parts / peak).sum()
-        count += finite.size
-    return np.longdouble(np.sqrt(total / max(count, 1)))
+        peak = np.abs(parts).max(initial=0.0) or 1.0
+        return np.longdouble(peak) ** 2 * np.square(parts / peak).sum(), finite.size
 
 
 def value_text(value: Array) -> str:
