@@ -1,10 +1,12 @@
 """What happened, as frozen plain data. Every report reads these and nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
 
 from goldenkit.errors import GoldenkitError
+from goldenkit.files import digest
+from goldenkit.version import VERSION
 
 
 class Status(StrEnum):
@@ -12,6 +14,19 @@ class Status(StrEnum):
     FAIL = "fail"  # the kernel's or the data's fault
     ERROR = "error"  # no verdict was reached
     SKIP = "skip"
+
+
+class Change(StrEnum):
+    """What became of a case between two trees, the most urgent first."""
+
+    NEWLY_FAILING = "newly-failing"
+    REMOVED = "removed"
+    STILL_FAILING = "still-failing"
+    GOLDEN_CHANGED = "golden-changed"  # or its inputs
+    DRIFTED = "drifted"
+    FIXED = "fixed"
+    ADDED = "added"
+    IDENTICAL = "identical"
 
 
 class ExitCode(IntEnum):
@@ -35,6 +50,39 @@ class Finding:
 
 
 @dataclass(frozen=True)
+class Plane:
+    """One heat map. Its cells are text, which takes a tenth of the memory that objects would."""
+
+    index: int | None  # of the slice, counting through the leading axes; None for all slices laid over each other
+    # Cells are joined by ";". Each is "WRONG COMPARED POSITION ERROR OUTPUT GOLDEN": two counts, then the flat position
+    # and values of its worst element. A cell in which nothing was compared is empty.
+    rows: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Counts by absolute error. The first bin is for no difference, and the last for a NaN or Inf."""
+
+    start: float  # log10 of the second bin's lower edge
+    step: float  # decades from one edge to the next
+    right: tuple[int, ...]
+    wrong: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Where a tensor's errors are and how large, in a size that does not grow with the tensor."""
+
+    field: str  # of a record; otherwise empty
+    shape: tuple[int, ...]
+    slice_shape: tuple[int, int]  # the last two axes longer than 1; a lone axis is wrapped into rows
+    cell_shape: tuple[int, int]  # in elements
+    wrong_slices: int
+    planes: tuple[Plane, ...]  # of the worst slices; none when a large report had no room for them
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
 class OutputResult:
     name: str
     dtype: str
@@ -43,6 +91,7 @@ class OutputResult:
     compared: int  # elements
     wrong: int  # elements, in the launch that the output file holds
     tolerance_used: float | None  # the largest error over its limit in any launch; None unless the case passed
+    pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
 
 
 @dataclass(frozen=True)
@@ -56,6 +105,9 @@ class CaseResult:
     printed: str = ""  # by the kernel and the suite's code
     seconds: float = 0.0
     rerun: str | None = None  # a shell command
+    change: Change | None = None  # this and the next two are set by a diff of two trees
+    status_before: Status | None = None
+    tolerance_before: float | None = None
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":
@@ -69,13 +121,30 @@ class CaseResult:
 
 
 @dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    count: int
+    selection: str  # a digest of the ids of all shards' cases
+
+    @classmethod
+    def of(cls, index: int, count: int, all_ids: Iterable[str]) -> "Shard":
+        return cls(index, count, digest(ascii(sorted(all_ids))))
+
+
+@dataclass(frozen=True)
 class RunResult:
-    backend: str
+    backend: str  # empty for files of unknown origin
     device: str
     cases: tuple[CaseResult, ...]
     seconds: float
     rule: str | None = None  # set when --rule replaced every output's rule
     sanitized: bool = False
+    command: str = "run"
+    compared: tuple[str, ...] = ()  # the paths that diff was given
+    notes: tuple[str, ...] = ()  # about the whole run, such as a change of device between two trees
+    shard: Shard | None = None
+    versions: dict[str, str] = field(default_factory=dict)  # of libraries, by name
+    goldenkit: str = VERSION
 
     def count(self, status: Status) -> int:
         return sum(case.status is status for case in self.cases)
