@@ -1,13 +1,13 @@
 """A kernel's file, name and compile options."""
 
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from goldenkit.errors import CompileError
-from goldenkit.files import shown
+from goldenkit.files import shown, writing
 
 _ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?(?:sm|compute)_(\d+[a-z]?)")
 _LONG_OPTIONS = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="}
@@ -23,12 +23,21 @@ _TYPE_HEADERS = {
 }
 
 
+@dataclass
+class _Scan:
+    texts: dict[Path, str]  # by resolved path
+    spellings: set[Path]  # the paths by which a compiler reaches them
+    libraries: set[Path]  # those that came through an #include <...>
+    complete: bool
+
+
 @dataclass(frozen=True)
 class KernelSource:
     path: Path
     name: str
     options: tuple[str, ...]  # one word each, with absolute include paths and no architecture
     architecture: str | None  # "90a"
+    build_folder: Path | None = None  # takes the compiled kernel in place of the cache
 
     @classmethod
     def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
@@ -47,35 +56,61 @@ class KernelSource:
         return [option for option in self.options if option.startswith(prefixes)]
 
     @cached_property
-    def _scan(self) -> tuple[dict[Path, str], bool]:
+    def _scan(self) -> _Scan:
         folders = [Path(option[2:]) for option in self.options_starting("-I")]
-        texts: dict[Path, str] = {}
-        complete = not self.options_starting("-include", "--pre-include")
-        pending = [self.path]
+        scan = _Scan({}, set(), set(), complete=not self.options_starting("-include", "--pre-include"))
+        pending = [(self.path, False)]
         while pending:
-            path = pending.pop()
-            if path.resolve() in texts:
+            path, in_library = pending.pop()
+            scan.spellings.add(path)
+            if path.resolve() in scan.texts:
                 continue
+            if in_library:
+                scan.libraries.add(path.resolve())
             try:
-                texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+                scan.texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
             except OSError as error:
                 raise CompileError(f"cannot read {shown(path)}: {error.strerror}.") from None
             code = _without_comments(re.sub(r"\\\r?\n", "", text))
-            complete &= "__has_include" not in code
+            scan.complete &= "__has_include" not in code
             for quoted, angled, computed in _INCLUDE.findall(code):
-                complete &= not computed
-                pending += [file for home in (path.parent, *folders) if (file := home / (quoted or angled)).is_file()]
-        return texts, complete
+                scan.complete &= not computed
+                found = (file for home in (path.parent, *folders) if (file := home / (quoted or angled)).is_file())
+                pending += [(file, in_library or bool(angled)) for file in found]
+        return scan
 
     @property
     def texts(self) -> dict[Path, str]:
         """The file and every user header that it may include."""
-        return self._scan[0]
+        return self._scan.texts
+
+    @property
+    def library_headers(self) -> set[Path]:
+        """Those of `texts` that are included with angle brackets, directly or not."""
+        return self._scan.libraries
 
     @property
     def includes_known(self) -> bool:
         """False when only the preprocessor could tell which files it reads."""
-        return self._scan[1]
+        return self._scan.complete
+
+    def copied(self, root: Path, edits: Mapping[Path, str]) -> "KernelSource":
+        """The same kernel from a copy of its files under `root`, in which `edits` replace some `texts`."""
+
+        def moved(path: Path) -> Path:
+            return root.joinpath(*path.absolute().parts[1:])
+
+        with writing(root):
+            for path, text in self.texts.items():
+                moved(path).parent.mkdir(parents=True, exist_ok=True)
+                moved(path).write_bytes(edits.get(path, text).encode(errors="surrogateescape"))
+            for path in self._scan.spellings:
+                moved(path).parent.mkdir(parents=True, exist_ok=True)
+                if not moved(path).exists():
+                    moved(path).symlink_to(moved(path.resolve()))
+        options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
+        originals = [] if self.includes_known else self.options_starting("-I")
+        return replace(self, path=moved(self.path), options=(*options, *originals), build_folder=root)
 
     @property
     def implied_headers(self) -> list[str]:

@@ -1,13 +1,15 @@
 """All that crosses the boundary between the command and its workers. It is pickled, so it is plain data."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
-from goldenkit.devices.backend import Span
+from goldenkit.devices.backend import Backend, Span
 from goldenkit.devices.conditions import Conditions
 from goldenkit.results import CaseResult
 from goldenkit.store.policy import GoldenStore
+from goldenkit.suite.case import Case
 
 # Written into the worker's own output, so that the supervisor keeps what one launch printed and not all of them.
 NEXT_LAUNCH = b"\x1e"
@@ -31,8 +33,10 @@ class Job:
     suite_path: Path
     case_id: str
     options: RunOptions
-    task: Literal["judge", "locate", "sanitize"] = "judge"
+    # A callable, like `variant`, must be importable: a module's function, or an instance of a module's class.
+    task: 'Literal["judge", "locate", "sanitize"] | Callable[[Assignment], Done]' = "judge"
     conditions: Conditions | None = None  # of the launch to repeat, for "locate"
+    variant: Callable[[Case], Case] | None = None  # makes the case to work on from the suite's
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,14 @@ class Done:
     spent: bool = False  # the worker must be replaced
     unlocated: Conditions | None = None  # the last finding is an overrun of an unnamed buffer, in this launch
     buffers: tuple[Span, ...] = ()  # for naming the addresses in a sanitizer's report
+    answer: Any = None  # what a callable task found out, beside the result
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a callable task is given in the worker. It alone does not cross the boundary."""
+
+    case: Case
+    options: RunOptions
+    backend: Backend
+    send: Callable[[Phase | SoFar], None]

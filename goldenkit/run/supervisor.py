@@ -1,16 +1,14 @@
 """Hands cases to workers and collects a result for each, whatever becomes of the workers."""
 
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
-from queue import Empty, SimpleQueue
 
 from goldenkit.errors import GoldenkitError
 from goldenkit.results import CaseResult, Finding, Status
+from goldenkit.run.lanes import Lane, in_parallel, open_lanes
 from goldenkit.run.messages import Done, Job, RunOptions
-from goldenkit.run.process import InterruptedRunError, WorkerProcess
 from goldenkit.run.sanitizer import sanitize
 from goldenkit.suite.case import Case
 
@@ -20,36 +18,19 @@ def run_cases(
 ) -> list[CaseResult]:
     """Results in the order of `cases`. After Ctrl-C, those that were not judged are errors."""
     results: dict[str, CaseResult] = {}
-    waiting: SimpleQueue[Case] = SimpleQueue()
-    finished: SimpleQueue[CaseResult | BaseException] = SimpleQueue()
-    interrupted = threading.Event()
-    for case in cases:
-        if settled := _before_any_launch(case, options):
-            finished.put(settled)
-        else:
-            waiting.put(case)
-    threads = [
-        threading.Thread(target=_Lane(options, interrupted).serve, args=(waiting, finished), daemon=True)
-        for _ in range(min(jobs, waiting.qsize()))
+
+    def record(result: CaseResult) -> None:
+        results[result.id] = result
+        on_result(result)
+
+    settled = [_before_any_launch(case, options) for case in cases]
+    waiting = [
+        Job(case.module.path, case.id, options) for case, result in zip(cases, settled, strict=True) if not result
     ]
-    try:
-        for thread in threads:
-            thread.start()
-        while len(results) < len(cases):
-            # With a time limit, because a signal that another thread receives does not end an endless wait.
-            with suppress(Empty):
-                result = finished.get(timeout=0.1)
-                if isinstance(result, BaseException):
-                    raise result
-                results[result.id] = result
-                on_result(result)
-    except KeyboardInterrupt:
-        pass
-    finally:
-        interrupted.set()
-        for thread in threads:
-            if thread.is_alive():
-                thread.join()
+    with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
+        for result in filter(None, settled):
+            record(result)
+        in_parallel(lanes, waiting, run_case, record)
     unjudged = (Finding("interrupted", "the run was interrupted before this case was judged"),)
     return [results.get(case.id) or CaseResult(case.id, Status.ERROR, unjudged) for case in cases]
 
@@ -59,45 +40,29 @@ def _before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
         options.store.remove_outputs(case, options.out)
     except GoldenkitError as error:
         return CaseResult.of_error(case.id, error)
-    if case.requires not in (None, options.backend):
-        return CaseResult(case.id, Status.SKIP, (Finding("skipped", f"requires the {case.requires} backend"),))
-    return None
+    return skipped(case, options.backend)
 
 
-class _Lane:
-    """One thread's succession of workers."""
+def skipped(case: Case, backend: str) -> CaseResult | None:
+    if case.requires in (None, backend):
+        return None
+    return CaseResult(case.id, Status.SKIP, (Finding("skipped", f"requires the {case.requires} backend"),))
 
-    def __init__(self, options: RunOptions, interrupted: threading.Event) -> None:
-        self._options, self._interrupted = options, interrupted
-        self._worker: WorkerProcess | None = None
 
-    def serve(self, waiting: "SimpleQueue[Case]", finished: "SimpleQueue[CaseResult | BaseException]") -> None:
-        try:
-            while not self._interrupted.is_set():
-                finished.put(self._run(waiting.get_nowait()))
-        except (Empty, InterruptedRunError):
-            pass
-        except BaseException as error:
-            finished.put(error)
-        finally:
-            if self._worker:
-                self._worker.close()
+def run_case(lane: Lane, job: Job) -> CaseResult:
+    """The verdict with all that `run` can say about it."""
+    started, options = time.monotonic(), job.options
+    done = lane.perform(job)
+    result = _located(lane, job, done) if done.unlocated else done.result
+    if any(finding.kind == "timeout" for finding in result.findings):
+        result = replace(result, notes=(*result.notes, f"if it is only slow, raise --timeout from {options.timeout:g}"))
+    elif options.sanitize and result.status is not Status.ERROR:
+        result = sanitize(job, result, lane.interrupted)
+    return replace(result, seconds=time.monotonic() - started)
 
-    def _run(self, case: Case) -> CaseResult:
-        started, job = time.monotonic(), Job(case.module.path, case.id, self._options)
-        if not (self._worker and self._worker.alive):
-            self._worker = WorkerProcess(self._interrupted)
-        done = self._worker.perform(job, self._options.timeout)
-        result = self._located(job, done) if done.unlocated else done.result
-        if any(finding.kind == "timeout" for finding in result.findings):
-            advice = f"if it is only slow, raise --timeout from {self._options.timeout:g}"
-            result = replace(result, notes=(*result.notes, advice))
-        elif self._options.sanitize and result.status is not Status.ERROR:
-            result = sanitize(job, result, self._interrupted)
-        return replace(result, seconds=time.monotonic() - started)
 
-    def _located(self, job: Job, done: Done) -> CaseResult:
-        with closing(WorkerProcess(self._interrupted)) as worker:
-            answer = worker.perform(replace(job, task="locate", conditions=done.unlocated), self._options.timeout)
-        named = [finding for finding in answer.result.findings if finding.kind == "out-of-bounds"]
-        return replace(done.result, findings=(*done.result.findings[:-1], *named)) if named else done.result
+def _located(lane: Lane, job: Job, done: Done) -> CaseResult:
+    with closing(Lane(lane.interrupted)) as fresh:
+        answer = fresh.perform(replace(job, task="locate", conditions=done.unlocated))
+    named = [finding for finding in answer.result.findings if finding.kind == "out-of-bounds"]
+    return replace(done.result, findings=(*done.result.findings[:-1], *named)) if named else done.result

@@ -14,16 +14,16 @@ from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from goldenkit.comparison.expect import Expect, changed, compared_mask
 from goldenkit.devices.choose import open_backend
 from goldenkit.errors import GoldenkitError, SuiteError
 from goldenkit.files import shown
 from goldenkit.results import CaseResult, Status
-from goldenkit.run.messages import Done, Job
+from goldenkit.run.messages import Assignment, Done, Job
+from goldenkit.run.tensors import to_judge
 from goldenkit.run.trial import Bench
 from goldenkit.run.verdict import CaseRun
 from goldenkit.store.policy import remove_files
-from goldenkit.suite.case import Case, Tensors
+from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
 
 _backend = cache(open_backend)
@@ -39,34 +39,23 @@ def perform(job: Job, connection: "Connection[object, object]") -> Done:
     case = _cases(job.suite_path, options.cases_root).get(job.case_id)
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
+    if job.variant:
+        case = job.variant(case)
+    if callable(job.task):
+        return job.task(Assignment(case, options, _backend(options.backend, sanitized=False), connection.send))
     files = options.store.open(case)
     paths = {name: options.out / case.id / file for name, file in files.output_files.items()}
     if job.task == "judge":
         remove_files(paths.values())
-    outputs = files.tensors.outputs
-    if options.rule:
-        outputs = {name: changed(expect, rule=options.rule) for name, expect in outputs.items()}
-    _require_something_to_check(case, outputs)
+    tensors = to_judge(case, files.tensors, options.rule)
     backend = _backend(options.backend, sanitized=job.task == "sanitize")
-    bench = Bench(case, Tensors(files.tensors.inputs, outputs), backend, connection.send)
+    bench = Bench(case, tensors, backend, connection.send)
     if job.task == "judge":
         return CaseRun(bench, paths, files.notes, connection.send).judge(options.repeat)
     if conditions := job.conditions:
         finding = backend.locate(lambda: bench.launch(conditions))
         return Done(CaseResult(case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
     return CaseRun(bench, {}, (), connection.send).judge_once()
-
-
-def _require_something_to_check(case: Case, outputs: dict[str, Expect]) -> None:
-    """A pass that no kernel could fail would be a false one."""
-    if hasattr(case.operation, "check") or not any(expect.array.size for expect in outputs.values()):
-        return
-    for expect in outputs.values():
-        if compared_mask(expect).any() or (expect.untouched is not None and expect.untouched.any()):
-            return
-    raise SuiteError(
-        f"{shown(case.module.path)}: where= leaves no element to compare. Correct the mask, or add check()."
-    )
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:
