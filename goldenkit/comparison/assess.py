@@ -1,8 +1,10 @@
 """The verdict on one output: every option of Expect, and records field by field. No wording here."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
+from typing import TypeAlias
 
 import numpy as np
 
@@ -12,6 +14,9 @@ from goldenkit.comparison.judge import Judge, Verdict
 from goldenkit.comparison.rules import Rule, rule_for_field
 from goldenkit.comparison.values import count_marked, same_bits
 from goldenkit.dtypes import Array, leaves, scalar
+
+# For a piece of a larger array: the root mean square of the whole compared golden, by field.
+WholeRms: TypeAlias = Callable[[str], np.longdouble]
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,7 @@ class Part:
     golden: Array  # within a group, reordered to face the output
     atol: Array
     compared: Array
+    whole_rms: WholeRms | None = None
 
     def picked(self, values: Array) -> Array:
         """The compared elements, flat."""
@@ -35,6 +41,8 @@ class Part:
 
     @cached_property
     def judge(self) -> Judge:
+        if self.whole_rms:
+            return Judge(self.rule, self.golden.dtype, partial(self.whole_rms, self.field))
         return Judge.of(self.rule, self.picked(self.golden))
 
     @cached_property
@@ -77,26 +85,28 @@ class Assessment:
         return max(part.verdict.used for part in self.parts)
 
 
-def assess(output: Array, expect: Expect, before: Array | None = None) -> Assessment:
+def assess(output: Array, expect: Expect, before: Array | None = None, whole_rms: WholeRms | None = None) -> Assessment:
     """`output` has the golden's dtype and shape. `before` is what its buffer held ahead of the launch."""
     golden, compared = expect.array, compared_mask(expect)
     atol = np.broadcast_to(0.0 if expect.atol is None else expect.atol, golden.shape)
     if expect.groups is not None and compared.any():
-        golden, atol = _reordered(expect, output, atol, compared)
+        golden, atol = _reordered(expect, output, atol, compared, whole_rms)
     overwritten = np.broadcast_to(False, golden.shape)
     if expect.untouched is not None and before is not None:
         overwritten = np.asarray(expect.untouched & ~same_bits(output, before))
-    return Assessment(_parts(expect, output, golden, atol, compared), compared, overwritten)
+    return Assessment(_parts(expect, output, golden, atol, compared, whole_rms), compared, overwritten)
 
 
-def _parts(expect: Expect, output: Array, golden: Array, atol: Array, compared: Array) -> tuple[Part, ...]:
+def _parts(
+    expect: Expect, output: Array, golden: Array, atol: Array, compared: Array, whole_rms: WholeRms | None
+) -> tuple[Part, ...]:
     has_floats = any(scalar(leaf.dtype).inexact for _, leaf in leaves(golden))
     parts = []
     for (field, got), (_, wanted) in zip(leaves(output), leaves(golden), strict=True):
         # In a record of scores and indices, atol is meant for the scores.
         slack = atol if scalar(wanted.dtype).inexact or not has_floats else np.array(0.0)
         rule = rule_for_field(expect.rule, field)
-        parts.append(Part(field, rule, got, wanted, _spread(slack, wanted), _spread(compared, wanted)))
+        parts.append(Part(field, rule, got, wanted, _spread(slack, wanted), _spread(compared, wanted), whole_rms))
     return tuple(parts)
 
 
@@ -105,9 +115,11 @@ def _spread(per_record: Array, field: Array) -> Array:
     return np.broadcast_to(per_record[(..., *[None] * (field.ndim - per_record.ndim))], field.shape)
 
 
-def _reordered(expect: Expect, output: Array, atol: Array, compared: Array) -> tuple[Array, Array]:
+def _reordered(
+    expect: Expect, output: Array, atol: Array, compared: Array, whole_rms: WholeRms | None
+) -> tuple[Array, Array]:
     got, wanted, slack = output[compared], expect.array[compared], atol[compared]
-    parts = _parts(expect, got, wanted, slack, np.ones(got.size, bool))
+    parts = _parts(expect, got, wanted, slack, np.ones(got.size, bool), whole_rms)
 
     def wrong_pairs(here: Array, there: Array) -> Array:
         wrong = np.zeros(here.size, bool)

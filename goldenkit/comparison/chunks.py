@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 CHUNK = 1 << 17  # elements
 _CHUNKS_PER_THREAD = 8  # with fewer, starting the thread costs more than it saves
-_MOST_THREADS = 8
+_MOST_THREADS = min(os.cpu_count() or 1, 8)
 
 _memcmp = ctypes.CDLL(None).memcmp
 _memcmp.argtypes = (ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
@@ -24,7 +24,7 @@ def spans(size: int) -> list[slice]:
 
 def in_parallel(work: Callable[[slice], T], pieces: Sequence[slice]) -> list[T]:
     """Results in order. NumPy lets go of the interpreter while it loops, so threads are enough."""
-    threads = min(len(pieces) // _CHUNKS_PER_THREAD, os.cpu_count() or 1, _MOST_THREADS)
+    threads = min(len(pieces) // _CHUNKS_PER_THREAD, _MOST_THREADS)
     if threads < 2:
         return [work(piece) for piece in pieces]
     share = -(-len(pieces) // threads)

@@ -1,5 +1,6 @@
 """Puts an assessment into words: how many elements are wrong, where, how badly, and what they look like."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
@@ -92,33 +93,50 @@ def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapp
     return Finding("mismatch", message, (*_worst(part, wrong), *text_map(wrong, part.compared, "wrong")))
 
 
-@np.errstate(all="ignore")
 def _special_counts(output: Array, golden: Array) -> str:
+    return counts_text(special_counts(output, golden))
+
+
+@np.errstate(all="ignore")
+def special_counts(output: Array, golden: Array) -> Counter[str]:
     got, wanted = widen(output), widen(golden)
-    counts = {
+    masks = {
         "NaN in the output": np.isnan(got),
         "Inf in the output": np.isinf(got) & ~np.isnan(got),
         "finite where the golden is NaN": np.isfinite(got) & np.isnan(wanted),
         "finite where the golden is Inf": np.isfinite(got) & np.isinf(wanted) & ~np.isnan(wanted),
     }
-    return ", ".join(f"{np.count_nonzero(mask)} {words}" for words, mask in counts.items() if mask.any())
+    return Counter({words: int(np.count_nonzero(mask)) for words, mask in masks.items()})
+
+
+def counts_text(counts: Counter[str]) -> str:
+    return ", ".join(f"{count} {words}" for words, count in counts.items() if count)
 
 
 def _worst(part: Part, wrong: Array) -> list[str]:
-    """The largest finite errors, then the first NaN or Inf, which would otherwise hide them."""
-    positions = np.flatnonzero(wrong)
-    output, golden = part.output[wrong], part.golden[wrong]
+    return worst_table(part.output[wrong], part.golden[wrong], np.flatnonzero(wrong), wrong.shape)
+
+
+@np.errstate(all="ignore")
+def worst_pairs(output: Array, golden: Array) -> tuple[Array, Array]:
+    """Their places and errors: the largest finite ones, then the first NaN or Inf, which would otherwise hide them."""
     extended = scalar(golden.dtype).bits >= 64
-    with np.errstate(all="ignore"):
-        errors = np.abs(widen(output, extended=extended) - widen(golden, extended=extended))
+    errors = np.abs(widen(output, extended=extended) - widen(golden, extended=extended))
     finite, special = np.flatnonzero(np.isfinite(errors)), np.flatnonzero(~np.isfinite(errors))
     if finite.size > _WORST_SHOWN:
         finite = finite[errors[finite] >= np.partition(errors[finite], -_WORST_SHOWN)[-_WORST_SHOWN]]
     largest = finite[np.argsort(-errors[finite], kind="stable")[:_WORST_SHOWN]]
+    chosen = np.concatenate([largest, special[: max(2, _WORST_SHOWN - largest.size)]])
+    return chosen, errors[chosen]
+
+
+@np.errstate(all="ignore")
+def worst_table(output: Array, golden: Array, positions: Array, shape: tuple[int, ...]) -> list[str]:
+    """Of some wrong pairs, which lie at flat `positions` in an array of `shape`."""
     rows = [["index", "output", "golden", "abs error", "rel error", "ULP"]]
-    for chosen in [*largest, *special[: max(2, _WORST_SHOWN - largest.size)]]:
+    for chosen, error in zip(*worst_pairs(output, golden), strict=True):
         pair = output[chosen : chosen + 1], golden[chosen : chosen + 1]
-        rows.append([index_text(positions[chosen], wrong.shape), *_cells(*pair, errors[chosen])])
+        rows.append([index_text(positions[chosen], shape), *_cells(*pair, error)])
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return ["  ".join(cell.rjust(width) for cell, width in zip(row, widths, strict=True)) for row in rows]
 

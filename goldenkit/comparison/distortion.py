@@ -51,7 +51,9 @@ def scaled(evidence: Evidence) -> str | None:
             or np.abs(got - wanted - np.mean(got - wanted)).max() <= np.abs(got - ratio * wanted).max()
         ):
             return None
-    for factor in dict.fromkeys(float(f"{ratio:.{digits}g}") for digits in range(1, 10)):
+    # The shortest that fits, unless the ratio is itself short: 0.12 fits a coarse type that was scaled by 0.125.
+    shortened = [float(f"{ratio:.{digits}g}") for digits in range(1, 10)]
+    for factor in dict.fromkeys([ratio] * (ratio in shortened[:4]) + shortened):
         if factor not in (0, 1) and any(_scale_holds(evidence, factor, rounding) for rounding in _roundings(evidence)):
             return f"the golden scaled by {factor:.9g}"
     return None

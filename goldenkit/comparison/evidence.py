@@ -1,5 +1,6 @@
 """Tests a guess about what a wrong output holds against the data."""
 
+import math
 from collections.abc import Callable
 from functools import cached_property
 from typing import TypeAlias
@@ -16,6 +17,7 @@ from goldenkit.dtypes import Array, scalar
 Prediction: TypeAlias = Callable[[Array], Array]
 
 _SAMPLE = 48
+_PAIRS = 2048
 
 
 class Evidence:
@@ -41,6 +43,15 @@ class Evidence:
     def plentiful(self) -> bool:
         """Enough wrong elements that a guess will not fit them all by chance."""
         return self.wrong.size >= (4 if self.type.bits > 8 else 8)
+
+    def surprise(self, positions: Array) -> float:
+        """Roughly how many bits of coincidence it would take for these elements to match other golden values."""
+        return positions.size * self._bits_per_match
+
+    @cached_property
+    def _bits_per_match(self) -> float:
+        one, other = self.golden[np.random.default_rng(0).integers(0, self.golden.size, (2, _PAIRS))]
+        return -math.log2((np.count_nonzero(self.near(one, other)) + 1) / (_PAIRS + 1))
 
     def near(self, got: Array, predicted: Array) -> Array:
         return ~self._judge.wrong_pairs(got, predicted, np.broadcast_to(0.0, got.shape))

@@ -13,13 +13,6 @@ _FURTHEST_SHIFT = 8192
 _NEEDED_BITS = 24
 
 
-def _information(evidence: Evidence, positions: Array) -> float:
-    """Roughly how many bits of coincidence it would take for these elements to match other golden values."""
-    golden = evidence.golden[:: max(1, evidence.golden.size // 4093) | 1]
-    _, counts = np.unique(widen(golden), return_counts=True)
-    return positions.size * math.log2(counts.size)
-
-
 def transposed(evidence: Evidence) -> str | None:
     if len(evidence.shape) < 2 or not evidence.plentiful:
         return None
@@ -38,7 +31,7 @@ def transposed(evidence: Evidence) -> str | None:
 
 def shifted(evidence: Evidence) -> str | None:
     shape = evidence.shape
-    if not evidence.plentiful or _information(evidence, evidence.wrong) < _NEEDED_BITS:
+    if not evidence.plentiful or evidence.surprise(evidence.wrong) < _NEEDED_BITS:
         return None
     axes = [(axis, math.prod(shape[axis + 1 :]), shape[axis]) for axis in range(len(shape))] if len(shape) > 1 else []
     span = _bounding_box(evidence)
@@ -79,12 +72,17 @@ def _likely_shifts(evidence: Evidence, stride: int, length: int) -> list[int]:
     sizes = np.arange(1, min(length // 2, _FURTHEST_SHIFT) + 1)
     shifts = np.stack([sizes, -sizes], axis=1).reshape(-1)
     votes = np.zeros(shifts.size, int)
-    for seen, position in enumerate(evidence.sample, 1):
-        sources, wraps = _sources(position, stride, length, shifts)
-        fits = evidence.near(evidence.output[np.full(shifts.size, position)], evidence.golden[sources])
-        votes += fits
-        alive = (fits | wraps) & (votes + evidence.sample.size - seen >= evidence.sample.size // 3)
+    # The two ends first: they rule out most shifts, and few wrap around at both.
+    ends, unseen = evidence.sample[[0, -1]], evidence.sample.size
+    for positions in (ends, *np.array_split(evidence.sample[1:-1], 3)):
+        sources, wraps = _sources(positions[:, None], stride, length, shifts)
+        got = np.repeat(evidence.output[positions], shifts.size)
+        fits = evidence.near(got, evidence.golden[sources.ravel()]).reshape(sources.shape)
+        votes, unseen = votes + fits.sum(axis=0), unseen - positions.size
+        alive = (fits | wraps).all(axis=0) & (votes + unseen >= evidence.sample.size // 3)
         shifts, votes = shifts[alive], votes[alive]
+        if not shifts.size:
+            break
     return [int(shift) for shift in shifts[np.argsort(-votes, kind="stable")[:4]]]
 
 
@@ -92,18 +90,22 @@ def _explained_by_shift(evidence: Evidence, span: Array, stride: int, length: in
     """How many elements it accounts for, or 0 if any contradicts it. Those shifted in may hold anything."""
     sources, wraps = _sources(span, stride, length, shift)
     fits = evidence.fits(lambda _: evidence.golden[sources], span)
+    if not fits[wraps].all():
+        fits &= ~wraps
     explained = span[fits & evidence.is_wrong[span]]
     if not (fits | wraps).all() or explained.size * 2 < evidence.wrong.size:
         return 0
     # One repeated value, such as zeros, matches some stretch of a sparse golden by chance.
     varied = np.unique(widen(evidence.output[span[fits]])).size > 1
-    return int(np.count_nonzero(fits)) if varied and _information(evidence, explained) >= _NEEDED_BITS else 0
+    # The further the shift, the more were tried.
+    convincing = evidence.surprise(explained) >= _NEEDED_BITS + math.log2(abs(shift))
+    return int(np.count_nonzero(fits)) if varied and convincing else 0
 
 
 def lines_permuted(evidence: Evidence) -> str | None:
     if len(evidence.shape) < 2 or min(evidence.shape[-1], evidence.golden.size // evidence.shape[-1]) < 2:
         return None
-    if not evidence.plentiful or _information(evidence, evidence.wrong) < _NEEDED_BITS:
+    if not evidence.plentiful or evidence.surprise(evidence.wrong) < _NEEDED_BITS:
         return None
     grid = np.arange(evidence.golden.size).reshape(-1, evidence.shape[-1])
     for noun, lines in (("row", grid), ("column", grid.T)):

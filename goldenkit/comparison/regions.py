@@ -150,7 +150,8 @@ def _cover(hits: Array, length: int, noun: str) -> _Cover:
     if starts.size >= 3 and (periodic := _periodic(hits, starts, length, noun, nouns)):
         return periodic
     # Short gaps inside a long range are elements that came out right by chance.
-    if 1 < starts.size <= _MOST_RUNS and (last - first + 1 - hits.size) * 4 > hits.size:
+    loose = noun == "element" and hits.size < 4 * starts.size  # any few scattered elements make such a list
+    if 1 < starts.size <= _MOST_RUNS and not loose and (last - first + 1 - hits.size) * 4 > hits.size:
         spans = (str(start) if start == end else f"{start}-{end}" for start, end in zip(starts, ends, strict=True))
         return _Cover("list", hits, f"{nouns} {listed(spans)}")
     span = np.arange(first, last + 1)

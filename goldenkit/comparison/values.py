@@ -86,7 +86,8 @@ def rank(values: Array) -> Array:
 def steps_apart(output: Array, golden: Array) -> Array:
     """How many representable values apart finite elements are; for complex ones, in the further component."""
     if scalar(golden.dtype).kind == "complex":
-        return np.asarray(np.maximum(steps_apart(output.real, golden.real), steps_apart(output.imag, golden.imag)))
+        pairs = (output.real, golden.real), (output.imag, golden.imag)
+        return np.asarray(np.maximum(*(steps_apart(a, b) * ~(np.isnan(a) & np.isnan(b)) for a, b in pairs)))
     one, other = rank(output), rank(golden)
     return np.asarray(np.maximum(one, other) - np.minimum(one, other))
 

@@ -1,12 +1,12 @@
 """Picks a backend without loading it, and loads it in the worker."""
 
-import ctypes
 import platform
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from goldenkit.devices.backend import Backend
 from goldenkit.devices.cpu.toolchain import find_toolchain
+from goldenkit.devices.gpus import find_gpus
 from goldenkit.errors import UnsupportedError
 
 
@@ -30,19 +30,25 @@ def choose_backend(requested: str) -> Choice:
 
 
 def _usable_gpu() -> str:
-    try:
-        driver = ctypes.CDLL("libcuda.so.1")
-    except OSError:
-        raise UnsupportedError("no GPU was found (there is no NVIDIA driver)") from None
-    device, version, name = ctypes.c_int(), ctypes.c_int(), ctypes.create_string_buffer(256)
-    if status := driver.cuInit(0) or driver.cuDeviceGet(ctypes.byref(device), 0):
-        raise UnsupportedError(f"no GPU was found (the NVIDIA driver answers with error {status})")
-    driver.cuDeviceGetName(name, len(name), device)
-    driver.cuDriverGetVersion(ctypes.byref(version))
+    gpus = find_gpus()
     if not (find_spec("cupy") and find_spec("cuda") and find_spec("cuda.bindings")):
-        extra = f"cuda{min(version.value // 1000, 13)}"
-        raise UnsupportedError(f"there is a GPU, but no CuPy or cuda-bindings; install goldenkit's {extra} extra")
-    return name.value.decode()
+        raise UnsupportedError(f"there is a GPU, but no CuPy or cuda-bindings; install goldenkit's {gpus.extra} extra")
+    return gpus.name
+
+
+def unmet(requirement: str | None, backend: str) -> str | None:
+    """Why a case that `requires` this cannot run here."""
+    if requirement is None or requirement == backend:
+        return None
+    if not requirement.startswith("sm_"):
+        return f"requires the {requirement} backend"
+    # As to the compiler, sm_90a means features of that one architecture.
+    exact, needed = requirement.endswith("a"), int(requirement.strip("sm_a"))
+    words = f"requires a GPU of sm_{needed}" + ("" if exact else " or later")
+    if backend != "cuda":
+        return words
+    found = find_gpus().capability
+    return None if found == needed or (found > needed and not exact) else f"{words}; this one is sm_{found}"
 
 
 def open_backend(name: str, *, sanitized: bool = False) -> Backend:

@@ -6,6 +6,7 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
+from goldenkit.devices.gpus import find_gpus
 from goldenkit.run.messages import Done, Job
 from goldenkit.run.process import InterruptedRunError, WorkerProcess
 
@@ -16,14 +17,20 @@ _Result = TypeVar("_Result")
 class Lane:
     """A succession of workers, for one thread at a time."""
 
-    def __init__(self, interrupted: threading.Event | None = None) -> None:
-        self.interrupted = interrupted or threading.Event()
+    def __init__(self, interrupted: threading.Event | None = None, number: int = 0) -> None:
+        self.interrupted, self._number = interrupted or threading.Event(), number
         self._worker: WorkerProcess | None = None
 
     def perform(self, job: Job) -> Done:
         if not (self._worker and self._worker.alive):
-            self._worker = WorkerProcess(self.interrupted)
+            self._worker = self.new_worker(job)
         return self._worker.perform(job, job.options.timeout)
+
+    def new_worker(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
+        """Lanes take the GPUs in turn."""
+        gpus = find_gpus().selectors if job.options.backend == "cuda" else ()
+        environment = {"CUDA_VISIBLE_DEVICES": gpus[self._number % len(gpus)]} if len(gpus) > 1 else {}
+        return WorkerProcess(self.interrupted, wrapper, environment)
 
     def close(self) -> None:
         """The next job, if there is one, gets a new worker."""
@@ -34,7 +41,7 @@ class Lane:
 @contextmanager
 def open_lanes(count: int) -> Iterator[list[Lane]]:
     interrupted = threading.Event()
-    lanes = [Lane(interrupted) for _ in range(count)]
+    lanes = [Lane(interrupted, number) for number in range(count)]
     try:
         yield lanes
     finally:

@@ -26,6 +26,7 @@ class RunOptions:
     timeout: float  # seconds for each launch
     repeat: int
     sanitize: bool
+    draw_passes: bool = False  # passing cases get pictures too
 
 
 @dataclass(frozen=True)

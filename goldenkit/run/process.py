@@ -8,7 +8,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import Pipe
@@ -52,7 +52,7 @@ class _Printed:
 
 
 class WorkerProcess:
-    def __init__(self, interrupted: threading.Event, wrapper: Sequence[str] = ()) -> None:
+    def __init__(self, interrupted: threading.Event, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
         """`wrapper` is a command to run the worker under."""
         self._interrupted = interrupted
         self._connection, theirs = Pipe()
@@ -67,7 +67,7 @@ class WorkerProcess:
             stdout=output,
             stderr=output,
             pass_fds=(theirs.fileno(), lifeline),
-            env={**os.environ, "PYTHONPATH": path},
+            env={**os.environ, **environment, "PYTHONPATH": path},
             start_new_session=True,  # a process group of its own, to be ended as one
         )
         theirs.close()

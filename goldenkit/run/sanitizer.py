@@ -4,7 +4,6 @@ import os
 import re
 import shutil
 import tempfile
-import threading
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -13,8 +12,8 @@ from pathlib import Path
 from goldenkit.devices.backend import Span
 from goldenkit.errors import UnsupportedError
 from goldenkit.results import CaseResult, Finding, Status
+from goldenkit.run.lanes import Lane
 from goldenkit.run.messages import Job
-from goldenkit.run.process import WorkerProcess
 
 TOOLS = {
     # Padding keeps an overrun of one allocation out of the next. CUDA calls that libraries expect to fail are no news.
@@ -38,13 +37,13 @@ def find_sanitizer() -> str:
     raise UnsupportedError("--sanitize needs compute-sanitizer, which the CUDA toolkit has. Put it on PATH.")
 
 
-def sanitize(job: Job, result: CaseResult, interrupted: threading.Event) -> CaseResult:
+def sanitize(job: Job, result: CaseResult, lane: Lane) -> CaseResult:
     """`result` with what the tools add. Each gets a process of its own, so that no report meets the wrong case."""
     for tool, flags in TOOLS.items():
         with tempfile.TemporaryDirectory() as scratch:
             log = Path(scratch, "log")
             wrapper = [find_sanitizer(), "--tool", tool, *flags, "--show-backtrace", "no", "--log-file", str(log)]
-            with closing(WorkerProcess(interrupted, wrapper)) as worker:
+            with closing(lane.new_worker(job, wrapper)) as worker:
                 done = worker.perform(replace(job, task="sanitize"), job.options.timeout * _SLOWDOWN)
                 timed_out = any(finding.kind == "timeout" for finding in done.result.findings)
                 worker.finish(0 if timed_out else 30)

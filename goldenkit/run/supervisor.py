@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from goldenkit.devices.choose import unmet
 from goldenkit.errors import GoldenkitError
 from goldenkit.results import CaseResult, Finding, Status
 from goldenkit.run.lanes import Lane, in_parallel, open_lanes
@@ -44,9 +45,8 @@ def _before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
 
 
 def skipped(case: Case, backend: str) -> CaseResult | None:
-    if case.requires in (None, backend):
-        return None
-    return CaseResult(case.id, Status.SKIP, (Finding("skipped", f"requires the {case.requires} backend"),))
+    reason = unmet(case.requires, backend)
+    return CaseResult(case.id, Status.SKIP, (Finding("skipped", reason),)) if reason else None
 
 
 def run_case(lane: Lane, job: Job) -> CaseResult:
@@ -57,12 +57,12 @@ def run_case(lane: Lane, job: Job) -> CaseResult:
     if any(finding.kind == "timeout" for finding in result.findings):
         result = replace(result, notes=(*result.notes, f"if it is only slow, raise --timeout from {options.timeout:g}"))
     elif options.sanitize and result.status is not Status.ERROR:
-        result = sanitize(job, result, lane.interrupted)
+        result = sanitize(job, result, lane)
     return replace(result, seconds=time.monotonic() - started)
 
 
 def _located(lane: Lane, job: Job, done: Done) -> CaseResult:
-    with closing(Lane(lane.interrupted)) as fresh:
-        answer = fresh.perform(replace(job, task="locate", conditions=done.unlocated))
+    with closing(lane.new_worker(job)) as fresh:
+        answer = fresh.perform(replace(job, task="locate", conditions=done.unlocated), job.options.timeout)
     named = [finding for finding in answer.result.findings if finding.kind == "out-of-bounds"]
     return replace(done.result, findings=(*done.result.findings[:-1], *named)) if named else done.result

@@ -7,6 +7,8 @@ from pathlib import Path
 
 from goldenkit.codec import encode
 from goldenkit.comparison.diagnosis import diagnose, weaknesses
+from goldenkit.comparison.picture import pictures
+from goldenkit.comparison.values import count_marked
 from goldenkit.devices.backend import KernelFaultError
 from goldenkit.devices.conditions import SHARED, STANDARD_LAUNCHES, Conditions
 from goldenkit.dtypes import label
@@ -21,10 +23,16 @@ from goldenkit.run.unwritten import Unwritten
 
 class CaseRun:
     def __init__(
-        self, bench: Bench, output_paths: dict[str, Path], notes: tuple[str, ...], send: Callable[[SoFar], None]
+        self,
+        bench: Bench,
+        output_paths: dict[str, Path],
+        notes: tuple[str, ...],
+        send: Callable[[SoFar], None],
+        *,
+        draw_passes: bool = False,
     ) -> None:
         self._bench, self._output_paths, self._notes, self._send = bench, output_paths, notes, send
-        self._tensors = bench.tensors
+        self._tensors, self._draw_passes = bench.tensors, draw_passes
         self._launches = self._failures = 0
         self._shown: Trial | None = None  # the first that failed, else the last
         self._failed = False
@@ -140,9 +148,19 @@ class CaseRun:
         yield from self._shown.invariants
 
     def _outputs(self, status: Status) -> Iterator[OutputResult]:
-        for name, assessment in self._shown.assessments.items() if self._shown else ():
-            expect, compared = self._tensors.outputs[name], int(assessment.compared.sum())
+        if not self._shown:
+            return
+        for name, assessment in self._shown.assessments.items():
+            expect, compared = self._tensors.outputs[name], count_marked(assessment.compared)
+            drawn = pictures(assessment, self._shown.before[name]) if self._failed or self._draw_passes else ()
             used = self._used[name] if status is Status.PASS else None
             yield OutputResult(
-                name, label(expect.array.dtype), expect.array.shape, expect.rule, compared, assessment.wrong, used
+                name,
+                label(expect.array.dtype),
+                expect.array.shape,
+                expect.rule,
+                compared,
+                assessment.wrong,
+                used,
+                drawn,
             )

@@ -51,7 +51,9 @@ def perform(job: Job, connection: "Connection[object, object]") -> Done:
     backend = _backend(options.backend, sanitized=job.task == "sanitize")
     bench = Bench(case, tensors, backend, connection.send)
     if job.task == "judge":
-        return CaseRun(bench, paths, files.notes, connection.send).judge(options.repeat)
+        return CaseRun(bench, paths, files.notes, connection.send, draw_passes=options.draw_passes).judge(
+            options.repeat
+        )
     if conditions := job.conditions:
         finding = backend.locate(lambda: bench.launch(conditions))
         return Done(CaseResult(case.id, Status.FAIL, (finding,) if finding else ()), spent=True)

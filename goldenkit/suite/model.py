@@ -50,7 +50,9 @@ def _check_operation(case_id: str, operation: object) -> None:
         if not callable(getattr(operation, method, None)):
             raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
     requires = getattr(operation, "requires", None)
-    if requires not in (None, "cuda", "cpu"):
-        raise SuiteError(f"{case_id}: requires must be 'cuda' or 'cpu', not {requires!r}.")
+    if requires is not None and not re.fullmatch(r"cuda|cpu|sm_\d+a?", str(requires)):
+        raise SuiteError(
+            f"{case_id}: requires must be 'cuda', 'cpu' or an architecture like 'sm_90', not {requires!r}."
+        )
     if not isinstance(getattr(operation, "aliases", {}), Mapping):
         raise SuiteError(f"{case_id}: aliases must be a dict such as {{'src0': 'x1_gm.bin'}}.")

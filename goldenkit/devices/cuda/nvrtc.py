@@ -69,7 +69,7 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
     )
     contents = (part for path, text in sorted(source.texts.items()) for part in (str(path), text))
     key = digest(_version(), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, *contents)
-    cached = cache_directory("cuda") / f"{key}.cubin"
+    cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
     if source.includes_known and cached.exists():
         symbol, _, image = cached.read_bytes().partition(b"\n")
         return Cubin(symbol.decode(), image)
