@@ -39,6 +39,8 @@ _GPU_ONLY = re.compile(
     r"|\b(?:CUtensorMap|cudaTextureObject_t|cudaSurfaceObject_t|nvcuda|__cluster\w+|__isShared|__cvta_\w+)\b"
 )
 
+_built: dict[str, Path] = {}
+
 
 @cache
 def _headers() -> Path:
@@ -75,6 +77,14 @@ def build_runtime() -> Path:
 
 
 def build_kernel(source: KernelSource) -> Path:
+    """Finding a kernel in the cache takes a run of the preprocessor, which costs more than most small cases do."""
+    key = digest(repr(source), *(part for path, text in source.texts.items() for part in (str(path), text)))
+    if not (source.includes_known and key in _built and _built[key].exists()):
+        _built[key] = _build_kernel(source)
+    return _built[key]
+
+
+def _build_kernel(source: KernelSource) -> Path:
     toolchain, runtime = find_toolchain(), build_runtime()
     standard = ["-std=c++17", *source.options_starting("-std=")][-1]
     architecture = int(re.sub(r"\D", "", source.architecture or "90")) * 10
@@ -102,7 +112,7 @@ def build_kernel(source: KernelSource) -> Path:
         if result.returncode:
             raise _failure(source, result.stderr)
 
-    return _cached(f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so", build)
+    return _cached(f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so", build, source.build_folder)
 
 
 def _failure(source: KernelSource, log: str) -> GoldenkitError:
@@ -113,8 +123,8 @@ def _failure(source: KernelSource, log: str) -> GoldenkitError:
     return error
 
 
-def _cached(name: str, build: Callable[[Path], None]) -> Path:
-    library = cache_directory("cpu") / name
+def _cached(name: str, build: Callable[[Path], None], folder: Path | None = None) -> Path:
+    library = (folder or cache_directory("cpu")) / name
     if library.exists():
         return library
     # The lock only saves workers from all building the same thing at once; the rename is what makes it safe.

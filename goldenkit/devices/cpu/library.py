@@ -5,6 +5,7 @@ import ctypes
 import linecache
 import re
 import weakref
+from functools import lru_cache
 from pathlib import Path
 
 from goldenkit.devices.backend import Span
@@ -38,7 +39,7 @@ class KernelLibrary:
         addresses = (ctypes.c_uint64 * 3)()
         library.gk_addresses(addresses)
         self.begin, self.end, anchor = addresses
-        symbols = list(_SYMBOL.finditer(run_tool("nm", "--demangle", "--format=sysv", path).stdout))
+        symbols = _symbols(path)
         anchor_offset = next(int(symbol["value"], 16) for symbol in symbols if symbol["name"] == "gk_shared_anchor")
         self.shared_arrays = _spans(symbols, "TLS", "shared array ", anchor - anchor_offset)
         self.variables = _spans(symbols, "OBJECT", "variable ", self.begin)
@@ -52,6 +53,12 @@ class KernelLibrary:
             if not Path(file).is_relative_to(STAND_INS):
                 return f"{shown(file)}:{line}", linecache.getline(file, int(line)).strip()
         return None
+
+
+@lru_cache
+def _symbols(path: Path) -> list[re.Match[str]]:
+    """A library is named after its content, so these never go stale."""
+    return list(_SYMBOL.finditer(run_tool("nm", "--demangle", "--format=sysv", path).stdout))
 
 
 def _spans(symbols: list[re.Match[str]], kind: str, title: str, base: int) -> list[Span]:
