@@ -39,24 +39,21 @@ _Reader: TypeAlias = Callable[[Any], Any]
 
 
 def report_bytes(run: RunResult) -> bytes:
-    return (json.dumps(report_document(run), indent=2, allow_nan=False) + "\n").encode()
-
-
-def report_document(run: RunResult) -> dict[str, Any]:
     head = {key: value for key, value in asdict(replace(run, cases=())).items() if key != "cases"}
-    return {
+    document = {
         "format": FORMAT,
         **head,
         "seconds": round(run.seconds, 3),
         "summary": {status: run.count(status) for status in Status},
         "cases": [
             asdict(case) | {"seconds": round(case.seconds, 3), "tolerance_used": case.tolerance_used}
-            for case in _with_maps_that_fit(run.cases)
+            for case in with_maps_that_fit(run.cases)
         ],
     }
+    return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
 
 
-def _with_maps_that_fit(cases: tuple[CaseResult, ...]) -> list[CaseResult]:
+def with_maps_that_fit(cases: tuple[CaseResult, ...]) -> list[CaseResult]:
     """Failures get the room first. The other cases keep their histograms."""
     kept, room = list(cases), MOST_MAP_BYTES
     for place, case in sorted(enumerate(cases), key=lambda pair: pair[1].status is not Status.FAIL):

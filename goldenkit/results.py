@@ -94,6 +94,51 @@ class OutputResult:
     pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
 
 
+class Fate(StrEnum):
+    """What became of a mutant. Only the first two count towards a score."""
+
+    KILLED = "killed"
+    SURVIVED = "survived"
+    NOT_COMPILING = "not-compiling"
+    SAME_CODE = "same-code"
+    NOT_JUDGED = "not-judged"  # only skipped cases use its code
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class MutantResult:
+    file: str
+    line: int
+    fault: str  # docs/audit.md lists them
+    before: str  # the source around the fault
+    after: str
+    fate: Fate
+    reason: str = ""  # for a killed one, the finding's kind and the case
+
+    def __str__(self) -> str:
+        remark = f"{self.fault}; {self.reason}" if self.reason else self.fault
+        return f"{self.file}:{self.line}: {self.before}  =>  {self.after or 'nothing'}  ({remark})"
+
+
+@dataclass(frozen=True)
+class Mutation:
+    killed: int
+    survived: int
+    score: float | None  # the percentage killed; None when no mutant counts
+    mutants: tuple[MutantResult, ...]
+
+    @classmethod
+    def of(cls, mutants: Iterable[MutantResult]) -> "Mutation":
+        mutants = tuple(mutants)
+        killed, survived = (sum(each.fate is fate for each in mutants) for fate in (Fate.KILLED, Fate.SURVIVED))
+        return cls(killed, survived, 100 * killed / (killed + survived) if killed + survived else None, mutants)
+
+    def __str__(self) -> str:
+        # Rounded down, so that a score just short of a minimum does not read as reaching it.
+        counted = self.killed + self.survived
+        return f"{self.killed} of {counted} mutants killed ({1000 * self.killed // max(counted, 1) / 10:g}%)"
+
+
 @dataclass(frozen=True)
 class CaseResult:
     id: str
@@ -108,10 +153,16 @@ class CaseResult:
     change: Change | None = None  # this and the next two are set by a diff of two trees
     status_before: Status | None = None
     tolerance_before: float | None = None
+    mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":
         return cls(case_id, Status.ERROR, (Finding.of(error),))
+
+    @property
+    def is_broken_suite(self) -> bool:
+        """A suite that did not load stands in for its cases, under its file's path."""
+        return self.status is Status.ERROR and self.id.endswith("suite.py")
 
     @property
     def tolerance_used(self) -> float | None:

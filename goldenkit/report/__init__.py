@@ -1,1 +1,1 @@
-"""Terminal, JSON and JUnit views of the same results."""
+"""Terminal, JUnit, Markdown and HTML views of the same results."""

@@ -1,5 +1,6 @@
 """The file that a report goes to."""
 
+import os
 import tempfile
 from pathlib import Path
 
@@ -11,6 +12,10 @@ class ReportFile:
 
     def __init__(self, path: Path) -> None:
         self._path = path
+        # Other commands of a GitHub step write to its summary too.
+        if (summary := os.environ.get("GITHUB_STEP_SUMMARY")) and path == Path(summary):
+            self._direct = True
+            return
         with writing(path):
             # /dev/stdout, pipes and links are written through, not replaced.
             self._direct = path.is_symlink() or (path.exists() and not path.is_file())

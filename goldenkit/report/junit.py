@@ -2,8 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from goldenkit.report.console import printable
-from goldenkit.results import CaseResult, RunResult, Status
+from goldenkit.report.console import one_line, printable
+from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, tolerance_text
+from goldenkit.results import CaseResult, Finding, RunResult, Status
 
 # A case with none of these counts as passed.
 _TAGS = {Status.FAIL: "failure", Status.ERROR: "error", Status.SKIP: "skipped"}
@@ -18,24 +19,31 @@ def junit_report(run: RunResult) -> bytes:
         "time": f"{run.seconds:.3f}",
     }
     root = Element("testsuites", totals)
-    suite = SubElement(root, "testsuite", totals, name=f"goldenkit on {run.backend}")
+    title = "goldenkit" + f" {run.command}" * (run.command != "run") + f" on {run.backend}" * bool(run.backend)
+    suite = SubElement(root, "testsuite", totals, name=one_line(title))
     if run.rule:
-        SubElement(SubElement(suite, "properties"), "property", name="rule", value=run.rule)
+        SubElement(SubElement(suite, "properties"), "property", name="rule", value=one_line(run.rule))
     suite.extend([_test_case(case) for case in run.cases])
+    if run.notes:
+        SubElement(suite, "system-out").text = printable("\n".join(run.notes))
     indent(root)
     document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return document + b"\n"
 
 
 def _test_case(case: CaseResult) -> Element:
-    suite, _, name = printable(case.id).partition(".")
+    suite, _, name = one_line(case.id).partition(".")
+    if not (suite and name) or "/" in suite or case.is_broken_suite:
+        suite, name = "goldenkit", one_line(case.id)
     element = Element("testcase", classname=suite, name=name, time=f"{case.seconds:.3f}")
-    lines = [f"{finding.kind}: {finding}" for finding in case.findings]
+    lines = case_lines(case)
+    if case.change:
+        lines.insert(0, "; ".join(filter(None, [change_text(case), tolerance_text(case)])))
     if case.status in _TAGS:
-        first = case.findings[0]
-        outcome = SubElement(element, _TAGS[case.status], type=first.kind, message=printable(first.message))
+        first = case.findings[0] if case.findings else Finding(case.status, STATUS_WORDS[case.status])
+        outcome = SubElement(element, _TAGS[case.status], type=one_line(first.kind), message=printable(first.message))
         # GitLab shows this element's body and nothing else.
-        outcome.text = printable("\n".join([*lines, *([f"rerun: {case.rerun}"] if case.rerun else [])]))
+        outcome.text = printable("\n".join(lines))
         lines = []
     if remarks := "\n".join(filter(None, [*lines, *case.notes, case.printed])):
         SubElement(element, "system-out").text = printable(remarks)

@@ -1,22 +1,35 @@
 """Results for a person at a terminal."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
 
 from goldenkit.errors import WHILE_COMPILING
-from goldenkit.report.console import Screen
-from goldenkit.results import CaseResult, RunResult, Status
+from goldenkit.report.console import Screen, one_line
+from goldenkit.report.wording import (
+    CHANGE_WORDS,
+    STATUS_WORDS,
+    by_change,
+    by_urgency,
+    change_text,
+    circumstances,
+    kinds_text,
+    needs_attention,
+    share_text,
+    status_counts,
+    tolerance_text,
+)
+from goldenkit.results import CaseResult, Change, RunResult, Status
 from goldenkit.words import counted, listed
 
 _STYLES = {Status.PASS: "green", Status.FAIL: "bold red", Status.ERROR: "bold yellow", Status.SKIP: "cyan"}
-_PAST = {Status.FAIL: "failed", Status.ERROR: "not judged", Status.PASS: "passed", Status.SKIP: "skipped"}
 _MOST_PRINTED_LINES = 40
 _MOST_NAMED = 3
+_MOST_LISTED = 20  # passing cases under one kind of change
+_WIDEST_NAME = 60
 
 
 def tally(results: Sequence[CaseResult]) -> list[str | tuple[str, str]]:
-    counts = Counter(result.status for result in results)
-    parts = [(f"{counts[status]} {word}", _STYLES[status]) for status, word in _PAST.items() if counts[status]]
+    parts = [(f"{count} {STATUS_WORDS[status]}", _STYLES[status]) for status, count in status_counts(results).items()]
     return [piece for part in parts for piece in (", ", part)][1:] or ["no cases"]
 
 
@@ -33,11 +46,10 @@ class CasePrinter:
         )
         if (quiet and not self._verbose) or self._is_repeat(result):
             return
-        screen, used = self._screen, result.tolerance_used
-        extra = f"  used {used:.0%} of its tolerance" if used else ""
-        screen.line((f"{result.status.upper():<5}", _STYLES[result.status]), " ", (result.id, "bold"), (extra, "dim"))
+        screen = self._screen
+        screen.line(*_title(result), _remarks(change_text(result), tolerance_text(result)))
         for finding in result.findings:
-            screen.line((f"{finding.kind}: ", "bold"), finding.message, indent=2)
+            screen.line((f"{one_line(finding.kind)}: ", "bold"), finding.message, indent=2)
             if finding.details:
                 screen.line("\n".join(finding.details), indent=4)
         if result.printed:
@@ -54,7 +66,7 @@ class CasePrinter:
 
     def _is_repeat(self, result: CaseResult) -> bool:
         # An error about a case's files ends in a command of its own.
-        if result.status is not Status.ERROR or result.findings[0].kind in ("files", "stale"):
+        if result.status is not Status.ERROR or not result.findings or result.findings[0].kind in ("files", "stale"):
             return False
         cause = result.findings[0].message.partition(WHILE_COMPILING)[0].replace(result.id, "")
         self._sharing[cause].append(result.id)
@@ -63,38 +75,83 @@ class CasePrinter:
     def close(self) -> None:
         for first, *others in self._sharing.values():
             if others:
-                self._screen.line(f"The error of {first} also stopped {_some(others)}.")
+                self._screen.line(f"The error of {one_line(first)} also stopped {_some(others)}.")
 
 
-def print_summary(screen: Screen, run: RunResult) -> None:
-    remarks: dict[str, list[str]] = defaultdict(list)
-    suites: dict[str, list[CaseResult]] = defaultdict(list)
-    for case in run.cases:
-        suites[case.id if case.id.endswith("suite.py") else case.id.partition(".")[0]].append(case)
-        for note in case.notes:
-            remarks[note].append(case.id)
-        if case.status is Status.SKIP:
-            remarks[f"skipped: {case.findings[0].message}"].append(case.id)
-        elif case.status is Status.ERROR and case.findings[0].kind == "interrupted":
-            remarks["not judged: the run was interrupted"].append(case.id)
-    for remark, ids in remarks.items():
-        screen.line((f"{_some(ids)}: {remark}", "dim"))
-    if len(suites) > 1:
-        width = max(map(len, suites))
-        for name, cases in suites.items():
-            screen.line(name.ljust(width + 2), *tally(cases))
-    failed = [case for case in run.cases if case.status is Status.FAIL]
-    for case in failed if len(failed) > 1 else ():
-        kinds = ", ".join(dict.fromkeys(finding.kind for finding in case.findings))
-        screen.line(("FAIL ", _STYLES[Status.FAIL]), f" {case.id}  ", (kinds, "dim"))
+def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
+    """All of a finished run or diff."""
+    for heading, text in circumstances(run).items():
+        screen.line((f"{heading}: ", "bold"), one_line(text))
+    printer = CasePrinter(screen, verbose=verbose)
+    for case in by_urgency(run.cases):
+        printer(case)
+    printer.close()
+    print_summary(screen, run, verbose=verbose)
+
+
+def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
+    _print_notes(screen, run)
+    if changes := by_change(run.cases):
+        for change, cases in changes.items():
+            _print_change(screen, change, cases, verbose)
+    else:
+        _print_suites(screen, run)
+        failed = [case for case in run.cases if case.status is Status.FAIL]
+        for case in failed if len(failed) > 1 else ():
+            screen.line(*_title(case, style=""), _remarks(kinds_text(case)))
     tightest = max(run.cases, key=lambda case: case.tolerance_used or 0.0, default=None)
     if tightest and tightest.tolerance_used:
-        screen.line((f"Nearest to failing: {tightest.id} used {tightest.tolerance_used:.0%} of its tolerance", "dim"))
-    how = (" with compute-sanitizer" if run.sanitized else "") + (
-        f", every rule replaced by {run.rule}" if run.rule else ""
-    )
-    screen.line(*tally(run.cases), f" in {run.seconds:.1f} s on {run.backend}{how}")
+        used = share_text(tightest.tolerance_used)
+        screen.line((f"Nearest to failing: {one_line(tightest.id)} used {used} of its tolerance", "dim"))
+    how = f" on {run.backend}" * bool(run.backend and run.command != "diff") + " with compute-sanitizer" * run.sanitized
+    how += f", every rule replaced by {run.rule}" if run.rule else ""
+    screen.line(*tally(run.cases), f" in {run.seconds:.1f} s{one_line(how)}")
+
+
+def _print_notes(screen: Screen, run: RunResult) -> None:
+    remarks: dict[str, list[str]] = defaultdict(list)
+    for case in run.cases:
+        for note in case.notes:
+            remarks[note].append(case.id)
+        for first in case.findings[:1]:
+            if case.status is Status.SKIP:
+                remarks[f"skipped: {first.message}"].append(case.id)
+            elif case.status is Status.ERROR and first.kind == "interrupted":
+                remarks["not judged: the run was interrupted"].append(case.id)
+    for remark, ids in remarks.items():
+        screen.line((f"{_some(ids)}: {one_line(remark)}", "dim"))
+    for note in run.notes:
+        screen.line(("note: ", "bold"), one_line(note))
+
+
+def _print_suites(screen: Screen, run: RunResult) -> None:
+    suites: dict[str, list[CaseResult]] = defaultdict(list)
+    for case in run.cases:
+        suites[one_line(case.id if case.is_broken_suite else case.id.partition(".")[0])].append(case)
+    # Paths have no suite, and a line for each would only repeat the cases.
+    if len(suites) > 1 and (run.command != "diff" or len(suites) < len(run.cases)):
+        width = min(max(map(len, suites)), _WIDEST_NAME)
+        for name, cases in suites.items():
+            screen.line(name.ljust(width), "  ", *tally(cases))
+
+
+def _print_change(screen: Screen, change: Change, cases: list[CaseResult], verbose: bool) -> None:
+    screen.line((f"{len(cases)} {CHANGE_WORDS[change]}", "bold"))
+    most = len(cases) if verbose else 0 if change is Change.IDENTICAL else _MOST_LISTED
+    named = [case for place, case in enumerate(cases) if place < most or needs_attention(case)]
+    for case in named:
+        screen.line(*_title(case, style=""), _remarks(kinds_text(case), tolerance_text(case)), indent=2)
+    if most and len(named) < len(cases):
+        screen.line((f"and {len(cases) - len(named)} more; --verbose names them", "dim"), indent=2)
+
+
+def _title(case: CaseResult, style: str = "bold") -> list[str | tuple[str, str]]:
+    return [(f"{case.status.upper():<5}", _STYLES[case.status]), " ", (one_line(case.id), style)]
+
+
+def _remarks(*texts: str) -> tuple[str, str]:
+    return ("  " + one_line("; ".join(filter(None, texts)))).rstrip(), "dim"
 
 
 def _some(ids: Sequence[str]) -> str:
-    return listed(ids) if len(ids) <= _MOST_NAMED else f"{ids[0]} and {counted(len(ids) - 1, 'other case')}"
+    return one_line(listed(ids) if len(ids) <= _MOST_NAMED else f"{ids[0]} and {counted(len(ids) - 1, 'other case')}")

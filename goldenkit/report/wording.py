@@ -1,0 +1,92 @@
+"""What every format says about results, so that they all say the same."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from goldenkit.results import CaseResult, Change, RunResult, Status
+
+# The most urgent first.
+STATUS_WORDS = {Status.FAIL: "failed", Status.ERROR: "not judged", Status.PASS: "passed", Status.SKIP: "skipped"}
+CHANGE_WORDS = {
+    Change.NEWLY_FAILING: "newly failing",
+    Change.REMOVED: "removed",
+    Change.STILL_FAILING: "still failing",
+    Change.GOLDEN_CHANGED: "golden or inputs changed",
+    Change.DRIFTED: "drifted",
+    Change.FIXED: "fixed",
+    Change.ADDED: "added",
+    Change.IDENTICAL: "identical",
+}
+
+
+def status_counts(cases: Iterable[CaseResult]) -> dict[Status, int]:
+    counts = Counter(case.status for case in cases)
+    return {status: counts[status] for status in STATUS_WORDS if counts[status]}
+
+
+def headline(run: RunResult) -> str:
+    counts = status_counts(run.cases)
+    return ", ".join(f"{count} {STATUS_WORDS[status]}" for status, count in counts.items()) or "no cases"
+
+
+def needs_attention(case: CaseResult) -> bool:
+    return case.status in (Status.FAIL, Status.ERROR)
+
+
+def by_urgency(cases: Iterable[CaseResult]) -> list[CaseResult]:
+    """Failures first. Among passes, those with a warning, then those nearest to failing."""
+    statuses, changes = list(STATUS_WORDS), [*CHANGE_WORDS, None]
+
+    def urgency(case: CaseResult) -> tuple[int, int, bool, float]:
+        return statuses.index(case.status), changes.index(case.change), not case.findings, -(case.tolerance_used or 0)
+
+    return sorted(cases, key=urgency)
+
+
+def by_change(cases: Iterable[CaseResult]) -> dict[Change, list[CaseResult]]:
+    """Empty unless two trees were compared."""
+    ordered = by_urgency(case for case in cases if case.change)
+    return {change: group for change in CHANGE_WORDS if (group := [case for case in ordered if case.change is change])}
+
+
+def kinds_text(case: CaseResult) -> str:
+    return ", ".join(dict.fromkeys(finding.kind for finding in case.findings))
+
+
+def share_text(share: float) -> str:
+    """Enough digits that a small drift shows."""
+    return f"{share:.0%}" if share >= 0.1 or not share else f"{share * 100:.2g}%"
+
+
+def tolerance_text(case: CaseResult) -> str:
+    before, now = case.tolerance_before, case.tolerance_used
+    if before is not None and now is not None and before != now:
+        return f"used {share_text(before)} of its tolerance before, {share_text(now)} now"
+    if before and now is None:
+        return f"used {share_text(before)} of its tolerance before"
+    if now and before and case.change is Change.DRIFTED:
+        return f"used {share_text(now)} of its tolerance, before and now"
+    return f"used {share_text(now)} of its tolerance" if now else ""
+
+
+def change_text(case: CaseResult) -> str:
+    if case.change is Change.GOLDEN_CHANGED and case.status_before not in (None, case.status):
+        return f"{CHANGE_WORDS[case.change]}; {STATUS_WORDS[case.status_before or case.status]} before"
+    return CHANGE_WORDS[case.change] if case.change else ""
+
+
+def case_lines(case: CaseResult) -> list[str]:
+    """The findings, and the command that shows them again."""
+    return [*(f"{finding.kind}: {finding}" for finding in case.findings), *[f"rerun: {case.rerun}"] * bool(case.rerun)]
+
+
+def circumstances(run: RunResult) -> dict[str, str]:
+    """What was run or compared, where and how, by heading."""
+    facts = {
+        "Compared": " with ".join(run.compared),
+        "Backend": run.backend + f" ({run.device})" * bool(run.backend and run.device),
+        "Shard": f"{run.shard.index} of {run.shard.count}" if run.shard else "",
+        "Every rule replaced by": run.rule or "",
+        "Checked with": "compute-sanitizer" * run.sanitized,
+    }
+    return {heading: text for heading, text in facts.items() if text}
