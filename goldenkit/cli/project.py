@@ -4,8 +4,10 @@ import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from goldenkit.errors import GoldenkitError
+from goldenkit.diff.options import Reading
+from goldenkit.errors import GoldenkitError, InvalidValueError
 from goldenkit.files import shown
 from goldenkit.store.policy import GoldenStore
 from goldenkit.words import did_you_mean
@@ -36,20 +38,48 @@ class Project:
 
 
 def _configured() -> dict[str, Path]:
+    path, table = _settings()
+    folders = {name: table.get(name, name) for name in _FOLDERS}
+    if not all(isinstance(value, str) for value in folders.values()):
+        raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
+    return {name: path.parent / folder for name, folder in folders.items()}
+
+
+def configured_readings() -> dict[str, Reading]:
+    """[tool.goldenkit.diff]: how to read the folders that have no manifest, by glob."""
+    path, table = _settings()
+    globs = table.get("diff", {})
+    if not isinstance(globs, dict) or not all(isinstance(entry, dict) for entry in globs.values()):
+        raise GoldenkitError(
+            f'{shown(path)}: [tool.goldenkit.diff] takes quoted globs, as in "*_half_*" = {{ dtype = "float16" }}.'
+        )
+    readings = {}
+    for glob, entry in globs.items():
+        place = f"{shown(path)}: [tool.goldenkit.diff] {glob!r}"
+        _require_known(place, entry, ("dtype", "shape", "rule"))
+        try:
+            readings[glob] = Reading.parse(**{key: str(value) for key, value in entry.items()})
+        except InvalidValueError as error:
+            raise GoldenkitError(f"{place}: {error}") from None
+    return readings
+
+
+def _settings() -> tuple[Path, dict[str, Any]]:
+    """The nearest pyproject.toml and its [tool.goldenkit]. Without one, paths start in the working directory."""
     here = Path.cwd()
     path = next((file for folder in (here, *here.parents) if (file := folder / "pyproject.toml").is_file()), None)
-    if path is None:
-        return {}
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("goldenkit")
+        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("goldenkit") if path else None
     except (OSError, ValueError, AttributeError) as error:
-        raise GoldenkitError(f"cannot read {shown(path)}: {error}. Correct it, or give --cases and --golden.") from None
-    if table is None:
-        return {}
-    if not isinstance(table, dict) or not all(isinstance(value, str) for value in table.values()):
+        raise GoldenkitError(f"cannot read {shown(path or here)}: {error}. Correct it.") from None
+    if path is None or table is None:
+        return here / "pyproject.toml", {}
+    if not isinstance(table, dict):
         raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
-    if unknown := next((key for key in table if key not in _FOLDERS), None):
-        raise GoldenkitError(
-            f"{shown(path)}: [tool.goldenkit] has no setting {unknown!r}.{did_you_mean(unknown, _FOLDERS)}"
-        )
-    return {name: path.parent / table.get(name, name) for name in _FOLDERS}
+    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "diff"))
+    return path, table
+
+
+def _require_known(place: str, table: dict[str, Any], known: tuple[str, ...]) -> None:
+    if unknown := next((key for key in table if key not in known), None):
+        raise GoldenkitError(f"{place} has no setting {unknown!r}.{did_you_mean(unknown, known)}")

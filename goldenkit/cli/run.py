@@ -11,23 +11,23 @@ from pathlib import Path
 import click
 
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
+from goldenkit.cli.reporting import Reports, takes_reports
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.devices.choose import choose_backend
+from goldenkit.devices.gpus import find_gpus
 from goldenkit.errors import GoldenkitError
 from goldenkit.report.console import Screen
-from goldenkit.report.destination import ReportFile
-from goldenkit.report.json_report import json_report
-from goldenkit.report.junit import junit_report
 from goldenkit.report.terminal import CasePrinter, print_summary
-from goldenkit.results import CaseResult, RunResult, Status, exit_code
+from goldenkit.report_format import MOST_SHARDS
+from goldenkit.results import CaseResult, ExitCode, RunResult, Shard, Status
+from goldenkit.run.artifact import Artifact, mark_failure, versions
 from goldenkit.run.history import History
 from goldenkit.run.messages import RunOptions
 from goldenkit.run.sanitizer import find_sanitizer
 from goldenkit.run.supervisor import run_cases
 from goldenkit.suite.case import Case
-from goldenkit.suite.selection import shard
+from goldenkit.suite.selection import Selection, shard
 
-_FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 _DEFAULT_TIMEOUT = 60.0
 _MOST_DEFAULT_JOBS = 8
 
@@ -57,11 +57,15 @@ _MOST_DEFAULT_JOBS = 8
     "--jobs",
     type=click.IntRange(min=1),
     metavar="N",
-    help="Worker processes.  [default: 1 on a GPU, else the cores, up to 8]",
+    help="Worker processes.  [default: one for each GPU, else the cores, up to 8]",
 )
-@click.option("--out", type=FOLDER, metavar="DIR", help="Write outputs under DIR, not into the case directories.")
-@click.option("--json", "json_path", type=_FILE, help="Write a JSON report.")
-@click.option("--junit", "junit_path", type=_FILE, help="Write a JUnit XML report.")
+@click.option(
+    "--out", type=FOLDER, metavar="DIR", help="Write a self-contained tree there; leave the golden folder be."
+)
+@click.option(
+    "--keep", type=click.Choice(["all", "failed"]), help="failed: of a passing case, --out keeps only digests."
+)
+@takes_reports
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every case.")
 def run(
     request: Request,
@@ -74,8 +78,8 @@ def run(
     timeout: float,
     jobs: int | None,
     out: Path | None,
-    json_path: Path | None,
-    junit_path: Path | None,
+    keep: str | None,
+    reports: Reports,
     verbose: bool,
 ) -> int:
     """Launch the kernels of cases and judge their outputs.
@@ -83,9 +87,9 @@ def run(
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
     started, project = time.monotonic(), request.project
-    reports = [
-        (ReportFile(path), render) for path, render in ((json_path, json_report), (junit_path, junit_report)) if path
-    ]
+    reports.claim()
+    if keep and not out:
+        raise click.UsageError("--keep says what --out keeps. Give --out DIR too.")
     if not 0 < timeout < math.inf:
         raise click.BadParameter("give a number of seconds above 0.", param_hint="--timeout")
     if sanitize and backend == "cpu":
@@ -93,60 +97,93 @@ def run(
     rule = None if rule is None else parse_rule(rule).text
     history = History(project.cases)
     cases, broken = request.resolve(default_to_all=failed)
-    cases = _narrowed(cases, history if failed else None, share)
+    cases = _that_failed(cases, history) if failed else cases
+    part = None if share is None else _parse_shard(share, cases)
+    cases = shard(cases, part.index, part.count) if part else cases
     choice = choose_backend("cuda" if sanitize else backend)
     if sanitize:
         find_sanitizer()
-    outputs = out.resolve() if out else project.golden
-    options = RunOptions(choice.backend, project.cases, project.store, outputs, rule, timeout, repeat, sanitize)
-    jobs = jobs or (1 if choice.backend == "cuda" else min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS))
+    blank = RunResult(
+        choice.backend, choice.device, (), 0.0, rule, sanitize, shard=part, versions=versions(choice.backend)
+    )
+    artifact = Artifact(out.resolve(), project.golden, blank, keep != "failed") if out else None
+    if artifact:
+        artifact.start(cases, whole=request.selection == Selection() and not (failed or part))
+    store = replace(project.store, spare=artifact.root if artifact else None)
+    options = RunOptions(
+        choice.backend,
+        project.cases,
+        store,
+        store.spare or store.root,
+        rule,
+        timeout,
+        repeat,
+        sanitize,
+        reports.draws_passes,
+    )
+    by_id = {case.id: case for case in cases}
 
-    def with_rerun(result: CaseResult) -> CaseResult:
-        if result.status in (Status.PASS, Status.SKIP):
-            return result
-        return replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options, out)]))
+    def filed(result: CaseResult) -> CaseResult:
+        if result.status not in (Status.PASS, Status.SKIP):
+            result = replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options, out)]))
+        if artifact:
+            return artifact.add(by_id[result.id], result)
+        mark_failure(project.golden, blank, result)
+        return result
 
     screen = Screen()
     screen.line(
         ("Backend: ", "bold"), f"{choice.backend} ({choice.device})", f", as {choice.reason}" * bool(choice.reason)
     )
-    printer, failures = CasePrinter(screen, verbose=verbose), []
+    printer = CasePrinter(screen, verbose=verbose)
     for suite in broken:
         printer(suite)
+    finished: dict[str, CaseResult] = {}
+    failures = 0
     with screen.progress(len(cases), "") as advance:
 
         def on_result(result: CaseResult) -> None:
-            failures.extend([result] * (result.status is Status.FAIL))
-            printer(with_rerun(result))
-            advance(f"{len(failures)} failed" if failures else result.id)
+            nonlocal failures
+            finished[result.id] = filed(result)
+            failures += result.status is Status.FAIL
+            printer(finished[result.id])
+            advance(f"{failures} failed" if failures else result.id)
 
-        results = [with_rerun(result) for result in run_cases(cases, options, jobs, on_result)]
+        results = run_cases(cases, options, jobs or _default_jobs(choice.backend), on_result)
+    results = [finished.get(result.id) or filed(result) for result in results]
     history.record(results)
-    outcome = RunResult(choice.backend, choice.device, (*broken, *results), time.monotonic() - started, rule, sanitize)
+    outcome = replace(blank, cases=(*broken, *results), seconds=time.monotonic() - started)
     printer.close()
     print_summary(screen, outcome)
-    statuses = [result.status for result in outcome.cases]
-    for file, render in reports:
+    code = reports.write(outcome)
+    if artifact:
         try:
-            file.write(render(outcome))
+            artifact.finish(outcome)
         except GoldenkitError as error:
             Screen(stderr=True).line(("error: ", "bold red"), str(error))
-            statuses.append(Status.ERROR)
-    return exit_code(statuses)
+            return code or ExitCode.NO_VERDICT
+    return code
 
 
-def _narrowed(cases: list[Case], history: History | None, share: str | None) -> list[Case]:
-    if history:
-        failures = history.failures()
-        cases = [case for case in cases if case.id in failures]
-        if not cases:
-            raise GoldenkitError("nothing to rerun: none of these cases failed when it last ran.")
-    if share is not None:
-        match = re.fullmatch(r"(\d+)/(\d+)", share)
-        if not match or not 1 <= int(match[1]) <= int(match[2]):
-            raise click.BadParameter("give I/N with I from 1 to N, as in 2/4.", param_hint="--shard")
-        cases = shard(cases, int(match[1]), int(match[2]))
+def _that_failed(cases: list[Case], history: History) -> list[Case]:
+    failures = history.failures()
+    cases = [case for case in cases if case.id in failures]
+    if not cases:
+        raise GoldenkitError("nothing to rerun: none of these cases failed when it last ran.")
     return cases
+
+
+def _parse_shard(share: str, cases: list[Case]) -> Shard:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", share)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
+        raise click.BadParameter(
+            f"give I/N with I from 1 to N, as in 2/4; N is at most {MOST_SHARDS}.", param_hint="--shard"
+        )
+    return Shard.of(int(match[1]), int(match[2]), (case.id for case in cases))
+
+
+def _default_jobs(backend: str) -> int:
+    return len(find_gpus().selectors) if backend == "cuda" else min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
 def _flags(options: RunOptions, out: Path | None) -> list[str]:

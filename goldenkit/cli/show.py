@@ -10,7 +10,7 @@ from goldenkit.cli.choosing import FOLDER, golden_option
 from goldenkit.cli.project import Project
 from goldenkit.comparison.assess import assess
 from goldenkit.comparison.diagnosis import diagnose
-from goldenkit.dtypes import resolve
+from goldenkit.diff.options import Reading
 from goldenkit.errors import GoldenkitError, StoreError
 from goldenkit.files import shown
 from goldenkit.report.console import Screen
@@ -18,12 +18,13 @@ from goldenkit.report.tensors import print_side_by_side, print_statistics, print
 from goldenkit.results import ExitCode
 from goldenkit.store.captured import read_alone
 from goldenkit.store.stored import StoredCase, find_case_directory, read_stored
+from goldenkit.store.tensorfile import SUFFIXES
 from goldenkit.words import did_you_mean
 
 
 @click.command()
 @click.argument("target", metavar="CASE|FILE")
-@click.option("--tensor", metavar="NAME", help="Of a case, only this tensor: src0, golden, output_val.")
+@click.option("--tensor", metavar="NAME", help="Only this tensor of a case (src0, golden), .npz or .safetensors.")
 @click.option("--slice", "key", metavar="INDEX", help="The elements to print, as in NumPy: 3,48:64.")
 @click.option("--dtype", help="Of a raw file that no case.json describes.")
 @click.option("--shape", metavar="ROWS,COLUMNS", help="Of a raw file; it is flat otherwise.")
@@ -41,12 +42,12 @@ def show(
 ) -> int:
     """Print tensors' dtypes, shapes, statistics and values, with each output beside its golden."""
     view, path = _View(Screen(), None if key is None else _parse_slice(key)), Path(target)
-    if path.is_file() or path.suffix in (".bin", ".npy"):
-        view.file(path, dtype, shape, out)
+    if path.is_file() or path.suffix.lower() in SUFFIXES:
+        view.file(path, tensor, dtype, shape, out)
     elif dtype or shape:
         raise click.UsageError(f"--dtype and --shape describe a file, and {target} is none.")
     else:
-        directory = find_case_directory(target, Project.locate(None, golden).golden)
+        directory = find_case_directory(target, Project.locate(None, golden).golden, out)
         view.case(read_stored(directory, out), tensor)
     return ExitCode.PASSED
 
@@ -56,10 +57,9 @@ class _View:
     screen: Screen
     key: tuple[Any, ...] | None
 
-    def file(self, path: Path, dtype: str | None, shape: str | None, out: Path | None) -> None:
-        array = read_alone(
-            path, None if dtype is None else resolve(dtype), None if shape is None else _parse_shape(shape)
-        )
+    def file(self, path: Path, tensor: str | None, dtype: str | None, shape: str | None, out: Path | None) -> None:
+        reading = Reading.parse(dtype, shape)
+        array = read_alone(path, reading.dtype, reading.shape, tensor, "Name one with --tensor.")
         try:
             stored = None if dtype or shape else read_stored(path.parent, out)
         except StoreError:
@@ -114,10 +114,3 @@ def _parse_slice(text: str) -> tuple[Any, ...]:
         return tuple(axis(part.strip()) for part in text.strip("[]() ").split(","))
     except (ValueError, TypeError):
         raise click.BadParameter("give numbers and ranges, as in 3,48:64.", param_hint="--slice") from None
-
-
-def _parse_shape(text: str) -> list[int]:
-    try:
-        return [int(part) for part in text.strip("[](), ").replace("x", ",").replace("×", ",").split(",")]
-    except ValueError:
-        raise click.BadParameter("give whole numbers, as in 16,64.", param_hint="--shape") from None

@@ -17,7 +17,7 @@ from goldenkit.dtypes import Array
 from goldenkit.errors import InvalidValueError, StoreError
 from goldenkit.files import shown, writing
 from goldenkit.store.binfile import read_tensor
-from goldenkit.store.manifest import MANIFEST, Manifest, NewerFormatError, read_manifest
+from goldenkit.store.manifest import MANIFEST, VERDICT, Manifest, NewerFormatError, read_manifest
 from goldenkit.suite.case import Tensors
 
 
@@ -104,7 +104,7 @@ def _holds(path: Path, data: Array) -> bool:
 def _replace_files(directory: Path, staging: Path, manifest: Manifest, contents: Mapping[str, Array]) -> list[str]:
     try:
         previous = read_manifest(directory)
-        ours = {*previous.files, *(entry.output for entry in previous.outputs.values())}
+        ours = {VERDICT, *previous.files, *(entry.output for entry in previous.outputs.values())}
     except NewerFormatError:
         raise
     except StoreError:

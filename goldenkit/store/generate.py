@@ -11,7 +11,7 @@ from goldenkit.errors import SuiteError
 from goldenkit.files import digest, shown
 from goldenkit.store.directory import write_directory
 from goldenkit.store.manifest import COMPANIONS, FileEntry, Manifest, OutputEntry
-from goldenkit.suite.case import Case, golden_name
+from goldenkit.suite.case import Case, Tensors, golden_name
 from goldenkit.suite.fields import fields_of
 from goldenkit.version import VERSION
 
@@ -22,8 +22,15 @@ def generate(
     case: Case, directory: Path, seed: int = DEFAULT_SEED, *, foreign_names: bool = False, replace: bool = True
 ) -> list[str] | None:
     """`replace` and the result are those of `write_directory`."""
-    fields = fields_of(case.operation)
+    fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
     tensors = case.reference(case.draw_inputs(seed))
+    manifest, contents = describe(case, tensors, seed, foreign_names=foreign_names)
+    return write_directory(directory, manifest, contents, replace=replace)
+
+
+def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) -> tuple[Manifest, dict[str, Array]]:
+    """The manifest, and each file's bytes."""
+    fields = fields_of(case.operation)
     entries: dict[str, FileEntry] = {}
     contents: dict[str, Array] = {}
     taken: set[str] = set()
@@ -58,4 +65,4 @@ def generate(
     versions = {"goldenkit": VERSION, "numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
     loaded = dict(sorted(case.module.loaded.items()))
     manifest = Manifest(case.id, seed, fields, case.module.source_digest, loaded, versions, inputs, outputs, entries)
-    return write_directory(directory, manifest, contents, replace=replace)
+    return manifest, contents

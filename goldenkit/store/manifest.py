@@ -9,12 +9,15 @@ import numpy as np
 
 from goldenkit.comparison.rules import RuleSpec
 from goldenkit.dtypes import DType, offsets, resolve, scalar
-from goldenkit.errors import GoldenkitError, StoreError
-from goldenkit.files import shown
-from goldenkit.store.binfile import read_bytes
+from goldenkit.errors import StoreError
+from goldenkit.store import limits
+from goldenkit.store.damage import require_fetched
+from goldenkit.store.headers import checked_count, checked_record, checked_shape, parsing
+from goldenkit.store.member import Member
 from goldenkit.suite.model import check_name
 
 MANIFEST = "case.json"
+VERDICT = "output.verdict.json"  # beside the outputs: see store/verdict.py
 FORMAT = 1
 COMPANIONS = ("atol", "where", "untouched", "groups", "start")  # the options of Expect that can be arrays
 
@@ -63,31 +66,30 @@ class Manifest:
 
 
 def read_manifest(directory: Path) -> Manifest:
-    path = directory / MANIFEST
-    try:
-        document = json.loads(read_bytes(path).tobytes())
+    return parse_manifest(Member.at(directory / MANIFEST))
+
+
+def parse_manifest(file: Member) -> Manifest:
+    data = file.whole(limits.MANIFEST_BYTES)
+    require_fetched(file.name, data)
+    with parsing(file.name, "is damaged or cut short"):
+        document = json.loads(data)
         version = _typed(document["format"], int)
         if version > FORMAT:
             raise NewerFormatError(
-                f"{shown(path)} has format {version}, which is newer than this goldenkit's {FORMAT}. Upgrade goldenkit."
+                f"{file.name} has format {version}, which is newer than this goldenkit's {FORMAT}. Upgrade goldenkit."
             )
         if version != FORMAT:
             raise ValueError(f"there is no format {version}")
         return _from_json(document)
-    except StoreError:
-        raise
-    except KeyError as error:
-        raise StoreError(f"{shown(path)} is damaged: {error} is missing.") from None
-    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError, GoldenkitError) as error:
-        raise StoreError(f"{shown(path)} is damaged or cut short: {str(error).rstrip('.')}.") from None
 
 
 def _from_json(document: dict[str, Any]) -> Manifest:
     files = {
         _file_name(name): FileEntry(
             _typed(entry["role"], str),
-            _dtype_from_json(entry["dtype"]),
-            tuple(_count(length) for length in entry["shape"]),
+            checked_record(_dtype_from_json(entry["dtype"])),
+            checked_shape(entry["shape"]),
             _typed(entry["digest"], str),
         )
         for name, entry in document["files"].items()
@@ -109,12 +111,14 @@ def _from_json(document: dict[str, Any]) -> Manifest:
     needed = [*inputs.values(), *(name for entry in outputs.values() for name in (entry.golden, *entry.files.values()))]
     if missing := [name for name in needed if name not in files]:
         raise KeyError(missing[0])
+    if len({name for entry in outputs.values() for name in (entry.golden, entry.output)}) < 2 * len(outputs):
+        raise ValueError("two outputs share a file")
     for entry in outputs.values():
         if entry.output in files or entry.files.keys() - COMPANIONS or entry.in_place not in (None, *inputs):
             raise ValueError(f"the entry for {entry.output} contradicts the rest")
     return Manifest(
         _typed(document["id"], str),
-        _count(document["seed"]),
+        checked_count(document["seed"]),
         _typed(document["fields"], dict),
         _typed(document["source"], str),
         _strings(document["loaded"]),
@@ -128,12 +132,6 @@ def _from_json(document: dict[str, Any]) -> Manifest:
 def _typed(value: object, expected: type[T]) -> T:
     if not isinstance(value, expected):
         raise TypeError(f"{value!r} should be of type {expected.__name__}")
-    return value
-
-
-def _count(value: object) -> int:
-    if type(value) is not int or value < 0:
-        raise ValueError(f"{value!r} should be a whole number, 0 or more")
     return value
 
 

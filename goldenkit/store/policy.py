@@ -4,16 +4,17 @@ import os
 import shlex
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from goldenkit.errors import StaleGoldenError, StoreError
 from goldenkit.files import cache_directory, digest, shown, writing
-from goldenkit.store.binfile import LfsPointerError, read_bytes
+from goldenkit.store.binfile import read_bytes
+from goldenkit.store.damage import LfsPointerError
 from goldenkit.store.directory import CaseFiles, locked, read_arrays, to_tensors
 from goldenkit.store.foreign import open_foreign
 from goldenkit.store.generate import DEFAULT_SEED, generate
-from goldenkit.store.manifest import MANIFEST, Manifest, NewerFormatError, read_manifest
+from goldenkit.store.manifest import MANIFEST, VERDICT, Manifest, NewerFormatError, read_manifest
 from goldenkit.store.reproduce import changed_fields, differences
 from goldenkit.suite.case import Case, Tensors
 
@@ -22,11 +23,14 @@ from goldenkit.suite.case import Case, Tensors
 class GoldenStore:
     root: Path
     gen_command: tuple[str, ...] = ("goldenkit", "gen")  # with the options that lead to this store
+    spare: Path | None = None  # where to generate what the root lacks, when the root must stay as it is
 
     def open(self, case: Case) -> CaseFiles:
         """The files that `run` uses. They are generated only where there are none."""
         directory, notes = self.root / case.id, []
         if not _has_data(directory):
+            if self.spare:
+                return replace(self, root=self.spare, spare=None).open(case)
             generate(case, directory, replace=False)
             notes.append("generated its golden files")
         with locked(directory):
@@ -59,6 +63,8 @@ class GoldenStore:
         with suppress(StoreError):
             manifest = read_manifest(self.root / case.id)
             stale = {*stale, *(entry.output for entry in manifest.outputs.values())} - manifest.files.keys()
+        if out == self.root:
+            stale.add(VERDICT)
         remove_files(out / case.id / name for name in stale)
 
     def _read(self, case: Case) -> tuple[Manifest, Tensors]:

@@ -1,10 +1,11 @@
 """A case directory read by its manifest alone, with no suite."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from goldenkit.dtypes import Array
-from goldenkit.errors import StoreError
+from goldenkit.errors import GoldenkitError, StoreError
 from goldenkit.files import shown
 from goldenkit.store.binfile import read_tensor
 from goldenkit.store.directory import locked, read_arrays, to_tensors
@@ -28,9 +29,15 @@ class StoredCase:
         return files.get(name) or next((file for file in (name, f"{name}.bin") if file in self.arrays), None)
 
 
-def find_case_directory(pattern: str, root: Path) -> Path:
+def find_case_directory(pattern: str, root: Path, out: Path | None = None) -> Path:
+    """A tree that `run --out` wrote has the case's golden files too, unless it dropped them."""
     if (Path(pattern) / MANIFEST).exists():
         return Path(pattern)
+    if out and any(out.glob(f"*/{MANIFEST}")):
+        with suppress(GoldenkitError):
+            directory = find_case_directory(pattern, out)
+            if any(directory.glob("*.bin")):
+                return directory
     ids = sorted(path.name for path in root.glob("*.*") if path.is_dir() and not path.name.startswith("."))
     if not ids:
         raise StoreError(

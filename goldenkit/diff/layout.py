@@ -1,0 +1,100 @@
+"""Finds the cases in a tree, whatever folders it is wrapped in, and what `run` said about them."""
+
+import re
+from collections import Counter
+from contextlib import suppress
+from dataclasses import dataclass, replace
+
+from goldenkit.diff.names import is_case_file
+from goldenkit.errors import StoreError
+from goldenkit.report_format import MOST_BYTES, parse_report
+from goldenkit.results import CaseResult, RunResult, Status
+from goldenkit.store.archive import Parts
+from goldenkit.store.manifest import MANIFEST, VERDICT, parse_manifest
+from goldenkit.store.tree import UNREADABLE, Folder, Tree
+
+_REPORT = re.compile(r"report(-\d+-of-\d+)?\.json")
+
+
+@dataclass(frozen=True)
+class Place:
+    """A case's folder. One with no files is known only from the tree's report."""
+
+    label: str  # for messages
+    path: Parts  # with the tree's own name first
+    files: Folder
+    reported: CaseResult | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    name: str
+    places: dict[str, Place]  # by case id
+    runs: tuple[RunResult, ...]  # the tree's reports, without their cases
+
+
+def survey(tree: Tree) -> Layout:
+    folders = {path: files for path, files in tree.folders.items() if _holds_case(files)}
+    reported, runs = _reports(tree, {path[:-1] for path, files in folders.items() if VERDICT in files})
+    own_name = _own_name(tree)
+    places = {
+        case_id: Place("/".join((tree.name, *path)), (own_name, *path), folders.get(path, {}), reported.get(path))
+        for path, case_id in _ids([*{**folders, **reported}], own_name).items()
+    }
+    if not places:
+        names = (name for files in tree.folders.values() for name in files)
+        inner = next((name for name in names if name.endswith((".zip", ".tar", ".gz", ".tgz"))), None)
+        advice = f"It holds the archive {inner}: unpack that." if inner else "Name a folder that has some."
+        raise StoreError(f"{tree.name} holds no case: no case.json, golden*.bin or output*.bin. {advice}")
+    return Layout(tree.name, dict(sorted(places.items())), runs)
+
+
+def _own_name(tree: Tree) -> str:
+    """A case's folder loses its name when it alone is uploaded."""
+    with suppress(StoreError, KeyError):
+        return parse_manifest(tree.folders[()][MANIFEST]).id
+    return tree.stem
+
+
+def _holds_case(files: Folder) -> bool:
+    return any(name in (MANIFEST, VERDICT, UNREADABLE) or is_case_file(name) for name in files)
+
+
+def _reports(tree: Tree, artifacts: set[Parts]) -> tuple[dict[Parts, CaseResult], tuple[RunResult, ...]]:
+    """`artifacts` are the folders that `run --out` surely wrote. Elsewhere a report.json may be anyone's."""
+    cases: dict[Parts, CaseResult] = {}
+    runs = []
+    for path, files in tree.folders.items():
+        for name in filter(_REPORT.fullmatch, files):
+            try:
+                run = parse_report(files[name].whole(MOST_BYTES), files[name].name)
+            except StoreError as error:
+                if path in artifacts:
+                    cases[(*path, name)] = CaseResult.of_error(name, error)
+                continue
+            if run.command == "run":
+                runs.append(replace(run, cases=()))
+                for case in run.cases:
+                    earlier = cases.setdefault((*path, case.id), case)
+                    if earlier.status is Status.PASS or case.status is Status.FAIL:
+                        cases[(*path, case.id)] = case
+    return cases, tuple(runs)
+
+
+def _ids(paths: list[Parts], own_name: str) -> dict[Parts, str]:
+    """A folder's name, with as many of its parents as it takes to tell it from the others."""
+    ids: dict[Parts, str] = {}
+    taken: set[str] = set()
+    length = 0
+    while paths:
+        length += 1
+        names = ["/".join((own_name, *path)[-length:]) for path in paths]
+        counts = Counter(names)
+        for path, name in zip(paths, names, strict=True):
+            if counts[name] == 1 or length > len(path):
+                while name in taken:
+                    name += "/"
+                taken.add(name)
+                ids[path] = name
+        paths = [path for path in paths if path not in ids]
+    return ids
