@@ -117,7 +117,7 @@ class MutantResult:
 
     def __str__(self) -> str:
         remark = f"{self.fault}; {self.reason}" if self.reason else self.fault
-        return f"{self.file}:{self.line}: {self.before}  =>  {self.after or 'nothing'}  ({remark})"
+        return f"{self.file}:{self.line}: {self.before}  =>  {self.after if self.after.strip(';') else 'nothing'}  ({remark})"
 
 
 @dataclass(frozen=True)
@@ -140,6 +140,15 @@ class Mutation:
 
 
 @dataclass(frozen=True)
+class Sweep:
+    seed: int
+    examples: int  # those run, up to the first that failed
+    refused: int  # combinations of values that made no case
+    line: str | None = None  # the smallest failing case, as an entry for its suite
+    directory: str | None = None  # where that case is saved
+
+
+@dataclass(frozen=True)
 class CaseResult:
     id: str
     status: Status
@@ -154,6 +163,7 @@ class CaseResult:
     status_before: Status | None = None
     tolerance_before: float | None = None
     mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
+    sweep: Sweep | None = None  # set by sweep, whose results are operations
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":

@@ -3,6 +3,7 @@ they are. The cases tagged `added` cover what those leave out."""
 
 import math
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
@@ -21,6 +22,7 @@ PATTERNS = {
     "P1111": (0, 1),
 }
 ADDED = ("added",)
+SHAPES = (range(1, 20), range(1, 600))
 
 
 def aliases(source, output):
@@ -49,6 +51,7 @@ class MaskGather:
     tags: tuple[str, ...] = ()
 
     aliases = aliases("x1_gm.bin", "output_z.bin")
+    ranges: ClassVar = {"shape": (range(1, 20), range(4, 600)), "pattern": tuple(PATTERNS), "any_bits": (False, True)}
 
     def inputs(self, rng):
         return {"src0": draw(rng, self.dtype, self.shape, 1, 99, self.any_bits)}
@@ -72,6 +75,7 @@ class IndexGather:
     tags: tuple[str, ...] = ()
 
     aliases = aliases("src0.bin", "output.bin")
+    ranges: ClassVar = {"source_shape": SHAPES, "output_shape": SHAPES, "any_bits": (False, True)}
 
     def inputs(self, rng):
         return {
@@ -97,6 +101,12 @@ class CompareGather:
     tags: tuple[str, ...] = ()
 
     aliases = aliases("src.bin", "output.bin")
+    ranges: ClassVar = {
+        "shape": SHAPES,
+        "k": range(1, 130),
+        "condition": ("Greater", "Equal"),
+        "threshold": (None, 0, 50, 98),
+    }
 
     def inputs(self, rng):
         rows = self.shape[0]
@@ -154,7 +164,6 @@ suite = gk.Suite(
         "case1_float_topk": CompareGather(np.float32, (16, 64), 32, "Greater", 80),
         "case2_s32_topk": CompareGather(np.int32, (8, 128), 64, "Equal", 80),
         "case3_float_topk": CompareGather(np.float32, (4, 256), 64, "Equal", 30),
-        # Nothing exceeds 100, so this golden is all zeros. It is kept because foreign directories have it.
         "case4_half_topk": CompareGather(np.float16, (2, 256), 32, "Greater", 100),
         "case5_half_topk": CompareGather(np.float16, (8, 128), 32, "Equal", 40),
         "mask_bf16_P1010": MaskGather(bfloat16, (5, 128), "P1010", tags=ADDED),
@@ -169,5 +178,8 @@ suite = gk.Suite(
         "compare_float_threshold_by_row": CompareGather(np.float32, (16, 64), 64, "Greater", None, tags=ADDED),
         "compare_half_more_than_k": CompareGather(np.float16, (4, 256), 40, "Greater", 50, tags=ADDED),
         "compare_bf16_odd_width": CompareGather(bfloat16, (9, 301), 7, "Equal", None, tags=ADDED),
+        # The lanes past the end of a row are idle while there is still room for matches.
+        "compare_float_ragged_rows": CompareGather(np.float32, (5, 45), 45, "Greater", 30, tags=ADDED),
     },
+    weak={"case4_half_topk": "nothing exceeds its threshold, but foreign directories have this case"},
 )

@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 from goldenkit.errors import CompileError
-from goldenkit.files import shown, writing
+from goldenkit.files import shown, write_atomically, writing
 
 _ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?(?:sm|compute)_(\d+[a-z]?)")
 _LONG_OPTIONS = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="}
@@ -95,18 +96,21 @@ class KernelSource:
         return self._scan.complete
 
     def copied(self, root: Path, edits: Mapping[Path, str]) -> "KernelSource":
-        """The same kernel from a copy of its files under `root`, in which `edits` replace some `texts`."""
+        """The same kernel from a copy of its files under `root`, in which `edits` replace some `texts`.
+
+        Files that are there already stay, so that kernels and processes can share a copy.
+        """
 
         def moved(path: Path) -> Path:
             return root.joinpath(*path.absolute().parts[1:])
 
         with writing(root):
             for path, text in self.texts.items():
-                moved(path).parent.mkdir(parents=True, exist_ok=True)
-                moved(path).write_bytes(edits.get(path, text).encode(errors="surrogateescape"))
+                if not moved(path).exists():
+                    write_atomically(moved(path), edits.get(path, text).encode(errors="surrogateescape"))
             for path in self._scan.spellings:
                 moved(path).parent.mkdir(parents=True, exist_ok=True)
-                if not moved(path).exists():
+                with suppress(FileExistsError):
                     moved(path).symlink_to(moved(path.resolve()))
         options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
         originals = [] if self.includes_known else self.options_starting("-I")

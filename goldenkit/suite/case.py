@@ -49,6 +49,12 @@ class Case:
     def requires(self) -> str | None:
         return getattr(self.operation, "requires", None)
 
+    def acknowledgement(self, output: str) -> str | None:
+        """The suite's reason for keeping the case although that output, or with "" the case itself, is weak."""
+        suite = next(suite for suite in self.module.suites if suite.name == self.suite and self.name in suite.cases)
+        reasons = suite.acknowledged(self.name)
+        return reasons.get(output) or reasons.get("")
+
     def aliases(self, name: str) -> list[str]:
         """The foreign file names of an input, golden or output; the first is the one to write."""
         table = getattr(self.operation, "aliases", {})

@@ -18,12 +18,12 @@ from goldenkit.errors import InvalidValueError
 from goldenkit.files import digest
 
 # These steer goldenkit and have no bearing on the data.
-_SETTINGS = ("tags", "requires", "aliases", "ranges")
+SETTINGS = ("tags", "requires", "aliases", "ranges")
 _DEEPEST = 6
 
 
 def fields_of(operation: object) -> dict[str, Any]:
-    return {name: _plain(value, 0) for name, value in _attributes(operation).items() if name not in _SETTINGS}
+    return {name: _plain(value, 0) for name, value in _attributes(operation).items() if name not in SETTINGS}
 
 
 def _attributes(value: object) -> dict[str, Any]:

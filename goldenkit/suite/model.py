@@ -2,9 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from fnmatch import fnmatchcase
 from typing import Any
 
 from goldenkit.errors import SuiteError
+from goldenkit.words import did_you_mean
 
 # Paths may not hold the first two, and CI artifact uploads refuse the rest.
 _UNSAFE = re.compile(r'[/\\":<>|*?]')
@@ -13,9 +15,13 @@ _LONGEST_ID = 200
 
 
 class Suite:
-    """A named set of cases. Each case is an operation: an object with `inputs`, `golden` and `launch`."""
+    """A named set of cases. Each case is an operation: an object with `inputs`, `golden` and `launch`.
 
-    def __init__(self, name: str, cases: Mapping[str, Any]) -> None:
+    `weak` acknowledges what `audit` finds. It maps a case's name or a glob, optionally followed by a colon and an
+    output's name, to the reason why that case stays as it is.
+    """
+
+    def __init__(self, name: str, cases: Mapping[str, Any], *, weak: Mapping[str, str] | None = None) -> None:
         check_name("suite name", name)
         if "." in name or name.startswith("-") or _DEVICE_NAMES.fullmatch(name):
             raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
@@ -31,6 +37,29 @@ class Suite:
             _check_operation(f"{name}.{case}", operation)
         self.name = name
         self.cases = dict(cases)
+        self.weak = {} if weak is None else weak
+        self._check_acknowledgements()
+
+    def acknowledged(self, case: str) -> dict[str, str]:
+        """The reasons by output. That under "" is for the whole case."""
+        keys = ((*key.partition(":"), reason) for key, reason in self.weak.items())
+        return {output: reason for pattern, _, output, reason in keys if self._means(pattern, case)}
+
+    def _means(self, pattern: str, case: str) -> bool:
+        return case == pattern if pattern in self.cases else fnmatchcase(case, pattern)
+
+    def _check_acknowledgements(self) -> None:
+        if not isinstance(self.weak, Mapping) or not all(
+            isinstance(text, str) and text.strip() for pair in self.weak.items() for text in pair
+        ):
+            raise SuiteError(
+                f"suite {self.name}: weak= takes a reason for each case, as in {{'tiny': 'why it stays'}}."
+            )
+        for pattern in (key.partition(":")[0] for key in self.weak):
+            if not any(self._means(pattern, case) for case in self.cases):
+                raise SuiteError(
+                    f"suite {self.name}: weak= names {pattern!r}, which is no case.{did_you_mean(pattern, self.cases)}"
+                )
 
 
 def check_name(what: str, name: object) -> None:

@@ -31,6 +31,7 @@ class SuiteModule:
         self._modules = {module.__name__: module}
         with self.active("import"):
             exec(compile(self.path.read_bytes(), self.path, "exec", dont_inherit=True), vars(module))
+        self.namespace = vars(module)
         self.loaded_on_import = dict(self.loaded)
         self._imported = [Path(file) for module in self._modules.values() if (file := getattr(module, "__file__", ""))]
         self.suites = list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, Suite)))

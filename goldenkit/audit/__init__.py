@@ -1,0 +1,1 @@
+"""Tests the tests: wrong answers against each rule, and planted faults against each suite."""

@@ -1,0 +1,54 @@
+"""Audits cases from their files alone."""
+
+import json
+import time
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from goldenkit.audit.weakness import weaknesses
+from goldenkit.errors import GoldenkitError
+from goldenkit.results import CaseResult, Finding, Status
+from goldenkit.run.tensors import under_rule
+from goldenkit.store.policy import GoldenStore
+from goldenkit.suite.case import Case
+from goldenkit.suite.fields import SETTINGS, fields_of
+
+
+def audit_cases(cases: Sequence[Case], store: GoldenStore, rule: str | None) -> Iterator[CaseResult]:
+    alike: dict[object, list[Case]] = defaultdict(list)
+    for case in cases:
+        started = time.monotonic()
+        earlier = alike[type(case.operation), case.requires, json.dumps(fields_of(case.operation), sort_keys=True)]
+        twin = next((other for other in earlier if _same_state(case.operation, other.operation)), None)
+        earlier.append(case)
+        try:
+            files = store.open(case)
+            found = weaknesses(case, under_rule(files.tensors, rule))
+        except GoldenkitError as error:
+            yield CaseResult.of_error(case.id, error)
+            continue
+        if twin:
+            message = f"it duplicates {twin.id}: the same operation with the same fields. Change a field, or remove it."
+            found.append(("", message))
+        reasons = [case.acknowledgement(output) for output, _ in found]
+        findings = tuple(
+            Finding("weak", message, (f"acknowledged: {reason}",) if reason else ())
+            for (_, message), reason in zip(found, reasons, strict=True)
+        )
+        status = Status.PASS if all(reasons) else Status.FAIL
+        yield CaseResult(case.id, status, findings, files.notes, seconds=time.monotonic() - started)
+
+
+def _same_state(one: object, other: object) -> bool:
+    """A manifest's fields cannot tell two lambdas apart, and leave out private attributes."""
+
+    def state(operation: object) -> dict[str, object]:
+        return {name: value for name, value in getattr(operation, "__dict__", {}).items() if name not in SETTINGS}
+
+    try:
+        np.testing.assert_equal(state(one), state(other))
+    except (AssertionError, TypeError, ValueError):
+        return False
+    return True

@@ -1,0 +1,126 @@
+"""What a worker does for `audit --mutate`. Kernels are compiled from copies, never from the user's files."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, cast
+
+from goldenkit.devices.backend import Backend, Program
+from goldenkit.devices.buffer import Buffer
+from goldenkit.devices.conditions import STANDARD_LAUNCHES
+from goldenkit.devices.device import Device, Session
+from goldenkit.devices.machine_code import code_digest
+from goldenkit.devices.source import KernelSource
+from goldenkit.errors import GoldenkitError
+from goldenkit.results import CaseResult, Status
+from goldenkit.run.messages import Assignment, Done
+from goldenkit.run.quick import judge_quickly
+from goldenkit.run.tensors import to_judge
+from goldenkit.run.trial import Bench
+
+
+@dataclass(frozen=True)
+class Usage:
+    """What one unmutated case compiles and costs."""
+
+    kernels: dict[KernelSource, str]  # with the digest of each one's machine code, if it was compiled
+    compiling: float = 0.0  # seconds
+    running: float = 0.0
+
+
+@dataclass(frozen=True)
+class Copy:
+    folder: Path
+    edits: Mapping[Path, str]
+
+    def of(self, source: KernelSource) -> KernelSource:
+        return source.copied(self.folder, self.edits)
+
+
+class _Redirected:
+    """A backend with another way to compile."""
+
+    def __init__(self, backend: Backend, compile: Callable[[KernelSource], Program]) -> None:
+        self._backend, self.compile = backend, compile
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._backend, name)
+
+
+def _bench(given: Assignment, compile: Callable[[KernelSource], Program]) -> Bench:
+    tensors = to_judge(given.case, given.options.store.open(given.case).tensors, given.options.rule)
+    return Bench(given.case, tensors, cast(Backend, _Redirected(given.backend, compile)), given.send)
+
+
+@dataclass(frozen=True)
+class RunOriginal:
+    """Answers with a Usage."""
+
+    original: Copy
+
+    def __call__(self, given: Assignment) -> Done:
+        seconds: dict[KernelSource, float] = {}
+
+        def compile(source: KernelSource) -> Program:
+            started = time.monotonic()
+            program = given.backend.compile(self.original.of(source))
+            seconds[source] = time.monotonic() - started
+            return program
+
+        bench = _bench(given, compile)
+        started = time.monotonic()
+        done = judge_quickly(bench)
+        elapsed, compiling = time.monotonic() - started, sum(seconds.values())
+        if done.result.status is not Status.PASS:
+            return done
+        kernels = {source: code_digest(given.options.backend, self.original.of(source)) for source in seconds}
+        return replace(done, answer=Usage(kernels, compiling, elapsed - compiling))
+
+
+def name_kernels(given: Assignment) -> Done:
+    """Answers with the Usage of a case that this backend skips, from a `launch` whose kernels do nothing."""
+    kernels: dict[KernelSource, str] = {}
+    directory = given.case.module.directory
+
+    class Listener(Device):
+        def kernel(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Any:
+            kernels[KernelSource.parse(directory, file, name, options)] = ""
+            return lambda *arguments, **keywords: None
+
+    tensors = given.options.store.open(given.case).tensors
+    session = Session(given.backend, STANDARD_LAUNCHES[0], given.backend.compile)
+    arrays = tensors.inputs | {name: expect.array for name, expect in tensors.outputs.items()}
+    buffers = {
+        name: Buffer(session.allocate(name, a.dtype, a.shape, 0), a.dtype, a.shape) for name, a in arrays.items()
+    }
+    # It may well need the other backend for more than its kernels.
+    with suppress(GoldenkitError):
+        given.case.launch(Listener(session, directory), buffers)
+    return Done(CaseResult(given.case.id, Status.SKIP), answer=Usage(kernels))
+
+
+@dataclass(frozen=True)
+class Compile:
+    """Answers with the digest of the kernel's machine code."""
+
+    copy: Copy
+    source: KernelSource
+
+    def __call__(self, given: Assignment) -> Done:
+        code = code_digest(given.options.backend, self.copy.of(self.source))
+        return Done(CaseResult(given.case.id, Status.PASS), answer=code)
+
+
+@dataclass(frozen=True)
+class RunMutant:
+    original: Copy
+    mutant: Copy
+    spared: frozenset[KernelSource]  # these cannot reach the fault, and are compiled already
+
+    def __call__(self, given: Assignment) -> Done:
+        def compile(source: KernelSource) -> Program:
+            return given.backend.compile((self.original if source in self.spared else self.mutant).of(source))
+
+        return judge_quickly(_bench(given, compile))

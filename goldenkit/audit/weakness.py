@@ -1,0 +1,96 @@
+"""Finds the outputs of a case that a wrong kernel could get through."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from goldenkit.audit.answers import wrong_answers
+from goldenkit.comparison.assess import assess
+from goldenkit.comparison.expect import Expect, changed, compared_mask
+from goldenkit.comparison.rules import rule_for_field
+from goldenkit.comparison.values import same_bits, value_text
+from goldenkit.dtypes import Array, leaves
+from goldenkit.errors import SuiteError
+from goldenkit.suite.case import Case, Tensors
+from goldenkit.words import counted
+
+
+def weaknesses(case: Case, tensors: Tensors) -> list[tuple[str, str]]:
+    """Each as its output's name and a message that says what to change."""
+    with np.errstate(all="ignore"):
+        return [(name, message) for name in tensors.outputs for message in _Output(case, tensors, name).weaknesses()]
+
+
+@dataclass
+class _Output:
+    case: Case
+    tensors: Tensors
+    name: str
+
+    @property
+    def expect(self) -> Expect:
+        return self.tensors.outputs[self.name]
+
+    def weaknesses(self) -> Iterator[str]:
+        golden, compared = self.expect.array, compared_mask(self.expect)
+        if not golden.size:
+            yield f"{self.name}: the golden is empty, so any kernel passes. Choose sizes that give it elements."
+        elif not compared.any():
+            yield f"{self.name}: every element is masked, so no value is compared. Choose inputs that define some."
+        else:
+            for field, leaf in leaves(golden):
+                spread = np.broadcast_to(compared[(..., *[None] * (leaf.ndim - golden.ndim))], leaf.shape)
+                title = f"{self.name}.{field}" if field else self.name
+                yield from (f"{title}: {message}" for message in self._of_field(field, leaf, spread))
+
+    def _of_field(self, field: str, golden: Array, compared: Array) -> Iterator[str]:
+        values = golden[compared]
+        all_zero = not values.astype(bool).any()
+        # One value alone is constant whatever it is.
+        if all_zero or (values.size > 1 and same_bits(values, values[:1]).all()):
+            yield (
+                f"the golden is constant: {value_text(values[0, ...])} in {counted(values.size, 'element')}. "
+                "A kernel that ignores its inputs would pass. Choose inputs or parameters that make it vary."
+            )
+        for description, answer in wrong_answers(golden, compared, self._sources(field)):
+            if same_bits(answer[compared], values).all():
+                continue
+            output = self.expect.array.copy()
+            dict(leaves(output))[field][compared] = answer[compared]
+            if not assess(output, self.expect).ok:
+                continue
+            # Another order within a group, or the other zero, is not a wrong answer.
+            if (differing := assess(output, changed(self.expect, rule="exact", atol=None)).wrong) and not (
+                self._check_accepts_the_golden and self._check_rejects(output)
+            ):
+                amount = f"{differing} of {counted(int(compared_mask(self.expect).sum()), 'element')}"
+                yield f"{description} would pass, though it differs in {amount}. {self._remedy(field, output)}"
+
+    def _sources(self, field: str) -> dict[str, Array]:
+        start = self.expect.start
+        sources = {f"input {name}": array for name, array in self.tensors.inputs.items()}
+        sources |= {"its start content": start} if isinstance(start, np.ndarray) else {}
+        return {name: dict(leaves(array)).get(field, array) for name, array in sources.items()}
+
+    @cached_property
+    def _check_accepts_the_golden(self) -> bool:
+        """If not, its rejections say nothing about a wrong answer."""
+        return not self._check_rejects(self.expect.array)
+
+    def _check_rejects(self, output: Array) -> bool:
+        outputs = {name: expect.array for name, expect in self.tensors.outputs.items()} | {self.name: output}
+        in_place = {e.start: outputs[name] for name, e in self.tensors.outputs.items() if isinstance(e.start, str)}
+        try:
+            return bool(self.case.broken_invariants(self.tensors.inputs | in_place | outputs))
+        except SuiteError:
+            return True
+
+    def _remedy(self, field: str, output: Array) -> str:
+        rule = rule_for_field(self.expect.rule, field).text
+        if self.expect.atol is not None and not assess(output, changed(self.expect, atol=None)).ok:
+            return "Lower its atol, or draw inputs that give larger values."
+        tighter = ("default", *(f"default:eps=1e-{digits}" for digits in range(3, 16)), "exact")
+        enough = next(text for text in tighter if not assess(output, changed(self.expect, rule=text, atol=None)).ok)
+        return f"Rule {rule} lets it through and {enough} would not: tighten the rule, or draw more varied inputs."

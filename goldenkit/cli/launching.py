@@ -1,0 +1,33 @@
+"""The options of the commands that search for faults by launching kernels."""
+
+import math
+import os
+
+import click
+
+from goldenkit.devices.choose import Choice, choose_backend
+from goldenkit.report.console import Screen
+
+_MOST_DEFAULT_JOBS = 8
+
+backend_option = click.option(
+    "--backend", type=click.Choice(["auto", "cuda", "cpu"]), default="auto", help="auto takes the GPU if there is one."
+)
+rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in pto.")
+
+
+def positive_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
+    if value is not None and not 0 < value < math.inf:
+        raise click.BadParameter("give a number of seconds above 0.")
+    return value
+
+
+def usable_cores() -> int:
+    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
+
+
+def announce_backend(screen: Screen, requested: str) -> Choice:
+    choice = choose_backend(requested)
+    reason = f", as {choice.reason}" if choice.reason else ""
+    screen.line(("Backend: ", "bold"), f"{choice.backend} ({choice.device})", reason)
+    return choice

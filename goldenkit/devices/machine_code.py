@@ -1,0 +1,38 @@
+"""Tells whether two sources compile to the same instructions and constants."""
+
+import os
+import struct
+
+from goldenkit.devices.source import KernelSource
+from goldenkit.files import digest
+
+_NOTE, _NO_BITS = 7, 8  # types of ELF section
+_WRITABLE, _LOADED = 1, 2  # and their flags
+
+
+def code_digest(backend: str, source: KernelSource) -> str:
+    """Compiles the kernel. Lines and columns do not count, nor does a build folder whose name is as long."""
+    if backend == "cpu":
+        from goldenkit.devices.cpu.compiler import build_kernel
+
+        # The sanitizers keep their source positions in writable data.
+        sections = _loaded_sections(build_kernel(source).read_bytes(), ignored_flags=_WRITABLE)
+    else:
+        from goldenkit.devices.cuda.image import cubin_image
+
+        sections = _loaded_sections(cubin_image(source), ignored_flags=0)
+    folder = os.fsencode(source.build_folder or "")
+    return digest(*(section.replace(folder, b"") for section in sections))
+
+
+def _loaded_sections(image: bytes, ignored_flags: int) -> list[bytes]:
+    """Of a little-endian ELF64 file. One without content, such as shared memory, is represented by its size."""
+    (table,), (stride, count) = struct.unpack_from("<Q", image, 40), struct.unpack_from("<HH", image, 58)
+    sections = []
+    for number in range(count):
+        _, kind, flags, _, offset, size = struct.unpack_from("<IIQQQQ", image, table + number * stride)
+        if kind == _NO_BITS:
+            sections.append(b"%d" % size)
+        elif flags & _LOADED and kind != _NOTE and not flags & ignored_flags:
+            sections.append(image[offset : offset + size])
+    return sections

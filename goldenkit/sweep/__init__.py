@@ -1,0 +1,1 @@
+"""Searches the ranges of an operation for the smallest case that its kernel fails."""

@@ -1,0 +1,114 @@
+"""Looks for a failing point with Hypothesis, and shrinks it."""
+
+import math
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+
+import hypothesis
+from hypothesis import strategies as st
+from hypothesis.configuration import set_hypothesis_home_dir
+
+from goldenkit.files import cache_directory
+from goldenkit.sweep.edges import points
+from goldenkit.sweep.space import Point, Space
+from goldenkit.sweep.trials import Trials
+
+_MOST_ERRORS = 10
+_MOST_REFUSALS_IN_A_ROW = 1000
+_SECONDS_TO_SHRINK = 120
+# A fault that depends on the data, such as a tie, shows less often as the case gets smaller.
+_SEEDS_TO_POLISH = 32
+_LOWEST_PLACES = 4
+
+
+@dataclass(frozen=True)
+class Budget:
+    examples: int | None
+    seconds: float | None
+
+
+class _Over(BaseException):
+    """Not an Exception, which Hypothesis would take for a failing example."""
+
+
+class _FailedError(Exception):
+    pass
+
+
+class Search:
+    def __init__(self, space: Space, trials: Trials, budget: Budget, advance: Callable[[str], None]) -> None:
+        self._space, self._trials, self._budget, self._advance = space, trials, budget, advance
+        self._deadline = time.monotonic() + (budget.seconds or math.inf)
+        self._refusals_in_a_row = 0
+        self.examples = 0  # before any shrinking
+        self.cut_short = ""  # why it ended early, if it did
+
+    def run(self, seed: int) -> None:
+        """What it finds is in the Trials."""
+        set_hypothesis_home_dir(cache_directory("hypothesis"))
+
+        @hypothesis.seed(seed)
+        @hypothesis.settings(
+            hypothesis.settings.get_profile("default"),
+            max_examples=10**9,
+            database=None,
+            deadline=None,
+            phases=(hypothesis.Phase.generate, hypothesis.Phase.shrink),
+            suppress_health_check=list(hypothesis.HealthCheck),
+            report_multiple_bugs=False,
+            verbosity=hypothesis.Verbosity.quiet,
+        )
+        # Hypothesis never repeats an example. The second argument lets it come back to a point, for fresh data.
+        @hypothesis.given(points(self._space), st.integers(0, 2**32))
+        def never_fails(point: Point, _: int) -> None:
+            if self._shrink(point, 1) if self._trials.failures else self._explore(point):
+                raise _FailedError
+
+        with suppress(_Over):
+            with suppress(_FailedError):
+                never_fails()
+            self._polish()
+
+    def _explore(self, point: Point) -> bool:
+        if self.examples == self._budget.examples or (self.examples and time.monotonic() > self._deadline):
+            raise _Over
+        if len(self._trials.errors) == _MOST_ERRORS:
+            self._stop(f"stopped after {_MOST_ERRORS} examples with no verdict")
+        if self._trials.try_once(point):
+            self.examples += 1
+            self._refusals_in_a_row = 0
+            self._advance("")
+        else:
+            self._refusals_in_a_row += 1
+            if self._refusals_in_a_row == _MOST_REFUSALS_IN_A_ROW:
+                self._stop(f"stopped after {_MOST_REFUSALS_IN_A_ROW} combinations in a row were refused")
+        if self._trials.failures:
+            self._deadline = time.monotonic() + _SECONDS_TO_SHRINK
+        return bool(self._trials.failures)
+
+    def _shrink(self, point: Point, seeds: int) -> bool:
+        if time.monotonic() > self._deadline:
+            self._stop(f"shrinking stopped after {_SECONDS_TO_SHRINK} s, so a smaller case may fail too")
+        return self._trials.fails(point, seeds)
+
+    def _polish(self) -> None:
+        """Hypothesis takes a point that passed once for passing. This tries the next smaller ones on many seeds."""
+        seeds = 1
+        while self._trials.failures:
+            best = min(self._trials.failures)
+            if seeds == 1 and self._trials.depends_on_data(best):
+                seeds = _SEEDS_TO_POLISH
+            smaller = [
+                (*best[:axis], lower, *best[axis + 1 :])
+                for axis, place in enumerate(best)
+                for lower in sorted({*range(_LOWEST_PLACES), place // 2, place - 1})
+                if 0 <= lower < place
+            ]
+            if not any(self._shrink(point, seeds) for point in smaller):
+                return
+
+    def _stop(self, why: str) -> None:
+        self.cut_short = why
+        raise _Over

@@ -1,0 +1,91 @@
+"""Runs the examples of one space, and remembers how they went."""
+
+import time
+from collections import Counter
+from dataclasses import dataclass, replace
+
+from goldenkit.files import digest
+from goldenkit.results import CaseResult, Status
+from goldenkit.run.lanes import Lane
+from goldenkit.run.messages import Assignment, Done, Job, RunOptions
+from goldenkit.run.quick import judge_quickly
+from goldenkit.run.supervisor import skipped
+from goldenkit.run.tensors import to_judge
+from goldenkit.run.trial import Bench
+from goldenkit.store.generate import DEFAULT_SEED
+from goldenkit.suite.case import Case
+from goldenkit.sweep.space import Point, RefusedError, Space, Variant
+
+# While shrinking a hang, a launch gets this many seconds, plus this many times the slowest passing example's.
+_PATIENCE, _SLOWDOWN = 0.5, 3
+_REPEATS = 8
+
+
+def judge_fresh(given: Assignment) -> Done:
+    """In the worker, from data that never reaches a disk."""
+    case = given.case
+    tensors = to_judge(case, case.reference(case.draw_inputs(DEFAULT_SEED)), given.options.rule)
+    return judge_quickly(Bench(case, tensors, given.backend, given.send))
+
+
+@dataclass(frozen=True)
+class Example:
+    point: Point
+    case: Case
+    job: Job
+    result: CaseResult
+
+
+class Trials:
+    def __init__(self, space: Space, seed: int, options: RunOptions, lane: Lane) -> None:
+        self._space, self._seed, self._options, self._lane = space, seed, options, lane
+        self._slowest = 0.0
+        self._attempts: Counter[Point] = Counter()
+        self.failures: dict[Point, Example] = {}  # in the order found
+        self.errors: list[Example] = []
+        self.refusals: Counter[str] = Counter()  # by reason
+        self._dead_ends: set[Point] = set()
+
+    def try_once(self, point: Point) -> Example | None:
+        """On data that this point has not had yet. None if the point makes no case for this backend."""
+        base = self._space.bases[point[-1]]
+        self._attempts[point] += 1
+        variant = Variant(point[:-1], f"sweep_{digest(repr((self._seed, base.id, point, self._attempts[point])))[:8]}")
+        try:
+            case = variant(base)
+        except RefusedError as error:
+            self.refusals[str(error)] += 1
+            return None
+        if skip := skipped(case, self._options.backend):
+            self.refusals[f"it {skip.findings[0].message}"] += 1
+            return None
+        job = Job(base.module.path, base.id, self._options, variant=variant)
+        timeout = self._options.timeout
+        if any(failure.result.findings[-1].kind == "timeout" for failure in self.failures.values()):
+            timeout = min(timeout, _PATIENCE + _SLOWDOWN * self._slowest)
+        started = time.monotonic()
+        done = self._lane.perform(replace(job, task=judge_fresh, options=replace(self._options, timeout=timeout)))
+        example = Example(point, case, job, done.result)
+        if done.result.status is Status.PASS:
+            self._slowest = max(self._slowest, time.monotonic() - started)
+        elif done.result.status is Status.FAIL:
+            self.failures.setdefault(point, example)
+        else:
+            self.errors.append(example)
+        return example
+
+    def depends_on_data(self, point: Point) -> bool:
+        """Whether a failing point passes on another seed."""
+        # Repeating these costs seconds each time.
+        if self.failures[point].result.findings[-1].kind in ("timeout", "crash"):
+            return False
+        repeats = (self.try_once(point) for _ in range(_REPEATS))
+        return any(example and example.result.status is Status.PASS for example in repeats)
+
+    def fails(self, point: Point, seeds: int) -> bool:
+        """On any of that many seeds."""
+        while point not in self.failures and point not in self._dead_ends and self._attempts[point] < seeds:
+            example = self.try_once(point)
+            if example is None or example.result.status is Status.ERROR:
+                self._dead_ends.add(point)
+        return point in self.failures
