@@ -117,7 +117,8 @@ class MutantResult:
 
     def __str__(self) -> str:
         remark = f"{self.fault}; {self.reason}" if self.reason else self.fault
-        return f"{self.file}:{self.line}: {self.before}  =>  {self.after if self.after.strip(';') else 'nothing'}  ({remark})"
+        after = self.after if self.after.strip(";") else "nothing"
+        return f"{self.file}:{self.line}: {self.before}  =>  {after}  ({remark})"
 
 
 @dataclass(frozen=True)
