@@ -26,7 +26,7 @@ MOST_VALUES = 10_000_000
 MOST_CASES = 200_000
 MOST_SHARDS = 10_000
 MOST_AXES = 64
-MOST_MAP_BYTES = 24 << 20  # of all heat maps together
+MOST_MAP_BYTES = 12 << 20  # of all heat maps together
 
 _MOST_MAP_SIDE = 128
 _MOST_PLANES = 128

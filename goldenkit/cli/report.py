@@ -27,5 +27,6 @@ def report(files: tuple[Path, ...], allow_missing: bool, reports: Reports, verbo
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise click.UsageError(f"{repeated} is given twice. Give each report once.")
     run = merge(dict(zip(names, map(read_report, files), strict=True)), allow_missing=allow_missing)
+    code = reports.write(run)  # first, since a reader such as `head` may cut the printing short
     print_report(Screen(), run, verbose=verbose)
-    return reports.write(run)
+    return code

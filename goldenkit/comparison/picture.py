@@ -13,9 +13,10 @@ from goldenkit.dtypes import Array, DType, leaves, scalar
 from goldenkit.results import Histogram, Picture, Plane
 
 _MOST_ROWS, _MOST_COLUMNS, _WRAP = 64, 128, 64  # in cells
-_MOST_SLICES = 64
-# Cells in the map of a matrix, and in all maps of a tensor. With nothing wrong, less detail will do.
-_DETAIL, _SKETCH = (4096, 16384), (512, 1024)
+_FEWEST_SLICES, _MOST_SLICES = 3, 64
+# Cells in one map, and in all maps of a tensor. Maps get coarser to make room for more wrong slices.
+_FINEST, _COARSEST, _ALL_CELLS = 4096, 512, 16384
+_ALL_CELLS_IF_RIGHT = 1024
 
 _BINS_PER_DECADE, _LEAST_DECADE, _DECADES, _MOST_BINS = 4, -324, 633, 32  # float64's whole range
 
@@ -48,6 +49,7 @@ class _Cells:
         worse = np.flatnonzero(other.badness > self.badness[places])
         np.maximum.at(self.badness, places[worse], other.badness[worse])
         winners = worse[other.badness[worse] == self.badness[places[worse]]]
+        winners = winners[np.argsort(other.position[winners], kind="stable")]  # a tie goes to the first
         taken, first = np.unique(places[winners], return_index=True)
         for name in ("position", "output", "golden"):
             getattr(self, name)[taken] = getattr(other, name)[winners[first]]
@@ -67,8 +69,8 @@ class _Layout:
     def of(cls, shape: Sequence[int]) -> "_Layout":
         axes, size = [length for length in shape if length > 1], max(math.prod(shape), 1)
         if len(axes) > 1:
-            return cls(math.prod(axes[:-2]), *axes[-2:]).coarsened(_DETAIL[0])
-        across = 1 << (-(-size // _DETAIL[0]) - 1).bit_length()
+            return cls(math.prod(axes[:-2]), *axes[-2:]).coarsened(_FINEST)
+        across = 1 << (-(-size // _FINEST) - 1).bit_length()
         width = min(size, across * _WRAP)
         return cls(1, -(-size // width), width, 1, across)
 
@@ -88,7 +90,7 @@ class _Layout:
         layout = self
         while layout.rows > _MOST_ROWS:
             layout = replace(layout, down=layout.down * 2)
-        while layout.columns > _MOST_COLUMNS or layout.cells > most_cells // min(self.slices, 2):
+        while layout.columns > _MOST_COLUMNS or layout.cells > most_cells:
             if keep_rows or layout.columns > layout.rows:
                 layout = replace(layout, across=layout.across * 2)
             else:
@@ -122,7 +124,10 @@ class Painter:
         if not self._differs:
             return None
         fine = self._layout
-        per_map, in_all = _DETAIL if self._wrong_slices else _SKETCH
+        in_all = _ALL_CELLS if self._wrong_slices else _ALL_CELLS_IF_RIGHT
+        # Room for the overlay and every wrong slice, and for a few right ones to set them against.
+        wanted = 2 if fine.slices == 1 else 1 + max(self._wrong_slices, min(fine.slices, _FEWEST_SLICES))
+        per_map = max(in_all // wanted, _COARSEST if self._wrong_slices else 1)
         layout = fine.coarsened(per_map, keep_rows=sum(length > 1 for length in self._shape) < 2)
         maps: list[tuple[int | None, _Cells]] = [(None if layout.slices > 1 else 0, self._overlay)]
         maps += [(index, self._slices[index]) for index in sorted(self._worst(layout.most_slices(in_all)))]
@@ -168,7 +173,7 @@ class Painter:
         return starts, slices, row // layout.down * layout.columns + column
 
     def _add_slices(self, runs: _Cells, slices: Array, places: Array) -> None:
-        first, last, most = int(slices[0]), int(slices[-1]), self._layout.most_slices(_DETAIL[1])
+        first, last, most = int(slices[0]), int(slices[-1]), self._layout.coarsened(_COARSEST).most_slices(_ALL_CELLS)
         edges = np.searchsorted(slices, np.arange(first, last + 2))
         wrong, badness = np.add.reduceat(runs.wrong, edges[:-1]), np.maximum.reduceat(runs.badness, edges[:-1])
         if (failing := np.flatnonzero(wrong) + first).size:

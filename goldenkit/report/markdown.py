@@ -21,12 +21,13 @@ from goldenkit.report.wording import (
     headline,
     kinds_text,
     needs_attention,
+    notes_tell_the_change,
     tolerance_text,
 )
 from goldenkit.results import CaseResult, Change, RunResult, Status
 
 # In bytes. A comment holds 65,536; the rest is for the heading and a line or two in each section.
-_ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 34_000, 10_000, 1_500
+_ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 22_000, 7_000, 2_800
 _LONGEST_NAME, _LONGEST_CASE = 200, 4_000
 _MOST_OPEN, _MOST_NOTES, _MOST_NEAREST = 3, 5, 5
 _WIDTH = 120
@@ -101,7 +102,8 @@ def _list(cases: list[CaseResult], room: int) -> str:
 def _item(case: CaseResult) -> str:
     if needs_attention(case):
         return f"- {_code(case.id)} {_outcome(case)}" + (f" ({_code(kinds_text(case))})" if case.findings else "")
-    remarks = [tolerance_text(case), *(_code(finding.message) for finding in case.findings[:1])]
+    said = [*(finding.message for finding in case.findings), *(case.notes if notes_tell_the_change(case) else ())]
+    remarks = [tolerance_text(case), *map(_code, said[:2])]
     return f"- {_code(case.id)} {'; '.join(filter(None, remarks))}".rstrip()
 
 

@@ -14,6 +14,7 @@ from goldenkit.report.wording import (
     circumstances,
     kinds_text,
     needs_attention,
+    notes_tell_the_change,
     share_text,
     status_counts,
     tolerance_text,
@@ -111,7 +112,7 @@ def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> N
 def _print_notes(screen: Screen, run: RunResult) -> None:
     remarks: dict[str, list[str]] = defaultdict(list)
     for case in run.cases:
-        for note in case.notes:
+        for note in () if notes_tell_the_change(case) else case.notes:
             remarks[note].append(case.id)
         for first in case.findings[:1]:
             if case.status is Status.SKIP:
@@ -140,7 +141,8 @@ def _print_change(screen: Screen, change: Change, cases: list[CaseResult], verbo
     most = len(cases) if verbose else 0 if change is Change.IDENTICAL else _MOST_LISTED
     named = [case for place, case in enumerate(cases) if place < most or needs_attention(case)]
     for case in named:
-        screen.line(*_title(case, style=""), _remarks(kinds_text(case), tolerance_text(case)), indent=2)
+        notes = case.notes if notes_tell_the_change(case) else ()
+        screen.line(*_title(case, style=""), _remarks(kinds_text(case), tolerance_text(case), *notes), indent=2)
     if most and len(named) < len(cases):
         screen.line((f"and {len(cases) - len(named)} more; --verbose names them", "dim"), indent=2)
 

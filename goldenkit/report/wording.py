@@ -75,6 +75,10 @@ def change_text(case: CaseResult) -> str:
     return CHANGE_WORDS[case.change] if case.change else ""
 
 
+def notes_tell_the_change(case: CaseResult) -> bool:
+    return case.change in (Change.DRIFTED, Change.GOLDEN_CHANGED)
+
+
 def case_lines(case: CaseResult) -> list[str]:
     """The findings, and the command that shows them again."""
     return [*(f"{finding.kind}: {finding}" for finding in case.findings), *[f"rerun: {case.rerun}"] * bool(case.rerun)]

@@ -1,0 +1,113 @@
+"""The HTML report: one file that loads nothing else, and runs no script or style but its own."""
+
+import base64
+import hashlib
+import re
+from collections import Counter
+from dataclasses import asdict
+from importlib.resources import files
+from typing import Any
+
+from jinja2 import Environment, StrictUndefined
+
+from goldenkit.report.console import one_line, printable
+from goldenkit.report.wording import (
+    CHANGE_WORDS,
+    STATUS_WORDS,
+    by_change,
+    by_urgency,
+    case_lines,
+    change_text,
+    circumstances,
+    headline,
+    needs_attention,
+    status_counts,
+    tolerance_text,
+)
+from goldenkit.report_format import with_maps_that_fit
+from goldenkit.results import CaseResult, Finding, OutputResult, RunResult
+from goldenkit.words import shape_text
+
+_SCRIPTS = ("dom.js", "heatmap.js", "histogram.js", "detail.js", "page.js")
+_MOST_WITHOUT_SCRIPT = 100  # failures, for servers such as Jenkins that forbid a page's scripts
+_CLAUSE = re.compile(r"(?<=\.) (Where|Among them|Looks like): ")
+
+
+def html_report(run: RunResult) -> bytes:
+    cases = by_urgency(with_maps_that_fit(run.cases))
+    style, script = _asset("report.css"), "\n".join(map(_asset, _SCRIPTS))
+    versions = {"goldenkit": run.goldenkit, **run.versions}
+    facts = circumstances(run) | {
+        "Time": f"{run.seconds:.1f} s",
+        "Versions": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
+    }
+    environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters.update(one_line=one_line, printable=printable, case_lines=case_lines)
+    page = environment.from_string(_asset("report.html")).render(
+        run=run,
+        headline=headline(run),
+        facts={heading: text for heading, text in facts.items() if text},
+        statuses=[(status, count, STATUS_WORDS[status]) for status, count in status_counts(cases).items()],
+        changes=[(change, len(group), CHANGE_WORDS[change]) for change, group in by_change(cases).items()],
+        kinds=Counter(kind for case in cases for kind in _kinds(case)).most_common(),
+        failures=[case for case in cases if needs_attention(case)][:_MOST_WITHOUT_SCRIPT],
+        cases=[_case(case) for case in cases],
+        style=style,
+        script=script,
+        policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
+        "base-uri 'none'; form-action 'none'; require-trusted-types-for 'script'",
+    )
+    return (page + "\n").encode()
+
+
+def _asset(name: str) -> str:
+    return (files("goldenkit.report") / "assets" / name).read_text(encoding="utf-8")
+
+
+def _source(inline: str) -> str:
+    return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
+
+
+def _kinds(case: CaseResult) -> list[str]:
+    return list(dict.fromkeys(one_line(finding.kind) for finding in case.findings))
+
+
+def _case(case: CaseResult) -> dict[str, Any]:
+    return {
+        "id": one_line(case.id),
+        "status": case.status,
+        "statusText": STATUS_WORDS[case.status],
+        "change": case.change,
+        "changeText": change_text(case),
+        "toleranceText": tolerance_text(case),
+        "kinds": _kinds(case),
+        "findings": [_finding(finding) for finding in case.findings],
+        "notes": [printable(note) for note in case.notes],
+        "outputs": [_output(output) for output in case.outputs],
+        "printed": printable(case.printed),
+        "rerun": printable(case.rerun or ""),
+    }
+
+
+def _finding(finding: Finding) -> dict[str, Any]:
+    lead, *clauses = _CLAUSE.split(printable(finding.message))
+    return {
+        "kind": one_line(finding.kind),
+        "lead": lead,
+        "clauses": list(zip(clauses[::2], clauses[1::2], strict=True)),
+        "details": printable("\n".join(finding.details)),
+        "hasTextMap": any(line.startswith("map (") for line in finding.details),
+    }
+
+
+def _output(output: OutputResult) -> dict[str, Any]:
+    rule = output.rule
+    return {
+        "name": one_line(output.name),
+        "type": f"{one_line(output.dtype)} {shape_text(output.shape)}",
+        "rule": one_line(rule if isinstance(rule, str) else ", ".join(f"{key}: {text}" for key, text in rule.items())),
+        "compared": output.compared,
+        "wrong": output.wrong,
+        "pictures": [asdict(picture) | {"field": one_line(picture.field)} for picture in output.pictures],
+    }
