@@ -6,8 +6,9 @@ struct Tensor {
 };
 
 // What one thread moves in one access.
-template <class T> struct alignas(uint4) Vector {
+template <class T> union Vector {
     static constexpr int Size = sizeof(uint4) / sizeof(T);
+    uint4 whole;
     T items[Size];
 };
 
@@ -24,7 +25,7 @@ __device__ Tensor tensor_of_block(const Tensor* tensors, int count) {
 // Elements i, i + 1, ... of `source`, with zeros in place of those that it lacks.
 template <class T> __device__ Vector<T> load(const T* source, long long i, long long size) {
     if (i >= 0 && i + Vector<T>::Size <= size && size_t(source + i) % sizeof(uint4) == 0)
-        return *reinterpret_cast<const Vector<T>*>(source + i);
+        return {*reinterpret_cast<const uint4*>(source + i)};
     Vector<T> vector;
     for (int j = 0; j < Vector<T>::Size; ++j) vector.items[j] = i + j >= 0 && i + j < size ? source[i + j] : 0;
     return vector;
@@ -32,7 +33,7 @@ template <class T> __device__ Vector<T> load(const T* source, long long i, long 
 
 template <class T> __device__ void store(T* output, long long i, long long size, Vector<T> vector) {
     if (i >= 0 && i + Vector<T>::Size <= size)
-        *reinterpret_cast<Vector<T>*>(output + i) = vector;
+        __stcs(reinterpret_cast<uint4*>(output + i), vector.whole);  // a plain store can get split into four
     else
         for (int j = 0; j < Vector<T>::Size; ++j)
             if (i + j >= 0 && i + j < size) output[i + j] = vector.items[j];

@@ -14,7 +14,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 import goldenkit as gk
 
 KERNEL = Path(__file__).with_name("padding.cu")  # so that a suite in another folder can use these operations
-BLOCK, VECTORS_PER_THREAD, VECTOR_BYTES = 256, 4, 16
+BLOCK, VECTORS_PER_THREAD, VECTOR_BYTES = 256, 8, 16
 DTYPES = {
     "float32": np.float32,
     "float16": np.float16,
@@ -108,8 +108,8 @@ def cases():
         for label in ("float32", "bfloat16", "float8e5m2"):
             yield f"{name}_{label}_70_tensors_any_bits", operation(DTYPES[label], SEVENTY, any_bits=True, tags=ADDED)
         yield f"{name}_to_512_rows", operation(np.float16, ((1, 768),), multiple=512, tags=ADDED)
-        yield f"{name}_to_3_rows", operation(float8_e4m3fn, ((2, 5), (4, 0), (131, 127), (7, 9)), 3, tags=ADDED)
-        yield f"{name}_64_bit_offsets", operation(np.float32, ((5, 3), (70, 67), (3, 8)), origin=2**32, tags=ADDED)
+        yield f"{name}_to_3_rows", operation(float8_e4m3fn, ((2, 5), (4, 0), (263, 127), (7, 9)), 3, tags=ADDED)
+        yield f"{name}_64_bit_offsets", operation(np.float32, ((5, 3), (131, 67), (3, 8)), origin=2**32, tags=ADDED)
 
 
 suite = gk.Suite("Padding", dict(cases()))
