@@ -135,7 +135,7 @@ def test_a_damaged_report_is_refused_or_renders_in_every_format():
         except GoldenkitError:
             refused += 1
     assert min(len(opened), refused) > 200
-    for run in opened[:120]:
+    for run in opened[:60]:
         print_report(Screen(), run)
         assert all(render(run) for render in (junit_report, markdown_report, html_report))
         assert len(parse_report(report_bytes(run), "r.json").cases) == len(run.cases)

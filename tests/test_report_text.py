@@ -9,10 +9,11 @@ from markdown_it import MarkdownIt
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, one_of_each_change, passed, run_of
 
 from goldenkit.report.console import Screen
+from goldenkit.report.html import html_report
 from goldenkit.report.junit import junit_report
 from goldenkit.report.markdown import markdown_report
 from goldenkit.report.terminal import print_report
-from goldenkit.results import CaseResult, Change, Finding, Status
+from goldenkit.results import CaseResult, Change, Finding, Mutation, Status
 
 
 class Rendered(HTMLParser):
@@ -112,7 +113,13 @@ def test_markdown_fits_a_comment_and_counts_what_it_leaves_out(text):
     ]
     report = markdown_report(run_of(*failures, *others, notes=(text,) * 99, compared=(text,), rule=text)).decode()
     assert len(report.encode()) <= 65_536
-    assert report.count("S.bad") + int(re.search(r"and (\d+) more", report)[1]) == 2000
+    assert report.count("S.bad") + int(re.search(r"and (\d+) more", report.partition("Needs attention")[2])[1]) == 2000
+
+
+def test_every_format_gives_a_mutation_score(printed):
+    run = run_of(CaseResult("S", Status.PASS, mutation=Mutation(4, 0, 100.0, ())), command="audit")
+    for text in (printed(run), *(render(run).decode() for render in (junit_report, markdown_report, html_report))):
+        assert "4 of 4 mutants killed (100%)" in text
 
 
 def test_text_stays_text_in_the_terminal(printed):

@@ -54,7 +54,7 @@ class Screen:
             self.line("\n".join(lines[1:]), indent=indent)
 
     @contextmanager
-    def progress(self, total: int, label: str) -> Iterator[Callable[[str], None]]:
+    def progress(self, total: int | None, label: str) -> Iterator[Callable[[str], None]]:
         """A bar, on a terminal only. Yields the function that advances it and sets its label."""
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
         with Progress(*columns, console=self._console, transient=True, disable=not sys.stdout.isatty()) as bar:

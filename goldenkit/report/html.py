@@ -20,9 +20,9 @@ from goldenkit.report.wording import (
     change_text,
     circumstances,
     headline,
+    margin_text,
     needs_attention,
     status_counts,
-    tolerance_text,
 )
 from goldenkit.report_format import with_maps_that_fit
 from goldenkit.results import CaseResult, Finding, OutputResult, RunResult
@@ -80,7 +80,7 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "statusText": STATUS_WORDS[case.status],
         "change": case.change,
         "changeText": change_text(case),
-        "toleranceText": tolerance_text(case),
+        "marginText": margin_text(case),
         "kinds": _kinds(case),
         "findings": [_finding(finding) for finding in case.findings],
         "notes": [printable(note) for note in case.notes],

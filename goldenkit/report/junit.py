@@ -3,7 +3,7 @@
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from goldenkit.report.console import one_line, printable
-from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, tolerance_text
+from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, margin_text
 from goldenkit.results import CaseResult, Finding, RunResult, Status
 
 # A case with none of these counts as passed.
@@ -37,8 +37,8 @@ def _test_case(case: CaseResult) -> Element:
         suite, name = "goldenkit", one_line(case.id)
     element = Element("testcase", classname=suite, name=name, time=f"{case.seconds:.3f}")
     lines = case_lines(case)
-    if case.change:
-        lines.insert(0, "; ".join(filter(None, [change_text(case), tolerance_text(case)])))
+    if case.change or case.mutation:
+        lines.insert(0, "; ".join(filter(None, [change_text(case), margin_text(case)])))
     if case.status in _TAGS:
         first = case.findings[0] if case.findings else Finding(case.status, STATUS_WORDS[case.status])
         outcome = SubElement(element, _TAGS[case.status], type=one_line(first.kind), message=printable(first.message))

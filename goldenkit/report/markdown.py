@@ -20,16 +20,16 @@ from goldenkit.report.wording import (
     circumstances,
     headline,
     kinds_text,
+    margin_text,
     needs_attention,
     notes_tell_the_change,
-    tolerance_text,
 )
 from goldenkit.results import CaseResult, Change, RunResult, Status
 
 # In bytes. A comment holds 65,536; the rest is for the heading and a line or two in each section.
-_ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 22_000, 7_000, 2_800
+_ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 22_000, 7_000, 2_600
 _LONGEST_NAME, _LONGEST_CASE = 200, 4_000
-_MOST_OPEN, _MOST_NOTES, _MOST_NEAREST = 3, 5, 5
+_MOST_OPEN, _MOST_NOTES, _MOST_NEAREST, _MOST_SAID = 3, 5, 5, 3
 _WIDTH = 120
 
 
@@ -45,7 +45,8 @@ def _heading(run: RunResult) -> Iterator[str]:
     command = run.command if re.fullmatch("[a-z]{1,20}", run.command) else _code(run.command)
     yield f"## goldenkit {command}: {headline(run)}"
     facts = [f"- {heading}: {_code(text)}" for heading, text in circumstances(run).items()]
-    yield "\n".join([*facts, *(f"- Note: {_code(note)}" for note in run.notes[:_MOST_NOTES])])
+    facts += [f"- Note: {_code(note)}" for note in run.notes[:_MOST_NOTES]]
+    yield "\n".join([*facts, *_remainder(len(run.notes) - _MOST_NOTES)])
     if changes := by_change(run.cases):
         rows = [f"| {CHANGE_WORDS[change]} | {len(cases)} |" for change, cases in changes.items()]
         yield "\n".join(["| Change | Cases |", "|---|--:|", *rows])
@@ -68,6 +69,7 @@ def _other_groups(cases: list[CaseResult]) -> Iterator[tuple[str, list[CaseResul
     rest = [case for case in cases if case.change in (None, Change.IDENTICAL)]
     yield "Passed with a warning", [case for case in rest if case.status is Status.PASS and case.findings]
     yield "Nearest to failing", [case for case in rest if case.tolerance_used and not case.findings][:_MOST_NEAREST]
+    yield "No mutant survived", [case for case in rest if case.mutation and not case.findings]
     yield "Skipped", [case for case in rest if case.status is Status.SKIP]
 
 
@@ -81,7 +83,7 @@ def _details(case: CaseResult) -> str:
 
 
 def _outcome(case: CaseResult) -> str:
-    words = [f"<b>{STATUS_WORDS[case.status]}</b>", change_text(case), tolerance_text(case)]
+    words = [f"<b>{STATUS_WORDS[case.status]}</b>", change_text(case), margin_text(case)]
     return "; ".join(filter(None, words))
 
 
@@ -94,16 +96,19 @@ def _wrapped(line: str) -> str:
 
 def _list(cases: list[CaseResult], room: int) -> str:
     lines = _as_many_as_fit(cases, _item, room)
-    if len(lines) < len(cases):
-        lines.append(f"- and {len(cases) - len(lines)} more, which the HTML and JSON reports list")
-    return "\n".join(lines)
+    return "\n".join([*lines, *_remainder(len(cases) - len(lines))])
+
+
+def _remainder(count: int) -> list[str]:
+    return [f"- and {count} more, which the HTML and JSON reports list"] if count > 0 else []
 
 
 def _item(case: CaseResult) -> str:
     if needs_attention(case):
         return f"- {_code(case.id)} {_outcome(case)}" + (f" ({_code(kinds_text(case))})" if case.findings else "")
     said = [*(finding.message for finding in case.findings), *(case.notes if notes_tell_the_change(case) else ())]
-    remarks = [tolerance_text(case), *map(_code, said[:2])]
+    remarks = [margin_text(case), *map(_code, said[:_MOST_SAID])]
+    remarks += [f"and {len(said) - _MOST_SAID} more"] * (len(said) > _MOST_SAID)
     return f"- {_code(case.id)} {'; '.join(filter(None, remarks))}".rstrip()
 
 

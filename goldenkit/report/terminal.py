@@ -15,6 +15,7 @@ from goldenkit.report.wording import (
     kinds_text,
     needs_attention,
     notes_tell_the_change,
+    score_text,
     share_text,
     status_counts,
     tolerance_text,
@@ -87,6 +88,8 @@ def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
     for case in by_urgency(run.cases):
         printer(case)
     printer.close()
+    for case in filter(score_text, run.cases):
+        screen.line((f"{one_line(case.id)}: ", "bold"), score_text(case))
     print_summary(screen, run, verbose=verbose)
 
 

@@ -69,9 +69,18 @@ def tolerance_text(case: CaseResult) -> str:
     return f"used {share_text(now)} of its tolerance" if now else ""
 
 
+def score_text(case: CaseResult) -> str:
+    return str(case.mutation) if case.mutation and case.mutation.score is not None else ""
+
+
+def margin_text(case: CaseResult) -> str:
+    """How well a case or suite did, beyond its status."""
+    return score_text(case) or tolerance_text(case)
+
+
 def change_text(case: CaseResult) -> str:
-    if case.change is Change.GOLDEN_CHANGED and case.status_before not in (None, case.status):
-        return f"{CHANGE_WORDS[case.change]}; {STATUS_WORDS[case.status_before or case.status]} before"
+    if case.change is Change.GOLDEN_CHANGED and case.status_before and case.status_before is not case.status:
+        return f"{CHANGE_WORDS[case.change]}; {STATUS_WORDS[case.status_before]} before"
     return CHANGE_WORDS[case.change] if case.change else ""
 
 

@@ -13,9 +13,9 @@ function showDetail(testCase) {
   detail.replaceChildren();
   detail.scrollTop = 0;
   if (!testCase) return detail.append(make("p.soft", "No case matches."));
-  const { id, status, statusText, changeText, toleranceText, findings, notes, outputs, printed, rerun } = testCase;
+  const { id, status, statusText, changeText, marginText, findings, notes, outputs, printed, rerun } = testCase;
   const badges = [statusText, changeText].map((text) => text && make("span.badge", text));
-  const remarks = [toleranceText, ...notes].filter(Boolean).join(" · ");
+  const remarks = [marginText, ...notes].filter(Boolean).join(" · ");
   const drawn = outputs.some((output) => output.pictures.some((picture) => picture.planes.length));
   const sections = [
     make(`div.heading.${status}`, make("h2", id), badges, make("span.soft", remarks)),

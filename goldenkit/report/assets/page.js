@@ -38,8 +38,8 @@ function applyFilters() {
 
 function addRows(upTo) {
   for (const testCase of matching.slice(rows.size, upTo)) {
-    const { id, status, statusText, changeText, kinds, toleranceText } = testCase;
-    const remark = [changeText, kinds.join(", ") || toleranceText].filter(Boolean).join(" · ") || statusText;
+    const { id, status, statusText, changeText, kinds, marginText } = testCase;
+    const remark = [changeText, kinds.join(", ") || marginText].filter(Boolean).join(" · ") || statusText;
     const mark = Object.assign(make("span.mark", MARKS[status]), { role: "img", ariaLabel: statusText });
     const row = button(`button.row.${status}`, () => visit(testCase), mark, make("span.name", id), make("span.soft", remark));
     rows.set(testCase, Object.assign(row, { title: id, tabIndex: -1 }));
