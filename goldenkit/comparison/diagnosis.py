@@ -64,7 +64,7 @@ def _marked(kind: str, title: str, marked: Array, considered: Array, state: str)
     count, place = int(np.count_nonzero(marked)), locate(marked, considered)
     amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
     if place and not place.startswith(("most of", "scattered")):
-        plural = place.rpartition(", ")[2].startswith(("rows ", "columns ", "elements ")) and not place.endswith(")")
+        plural = place.partition(" (")[0].rpartition(", ")[2].startswith(("rows ", "columns ", "elements "))
         message = f"{place} {'were' if plural else 'was'} {state} ({amount})"
     else:
         where = place or f"scattered, the first at {index_text(int(marked.argmax()), marked.shape)}"

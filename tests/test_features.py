@@ -1,0 +1,51 @@
+"""Right kernels that use much of CUDA pass, and the cpu backend's stand-ins compute what a GPU recorded."""
+
+import shutil
+
+import pytest
+from harness import TEST_CASES, messages
+
+
+def assert_all_pass(outcome, skipped=()):
+    assert {name: messages(case) for name, case in outcome.cases.items() if case["status"] in ("fail", "error")} == {}
+    assert {name for name, case in outcome.cases.items() if case["status"] == "skip"} == set(skipped)
+    assert outcome.code == 0
+
+
+NEED_A_GPU = ("Features.InlinePtx", "Features.Cluster", "Features.Cub")
+
+
+def test_features_and_intrinsics(project, backend):
+    outcome = project.run("Features", "Intrinsics", "--cases", TEST_CASES, backend=backend)
+    assert_all_pass(outcome, NEED_A_GPU * (backend == "cpu"))
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_with_clang(project):
+    project.environment["CXX"] = "clang++"
+    outcome = project.run("Features", "Intrinsics", "--cases", TEST_CASES)
+    assert "clang" in outcome.report["device"]
+    assert_all_pass(outcome, NEED_A_GPU)
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
+def test_clang_catches_each_kind_of_fault_that_rests_on_the_compiler(project):
+    project.environment["CXX"] = "clang++"
+    faults = [
+        "SlackCopied",
+        "Misaligned",
+        "SharedRowOverrun",
+        "SharedPointerOverrun",
+        "LostUpdate",
+        "SharedAssumedZero",
+    ]
+    outcome = project.run(*(f"{fault}_bug" for fault in faults), "--cases", TEST_CASES)
+    assert [case["status"] for case in outcome.cases.values() if "kernels.cu:" in messages(case)] == ["fail"] * 6
+
+
+@pytest.mark.parametrize("case", NEED_A_GPU)
+def test_what_the_cpu_cannot_run_is_an_error_that_says_so(project, case):
+    project.copy_suite(TEST_CASES / "features").edit("cases/features/suite.py", 'requires = "cuda"', "requires = None")
+    outcome = project.run(case)
+    assert (outcome.code, outcome.only["status"]) == (2, "error")
+    assert 'requires = "cuda"' in messages(outcome.only)
