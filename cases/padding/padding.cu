@@ -22,22 +22,30 @@ __device__ Tensor tensor_of_block(const Tensor* tensors, int count) {
     return *tensors;
 }
 
-// Elements i, i + 1, ... of `source`, with zeros in place of those that it lacks.
-template <class T> __device__ Vector<T> load(const T* source, long long i, long long size) {
-    if (i >= 0 && i + Vector<T>::Size <= size && size_t(source + i) % sizeof(uint4) == 0)
-        return {*reinterpret_cast<const uint4*>(source + i)};
-    Vector<T> vector;
-    for (int j = 0; j < Vector<T>::Size; ++j) vector.items[j] = i + j >= 0 && i + j < size ? source[i + j] : 0;
-    return vector;
-}
+// A vector's place in a tensor of `size` elements. It may stick out at either end.
+template <class T> struct Window {
+    long long first, size;
 
-template <class T> __device__ void store(T* output, long long i, long long size, Vector<T> vector) {
-    if (i >= 0 && i + Vector<T>::Size <= size)
-        __stcs(reinterpret_cast<uint4*>(output + i), vector.whole);  // a plain store can get split into four
-    else
+    __device__ bool has(int j) const { return first + j >= 0 && first + j < size; }
+    __device__ bool is_whole() const { return has(0) && has(Vector<T>::Size - 1); }
+
+    // Elements outside the tensor read as zeros.
+    __device__ Vector<T> load(const T* tensor) const {
+        const T* items = tensor + first;
+        if (is_whole() && size_t(items) % sizeof(uint4) == 0) return {*reinterpret_cast<const uint4*>(items)};
+        Vector<T> vector;
+        for (int j = 0; j < Vector<T>::Size; ++j) vector.items[j] = has(j) ? items[j] : 0;
+        return vector;
+    }
+
+    __device__ void store(T* tensor, Vector<T> vector) const {
+        T* items = tensor + first;
+        // The compiler may split a plain 16-byte store to share code with the loop; it cannot split __stcs.
+        if (is_whole()) return __stcs(reinterpret_cast<uint4*>(items), vector.whole);
         for (int j = 0; j < Vector<T>::Size; ++j)
-            if (i + j >= 0 && i + j < size) output[i + j] = vector.items[j];
-}
+            if (has(j)) items[j] = vector.items[j];
+    }
+};
 
 // Each thread fills `Vectors` aligned vectors of the output, so a tensor's first and last may be partial.
 // T is an unsigned integer as wide as the elements, and `output` is aligned to 16 bytes.
@@ -47,7 +55,7 @@ __global__ void copy_and_fill(const T* __restrict__ source, T* __restrict__ outp
     long long first = (blockIdx.x - tensor.first_block) * Vectors * blockDim.x + threadIdx.x;
     for (int step = 0; step < Vectors; ++step) {
         long long i = (first + step * blockDim.x) * Vector<T>::Size - tensor.output_offset % Vector<T>::Size;
-        Vector<T> vector = load(source + tensor.source_offset, i, tensor.copied);
-        store(output + tensor.output_offset, i, tensor.output_size, vector);
+        Vector<T> vector = Window<T>{i, tensor.copied}.load(source + tensor.source_offset);
+        Window<T>{i, tensor.output_size}.store(output + tensor.output_offset, vector);
     }
 }

@@ -61,7 +61,7 @@ sigmoid_cases = {
 
 added_cases = {
     "Renormalize_ties_and_overflow": Renormalize(37, 100, 7, 4, mean=100.0),
-    "Renormalize_every_expert": Renormalize(9, 5, 5, 3, dtype=np.float32, mean=-100.0),
+    "Renormalize_every_expert": Renormalize(9, 5, 5, 3, dtype=np.float32, mean=-100.0, start=1),
     "Renormalize_limits": Renormalize(5, 1024, 32, 1),
     "Renormalize_first_of_three_ranks": Renormalize(41, 33, 3, 2, local_count=11),
     "Renormalize_strided": Renormalize(131, 45, 9, 7, start=6, local_count=5, stride_log2=2),
