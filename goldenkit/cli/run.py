@@ -125,7 +125,7 @@ def run(
 
     def filed(result: CaseResult) -> CaseResult:
         if result.status not in (Status.PASS, Status.SKIP):
-            result = replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options, out)]))
+            result = replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options)]))
         if artifact:
             return artifact.add(by_id[result.id], result)
         mark_failure(project.golden, blank, result)
@@ -186,14 +186,13 @@ def _default_jobs(backend: str) -> int:
     return len(find_gpus().selectors) if backend == "cuda" else min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
-def _flags(options: RunOptions, out: Path | None) -> list[str]:
-    """Those that bear on a case's result."""
+def _flags(options: RunOptions) -> list[str]:
+    """Those that bear on a case's result. With --out, a rerun would replace the evidence of the failure."""
     values = {
         "--backend": options.backend,
         "--rule": options.rule,
         "--repeat": options.repeat > 1 and options.repeat,
         "--timeout": options.timeout != _DEFAULT_TIMEOUT and f"{options.timeout:g}",
-        "--out": out,
     }
     return [word for flag, value in values.items() if value for word in (flag, str(value))] + [
         "--sanitize"

@@ -1,9 +1,10 @@
 """The verdict and diagnosis of an output that is read from a file, in memory that does not grow with it."""
 
 import math
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from goldenkit.comparison.assess import Assessment, Part, assess
 from goldenkit.comparison.blocks import Operands
 from goldenkit.comparison.diagnosis import diagnose, weaknesses
 from goldenkit.comparison.expect import compared_mask
-from goldenkit.comparison.judge import Ruling, Tally
+from goldenkit.comparison.judge import Judge, Ruling, Tally
 from goldenkit.comparison.picture import Painter, pictures
 from goldenkit.comparison.rules import PRESETS, parse_rule
 from goldenkit.comparison.summary import Extent, Mismatch
@@ -74,68 +75,50 @@ def _whole(name: str, operands: Operands, detail: Detail, inputs: Callable[[], M
 
 
 class _Stream:
-    """One pass counts, which settles the verdict. A second says where, if there is anything to say."""
+    """Counting alone settles most outputs. The first wrong element starts a pass that also says where."""
 
     def __init__(self, name: str, operands: Operands, block: int) -> None:
         self._name, self._operands, self._block = name, operands, block
         self._whole_rms = cache(self._rms)
 
     def examine(self, detail: Detail) -> Examination:
-        tallies: dict[str, Tally] = {}
-        missed: dict[str, int] = {}  # what the default rule would fail, under a preset
-        compared = overwritten = 0
-        for assessment in self._assessments():
-            compared += count_marked(assessment.compared)
-            overwritten += count_marked(assessment.overwritten)
-            for part in assessment.parts:
-                tallies[part.field] = tallies.get(part.field, Tally()) + _tally(part)[1]
-                if part.rule.name in PRESETS:
-                    strict = _tally(replace(part, rule=parse_rule("default")))[1]
-                    missed[part.field] = missed.get(part.field, 0) + strict.wrong
-        rulings = {part.field: part.judge.conclude(tallies[part.field]) for part in assessment.parts}
-        ok = all(ruling.ok for ruling in rulings.values()) and not overwritten
-        used = max(ruling.used for ruling in rulings.values()) if ok else None
-        examination = Examination(ok, _result(self._name, self._operands, compared, 0, used))
-        if not ok or any(tally.wrong for tally in tallies.values()) or (detail.explains and detail.draws_passes):
-            examination = self._described(examination, rulings, tallies, detail)
-        if ok and detail.explains:
-            weak = (self._weakness(part, missed[part.field]) for part in assessment.parts if missed.get(part.field))
-            return replace(examination, findings=tuple(weak))
-        return examination
+        # Once a large block has been freed, glibc keeps smaller ones for reuse. That halves the time.
+        np.empty(24 << 20, np.uint8)
+        totals = None if detail.explains and detail.draws_passes else self._count()
+        if totals is None or not totals.ok:
+            totals = self._describe(detail, totals.rulings if totals else {})
+            if any(ruling.blames != "wrong" for ruling in totals.rulings.values()) and not totals.blamed_by:
+                totals = self._describe(detail, totals.rulings)
+        used = max(ruling.used for ruling in totals.rulings.values()) if totals.ok else None
+        result = _result(self._name, self._operands, totals.compared, totals.wrong, used)
+        if not detail.explains:
+            return Examination(totals.ok, result)
+        drawn = (
+            painter.picture()
+            for field, painter in totals.painters.items()
+            if detail.draws_passes or not totals.rulings[field].ok
+        )
+        result = replace(result, pictures=tuple(filter(None, drawn)))
+        return Examination(totals.ok, result, tuple(totals.findings(self._name)))
 
-    def _described(
-        self, examination: Examination, rulings: dict[str, Ruling], tallies: dict[str, Tally], detail: Detail
-    ) -> Examination:
-        golden = self._operands.golden
-        fields = dict(leaves(np.zeros((), golden.dtype)))
-        shapes = {field: golden.shape + leaf.shape for field, leaf in fields.items()}
-        failed = [field for field in fields if not rulings[field].ok and detail.explains]
-        mismatches = {field: Mismatch(shapes[field]) for field in failed}
-        drawn = [*fields] if examination.ok and detail.explains and detail.draws_passes else failed
-        painters = {field: Painter(shapes[field], fields[field].dtype, field) for field in drawn[:_MOST_PAINTED_FIELDS]}
-        overwritten, wrong = Extent(golden.shape), 0
+    def _count(self) -> "_Totals | None":
+        totals = _Totals(self._operands.golden.shape)
         for assessment in self._assessments():
-            overwritten.add(assessment.overwritten)
-            records = np.array(assessment.overwritten)
-            for part in assessment.parts:
-                blamed = _blamed(part, rulings[part.field])
-                records |= blamed.reshape(records.size, -1).any(axis=1)
-                if part.field in mismatches:
-                    mismatches[part.field].add(part, blamed)
-                if part.field in painters:
-                    flat = (array.reshape(-1) for array in (part.output, part.golden, blamed, part.compared))
-                    painters[part.field].add(*flat)
-            wrong += int(np.count_nonzero(records))
-        findings = [
-            mismatch.finding(self._title(part), tallies[part.field].size, part.rule.text, rulings[part.field].reason)
-            for part in assessment.parts
-            if (mismatch := mismatches.get(part.field))
-        ]
-        if overwritten.count:
-            changed = f"{overwritten.count} of {counted(overwritten.seen, 'element')} changed: {overwritten}"
-            findings.append(Finding("overwritten", f"{self._name}: {changed}; the case marks that as untouched"))
-        painted = tuple(filter(None, (painter.picture() for painter in painters.values())))
-        return Examination(examination.ok, replace(examination.result, wrong=wrong, pictures=painted), tuple(findings))
+            totals.add(assessment)
+            if totals.wrong:
+                return None
+        return totals
+
+    def _describe(self, detail: Detail, blamed_by: dict[str, Ruling]) -> "_Totals":
+        golden = self._operands.golden
+        totals = _Totals(golden.shape, blamed_by)
+        for field, leaf in leaves(np.zeros((), golden.dtype)) if detail.explains else ():
+            totals.mismatches[field] = Mismatch(golden.shape + leaf.shape)
+            if len(totals.painters) < _MOST_PAINTED_FIELDS:
+                totals.painters[field] = Painter(golden.shape + leaf.shape, leaf.dtype, field)
+        for assessment in self._assessments():
+            totals.add(assessment)
+        return totals
 
     def _assessments(self) -> Iterator[Assessment]:
         for block in self._operands.blocks(self._block):
@@ -148,23 +131,67 @@ class _Stream:
             dict(leaves(expect.array[compared_mask(expect)] if masks else expect.array))[field] for expect in expects
         )
 
-    def _title(self, part: Part) -> str:
-        return f"{self._name}.{part.field}" if part.field else self._name
 
-    def _weakness(self, part: Part, count: int) -> Finding:
-        missed = counted(count, "element")
-        return Finding("weak", f"{self._title(part)}: rule {part.rule.text} passes it, but default would fail {missed}")
+class _Totals:
+    """What one pass has seen. Its tables are by field."""
 
+    def __init__(self, shape: tuple[int, ...], blamed_by: dict[str, Ruling] | None = None) -> None:
+        self.blamed_by = blamed_by or {}  # the rulings of an earlier pass, which say what counts as wrong
+        self.compared = self.wrong = 0
+        self.mismatches: dict[str, Mismatch] = {}
+        self.painters: dict[str, Painter] = {}
+        self._overwritten = Extent(shape)
+        self._judges: dict[str, Judge] = {}
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._let_through: Counter[str] = Counter()  # by a preset, and not by the default rule
 
-def _tally(part: Part) -> tuple[Array, Tally]:
-    return part.judge.tally(part.picked(part.output), part.picked(part.golden), part.picked(part.atol))
+    def add(self, assessment: Assessment) -> None:
+        self.compared += count_marked(assessment.compared)
+        wrong = np.array(assessment.overwritten)
+        self._overwritten.add(wrong)
+        for part in assessment.parts:
+            blamed = self._add_part(part)
+            wrong |= blamed if blamed.size == wrong.size else blamed.reshape(wrong.size, -1).any(axis=1)
+        self.wrong += int(np.count_nonzero(wrong))
 
+    def _add_part(self, part: Part) -> Array:
+        """Returns the elements to report, flat."""
+        pairs = part.picked(part.output), part.picked(part.golden), part.picked(part.atol)
+        wrong, tally = part.judge.tally(*pairs)
+        self._judges[part.field] = part.judge
+        self._tallies[part.field] += tally
+        if part.rule.name in PRESETS:
+            self._let_through[part.field] += replace(part, rule=parse_rule("default")).judge.tally(*pairs)[1].wrong
+        if ruling := self.blamed_by.get(part.field):
+            wrong = part.judge.blamed(ruling, *pairs[:2], wrong)
+        if wrong.size < part.golden.size:
+            wrong, picked = np.zeros(part.golden.size, bool), wrong
+            wrong[part.compared.reshape(-1)] = picked
+        if mismatch := self.mismatches.get(part.field):
+            mismatch.add(part, wrong)
+        if painter := self.painters.get(part.field):
+            painter.add(part.output.reshape(-1), part.golden.reshape(-1), wrong, part.compared.reshape(-1))
+        return wrong
 
-def _blamed(part: Part, ruling: Ruling) -> Array:
-    """Flat, over all the part's elements."""
-    picked = part.judge.blamed(ruling, part.picked(part.output), part.picked(part.golden), _tally(part)[0])
-    if picked.size == part.golden.size:
-        return picked
-    blamed = np.zeros(part.golden.size, bool)
-    blamed[part.compared.reshape(-1)] = picked
-    return blamed
+    @cached_property
+    def rulings(self) -> dict[str, Ruling]:
+        """Once the pass is complete."""
+        return {field: judge.conclude(self._tallies[field]) for field, judge in self._judges.items()}
+
+    @property
+    def ok(self) -> bool:
+        return all(ruling.ok for ruling in self.rulings.values()) and not self._overwritten.count
+
+    def findings(self, name: str) -> Iterator[Finding]:
+        for field, ruling in self.rulings.items():
+            title, rule = f"{name}.{field}" if field else name, self._judges[field].rule.text
+            if not ruling.ok:
+                yield self.mismatches[field].finding(title, self._tallies[field].size, rule, ruling.reason)
+            elif self.ok and self._let_through[field]:
+                missed = counted(self._let_through[field], "element")
+                yield Finding("weak", f"{title}: rule {rule} passes it, but default would fail {missed}")
+        if self._overwritten.count:
+            amount = f"{self._overwritten.count} of {counted(self._overwritten.seen, 'element')}"
+            yield Finding(
+                "overwritten", f"{name}: {amount} changed: {self._overwritten}; the case marks that as untouched"
+            )

@@ -69,7 +69,8 @@ def _known_cause(file: Member, needed: int, header: int, original: Member | None
     if max(file.size, original.size if original else 0) > _LARGEST_TEXT:
         return ""
     data = file.head(file.size)
-    if original and original.head(original.size).replace(b"\r\n", b"\n") == data.replace(b"\r\n", b"\n"):
+    other = original.head(original.size) if original else data
+    if other != data and other.replace(b"\r\n", b"\n") == data.replace(b"\r\n", b"\n"):
         return f"The two differ only in line ends (CR LF and LF), as when git takes data for text. {_PROTECT}"
     if 0 < file.size - needed == data.count(b"\r\n") == data.count(b"\n"):
         return f"Its line ends were converted from LF to CR LF, as when git takes data for text. {_PROTECT}"
