@@ -64,7 +64,7 @@ added_cases = {
     "Renormalize_every_expert": Renormalize(9, 5, 5, 3, dtype=np.float32, mean=-100.0, start=1),
     "Renormalize_limits": Renormalize(5, 1024, 32, 1),
     "Renormalize_first_of_three_ranks": Renormalize(41, 33, 3, 2, local_count=11),
-    "Renormalize_strided": Renormalize(131, 45, 9, 7, start=6, local_count=5, stride_log2=2),
+    "Renormalize_strided": Renormalize(131, 45, 9, 7, start=5, local_count=6, stride_log2=2),
     "RenormalizeNaive_ties_and_overflow": RenormalizeNaive(37, 100, 7, 4, mean=100.0),
     "RenormalizeNaive_underflow": RenormalizeNaive(33, 19, 5, 3, dtype=np.float32, mean=-200.0),
     "Llama4_top3_strided": Llama4(67, 17, 3, 5, start=1, stride_log2=1),
