@@ -7,6 +7,8 @@ import numpy as np
 import pytest
 from harness import ROOT
 
+from goldenkit.suite.catalog import cases_in
+
 SUITE = runpy.run_path(ROOT / "cases/sampling/suite.py")
 TopK, TopP, draw_token = SUITE["TopK"], SUITE["TopP"], SUITE["draw_token"]
 CASES = SUITE["suite"].cases
@@ -95,6 +97,14 @@ def test_a_tenth_of_greedy_steps_end_and_a_fifth_of_slots_skip():
     skipped = inputs["skip"][::2]
     assert skipped.mean() == pytest.approx(0.2, abs=0.04)
     assert goldens(operation, inputs)["finished"][::2][~skipped].mean() == pytest.approx(0.1, abs=0.04)
+
+
+@pytest.mark.parametrize("name", ["topk_greedy_endings", "topk_endings", "topp_endings"])
+def test_some_requests_end_after_a_few_tokens(name):
+    path = ROOT / "cases/sampling/suite.py"
+    (case,) = (case for case in cases_in(path, path.parent) if case.name == name)
+    golden = goldens(case.operation, case.draw_inputs(0))
+    assert golden["seq_len"][golden["finished"] == 1].max() > 0
 
 
 @pytest.mark.parametrize(

@@ -30,27 +30,17 @@ struct Count {
 // Both draws read the row twice: to find the answer's top digit, and to make a short list for the rest of the search.
 template <class T>
 __device__ Key draw_top_p(Row<T> row, int vocab, double share, Key* list) {
-    Search search = narrow(row, vocab, Mass(), {0, Weight(ceil(share * WholeMass))}, TopDigit);
-    int count = collect(row, vocab, [=](Key key) { return key >> TopDigit == search.prefix; }, list);
+    Search search = find_top_digit(row, vocab, Mass(), ceil(share * WholeMass));
+    int count = collect(row, vocab, [=](Key key) { return key >> TopShift == search.prefix; }, list);
     return select_key(list, count, Mass(), search.target);
 }
 
 template <class T>
-__device__ Key draw_top_k(Row<T> row, int vocab, Weight k, double share, Key* list) {
-    __shared__ Weight mass;  // of the k candidates
-    if (threadIdx.x == 0) mass = 0;
-    Search search = narrow(row, vocab, Count(), {0, k}, TopDigit);
-    int count = collect(row, vocab, [=](Key key) { return key >> TopDigit <= search.prefix; }, list);
+__device__ Key draw_top_k(Row<T> row, int vocab, int k, double share, Key* list) {
+    Search search = find_top_digit(row, vocab, Count(), k);
+    int count = collect(row, vocab, [=](Key key) { return key >> TopShift <= search.prefix; }, list);
     Key last = select_key(list, count, Count(), k);
-
-    Weight own = 0;
-    for_each_key(list, count, [&](Key key) {
-        if (key <= last) own += Mass()(key);
-    });
-    int lane = threadIdx.x % Lanes;
-    Weight warp_mass = warp_scan(own, lane);
-    if (lane == Lanes - 1) atomicAdd(&mass, warp_mass);
-    __syncthreads();
+    Weight mass = total_weight(list, count, [=](Key key) { return key <= last ? Mass()(key) : 0; });
     return select_key(list, count, Mass(), ceil(share * mass));
 }
 

@@ -6,7 +6,7 @@ using Weight = unsigned long long;
 
 constexpr int KeyBits = 50;
 constexpr int DigitBits = 10;
-constexpr int TopDigit = KeyBits - DigitBits;  // its shift
+constexpr int TopShift = KeyBits - DigitBits;
 constexpr int Digits = 1 << DigitBits;
 constexpr int Threads = 512;
 constexpr int Lanes = 32;
@@ -34,7 +34,7 @@ __device__ inline int find_lane(Weight weight, int lane, Weight& target) {
 // Shares the keys out among the threads. Each loads several before it uses any, which hides the loads' latency.
 template <class Keys, class Visit>
 __device__ void for_each_key(Keys keys, int count, Visit visit) {
-    constexpr int Batch = 8;
+    constexpr int Batch = 16;
     int next = threadIdx.x;
 #pragma unroll 1
     for (; next + (Batch - 1) * Threads < count; next += Batch * Threads) {
@@ -57,6 +57,20 @@ __device__ int collect(Keys keys, int count, Test test, Key* kept) {
     });
     __syncthreads();
     return found;
+}
+
+template <class Weigh>
+__device__ Weight total_weight(const Key* keys, int count, Weigh weigh) {
+    __shared__ Weight warp_sums[Threads / Lanes];
+    int lane = threadIdx.x % Lanes;
+    Weight sum = 0;
+    for_each_key(keys, count, [&](Key key) { sum += weigh(key); });
+    sum = warp_scan(sum, lane);
+    if (lane == Lanes - 1) warp_sums[threadIdx.x / Lanes] = sum;
+    __syncthreads();
+    Weight total = 0;
+    for (Weight warp_sum : warp_sums) total += warp_sum;
+    return total;
 }
 
 struct Search {
@@ -89,19 +103,25 @@ __device__ Search narrow(Keys keys, int count, Weigh weigh, Search search, int s
         Weight run_weight = 0;
         for (int i = 0; i < Lanes; ++i) run_weight += weight_of(lane * Lanes + (i ^ lane));
         int run = find_lane(run_weight, lane, search.target) * Lanes;
-        int digit = run + find_lane(weight_of(run + lane), lane, search.target);
-        if (lane == 0) narrowed = {first + digit, search.target};
+        if (lane == find_lane(weight_of(run + lane), lane, search.target))
+            narrowed = {first + run + lane, search.target};
     }
     __syncthreads();
     return narrowed;
+}
+
+template <class Keys, class Weigh>
+__device__ Search find_top_digit(Keys keys, int count, Weigh weigh, Weight target) {
+    return narrow(keys, count, weigh, {0, target}, TopShift);
 }
 
 // The first key, in ascending order, at which the sum of the weights reaches the target; failing that, the last.
 // Keys must be distinct, and weights and the target positive.
 template <class Weigh>
 __device__ Key select_key(const Key* keys, int count, Weigh weigh, Weight target) {
-    Search search = {0, target};
+    Search search = find_top_digit(keys, count, weigh, target);
 #pragma unroll 1
-    for (int shift = TopDigit; shift >= 0; shift -= DigitBits) search = narrow(keys, count, weigh, search, shift);
+    for (int shift = TopShift - DigitBits; shift >= 0; shift -= DigitBits)
+        search = narrow(keys, count, weigh, search, shift);
     return search.prefix;
 }

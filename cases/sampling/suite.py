@@ -52,7 +52,8 @@ class TopP:
     steps: int = 1
     per_request: bool = False  # each slot draws its own k and p
     skipping: bool = False  # about a fifth of the slots are left alone
-    ties: bool = False  # whole-number logits, so a row has only seven values
+    spread: float = 3.0  # logits are uniform in [-spread, spread]
+    ties: bool = False  # whole-number logits, so a row has only a few values
     row_sum: float = 1.0  # below 1, a top-p target can lie past the last candidate
     tags: tuple[str, ...] = ()
 
@@ -63,6 +64,7 @@ class TopP:
         "vocab": range(1, 10000),
         "p": (0.01, 0.3, 0.9, 1.0),
         "steps": range(1, 4),
+        "spread": (3.0, 1e-6),
         "row_sum": (1.0, 0.7),
         **dict.fromkeys(("per_request", "skipping", "ties"), (False, True)),
     }
@@ -105,9 +107,9 @@ class TopP:
     def draw_row(self, rng, k, p, end_id):
         """One request's probabilities for one step, and a uniform that is safe with them."""
         for _ in range(100):
-            logits = rng.uniform(-3, 3, self.vocab)
+            logits = rng.uniform(-self.spread, self.spread, self.vocab)
             if self.k == 1 and not self.per_request and rng.random() < 0.1:
-                logits[end_id] = 4  # a greedy request would hardly ever end by chance
+                logits[end_id] = self.spread + 1  # a greedy request would hardly ever end by chance
             weights = np.exp((logits.round() if self.ties else logits).astype(self.dtype), dtype=np.float64)
             probs = (weights * (self.row_sum / weights.sum())).astype(self.dtype)
             if (uniforms := safe_uniforms(rng, probs, k, p)).size:
@@ -209,12 +211,20 @@ suite = gk.Suite(
         "topk_greedy_endings": TopK(batch=7, vocab=9, k=1, steps=6, tags=ADDED),
         "topk_endings": TopK(batch=9, vocab=5, k=3, steps=6, per_request=True, skipping=True, tags=ADDED),
         "topp_endings": TopP(dtype=np.float16, batch=9, vocab=5, p=0.9, steps=6, skipping=True, tags=ADDED),
-        # Rows that end just past a block's threads, or just past one batch of their loads.
+        # Rows that end just either side of a multiple of the block's threads, or of one batch of their loads.
         "topk_ragged": TopK(batch=4, vocab=1025, k=1024, steps=3, tags=ADDED),
-        "topk_ragged_ties": TopK(dtype=np.float16, batch=4, vocab=8193, k=63, p=0.9, steps=3, ties=True, tags=ADDED),
+        "topk_ragged_ties": TopK(dtype=np.float16, batch=4, vocab=8191, k=63, p=0.9, steps=3, ties=True, tags=ADDED),
         "topk_wide_per_request": TopK(batch=4, vocab=17001, k=1024, steps=2, per_request=True, tags=ADDED),
         "topp_ragged": TopP(batch=4, vocab=8193, p=0.9, steps=3, tags=ADDED),
         "topp_wide_ties": TopP(dtype=np.float16, batch=4, vocab=17001, steps=3, ties=True, tags=ADDED),
-        "topp_past_the_last": TopP(batch=6, vocab=37, steps=3, ties=True, row_sum=0.6, tags=ADDED),
+        # Probabilities that differ only in their last bits.
+        "topk_near_ties": TopK(batch=4, vocab=700, k=300, steps=2, spread=1e-6, tags=ADDED),
+        # Targets past the last candidate, which is one of a tie, or has next to no probability.
+        "topp_past_the_last_tie": TopP(batch=6, vocab=37, steps=3, ties=True, row_sum=0.6, tags=ADDED),
+        "topp_past_the_last_tiny": TopP(batch=6, vocab=37, steps=2, spread=30.0, row_sum=0.6, tags=ADDED),
+    },
+    weak={
+        "*:output_finished": "with random end ids, often no request ends; the *_endings cases see to that",
+        "topp_SmallP_half_per_request_skipping:output_ids": "its few draws among four tokens all happen to be token 0",
     },
 )

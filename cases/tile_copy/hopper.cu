@@ -41,7 +41,8 @@ __device__ inline void sync_cluster() {
 }
 
 template <int Width, bool Paired, class T, class Index>
-__device__ void move_tile(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride, size_t y_stride) {
+__device__ void move_tile(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride,
+                          size_t y_stride) {
     __shared__ __align__(128) T staged[TileRows][Width];
     __shared__ unsigned long long arrivals;
     Tile tile = this_tile<Width>(rows, columns, Paired ? 2 : 1);

@@ -15,7 +15,6 @@ import goldenkit as gk
 
 TILE = 16
 VECTOR_BYTES = 16
-WIDE_TILE = 64  # vectors
 DTYPES = {"f16": np.float16, "fp8": float8_e4m3fn}
 LAYOUTS = ("row", "col")
 GATHERS = (None, "permutation", "repeats")
@@ -35,10 +34,11 @@ class TileCopy:
     index_type: type = np.uint16
     x_gap: int = 0  # elements between one stored row and the next
     y_gap: int = 0
-    wide: bool = False  # tiles of 16 rows × 1 KiB, moved as vectors: the fast way for a large matrix
+    wide: bool = False  # tiles of 16 long rows, moved as vectors: the fast way for a large matrix
     any_bits: bool = False  # NaNs, infinities and large values too
     tags: tuple[str, ...] = ()
 
+    wide_tile = 64  # a wide tile's columns, in vectors
     ranges: ClassVar = {
         "dtype": tuple(DTYPES.values()),
         # Only the plain copy takes ragged sizes, so most of these are whole tiles.
@@ -100,7 +100,7 @@ class TileCopy:
         # The kernels only move bits, so they see unsigned integers or vectors, and count the columns in those.
         unit, size, width = gk.ctype(f"uint{8 * self.itemsize}"), self.itemsize, TILE
         if self.wide:
-            unit, size, width = "uint4", VECTOR_BYTES, WIDE_TILE
+            unit, size, width = "uint4", VECTOR_BYTES, self.wide_tile
             src0, output = src0.view(np.uint32), output.view(np.uint32)
         rows, columns = self.stored
         columns, *strides = ((columns + gap) * self.itemsize // size for gap in (0, self.x_gap, self.y_gap))
@@ -117,6 +117,7 @@ class TileCopy:
 @dataclass(frozen=True)
 class HopperTileCopy(TileCopy):
     requires = "sm_90"
+    wide_tile = 128
 
     def __post_init__(self):
         super().__post_init__()
@@ -145,7 +146,7 @@ def cases(copy):
     yield "cluster_64x32", copy(f16, 64, 32, cluster=True, tags=added)
     yield "cluster_gather", copy(fp8, 64, 32, gather="permutation", cluster=True, tags=added)
     yield "wide_ragged", copy(f16, 35, 1048, x_gap=8, y_gap=24, wide=True, tags=added)
-    yield "wide_cluster_gather", copy(fp8, 96, 1040, gather="permutation", cluster=True, wide=True, tags=added)
+    yield "wide_cluster_gather", copy(fp8, 96, 2064, gather="permutation", cluster=True, wide=True, tags=added)
 
 
 suite = gk.Suite(
