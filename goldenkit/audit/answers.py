@@ -14,7 +14,7 @@ _NARROWER = {
     "float16": "float8_e4m3fn",
     "bfloat16": "float8_e4m3fn",
     "complex128": "complex64",
-    **{name: "float4_e2m1fn" for name in TABLE if name.startswith(("float8", "float6"))},
+    **{name: "float4_e2m1fn" for name, row in TABLE.items() if row.kind == "float" and row.bits in (6, 8)},
     **{f"{sign}int{bits}": f"{sign}int{bits // 2}" for sign in ("", "u") for bits in (64, 32, 16, 8)},
 }
 

@@ -44,11 +44,14 @@ def audit_cases(cases: Sequence[Case], store: GoldenStore, rule: str | None) -> 
 def _same_state(one: object, other: object) -> bool:
     """A manifest's fields cannot tell two lambdas apart, and leave out private attributes."""
 
-    def state(operation: object) -> dict[str, object]:
-        return {name: value for name, value in getattr(operation, "__dict__", {}).items() if name not in SETTINGS}
+    ours, theirs = (getattr(operation, "__dict__", {}) for operation in (one, other))
+    return all(_equal(ours.get(name), theirs.get(name)) for name in {*ours, *theirs} - {*SETTINGS})
 
+
+def _equal(one: object, other: object) -> bool:
+    if isinstance(one, np.ndarray) and isinstance(other, np.ndarray):
+        return one.dtype == other.dtype and np.array_equal(one, other)
     try:
-        np.testing.assert_equal(state(one), state(other))
-    except (AssertionError, TypeError, ValueError):
+        return type(one) is type(other) and bool(one == other)
+    except ValueError:  # a container of arrays
         return False
-    return True

@@ -128,7 +128,9 @@ def _dropped_statement(node: Node) -> Iterator[Fault]:
     callee = text_of(_callee(action))
     if action.type == "gnu_asm_expression":
         code = text_of(action.child_by_field_name("assembly_code"))
-        yield Fault("barrier" if re.search(r"bar|fence|wait", code) else "store", action, "", action)
+        yield Fault(
+            "barrier" if re.search(r"(?<![\w.:])(m?bar|membar|fence)|wait", code) else "store", action, "", action
+        )
     elif _BARRIER.search(callee):
         yield Fault("barrier", action, "", action)
     elif _ATOMIC.fullmatch(callee) or (to_memory and action.type in ("assignment_expression", "update_expression")):

@@ -89,7 +89,8 @@ def _is_exempt(node: Node) -> bool:
 def _mutant(path: Path, code: bytes, fault: Fault, offset: int, definition: Definition) -> Mutant:
     target, context = fault.target, _context(fault.expression)
     start, end = target.start_byte + offset, target.end_byte + offset
-    opening = context.parent if context.parent and context.type == "condition_clause" else context
+    partial = context.type in ("condition_clause", "init_declarator")
+    opening = context.parent if context.parent and partial else context
     lead, tail = (
         part.decode(errors="replace")
         for part in (code[opening.start_byte + offset : start], code[end : context.end_byte + offset])

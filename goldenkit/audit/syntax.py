@@ -42,7 +42,7 @@ def ancestors(node: Node) -> Iterator[Node]:
 def top_level(node: Node) -> Iterator[Node]:
     """Functions, types, variables and macros, whatever namespace or #if they stand in."""
     if node.type in (*_CONTAINERS, *_CONDITIONALS):
-        heading = (node.child_by_field_name("name"), node.child_by_field_name("condition"))
+        heading = [node.child_by_field_name(field) for field in ("name", "condition", "value")]
         for child in node.named_children:
             if child not in heading:
                 yield from top_level(child)

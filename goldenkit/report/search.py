@@ -18,7 +18,7 @@ _UNCOUNTED = {Fate.NOT_COMPILING: "do not compile", Fate.SAME_CODE: "same code",
 def long_progress(screen: Screen, total: int | None, title: str) -> Iterator[Callable[[str], None]]:
     """A bar on a terminal. A log gets a line now and then, so that a long job does not look stuck."""
     steps, last_line = 0, time.monotonic()
-    with screen.progress(total or 0, title) as advance_bar:
+    with screen.progress(total, title) as advance_bar:
 
         def advance(news: str) -> None:
             nonlocal steps, last_line

@@ -16,7 +16,7 @@ from goldenkit.sweep.space import Point, Space
 from goldenkit.sweep.trials import Trials
 
 _MOST_ERRORS = 10
-_MOST_REFUSALS_IN_A_ROW = 1000
+_MOST_REFUSALS_IN_A_ROW = 500
 _SECONDS_TO_SHRINK = 120
 # A fault that depends on the data, such as a tie, shows less often as the case gets smaller.
 _SEEDS_TO_POLISH = 32
