@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from goldenkit.version import VERSION as __version__
 
 if TYPE_CHECKING:
+    from goldenkit.comparing import assert_matches, compare
     from goldenkit.comparison.expect import Expect
-    from goldenkit.comparison.public import assert_matches, compare
     from goldenkit.dtypes import ctype
     from goldenkit.errors import GoldenkitError
     from goldenkit.store.captured import load
@@ -22,8 +22,8 @@ _HOMES = {
     "Expect": "comparison.expect",
     "GoldenkitError": "errors",
     "Suite": "suite.model",
-    "assert_matches": "comparison.public",
-    "compare": "comparison.public",
+    "assert_matches": "comparing",
+    "compare": "comparing",
     "ctype": "dtypes",
     "load": "store.captured",
 }

@@ -1,6 +1,7 @@
 """The one dtype table, and the records built from its types."""
 
 import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
@@ -161,9 +162,32 @@ def leaves(array: Array, path: str = "") -> Iterator[tuple[str, Array]]:
         yield from leaves(array[name], f"{path}.{name}" if path else name)
 
 
+def is_torch_tensor(value: object) -> bool:
+    """Without importing PyTorch: a program that has a tensor has done so."""
+    return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def torch_dtype(tensor: Any) -> DType:
+    name = str(tensor.dtype).removeprefix("torch.")
+    if name not in TABLE or TABLE[name].bits < 8:
+        raise InvalidValueError(f"{tensor.dtype} is not supported. Compare its bytes: tensor.view(torch.uint8).")
+    return TABLE[name].dtype
+
+
+def _from_torch(tensor: Any) -> Array:
+    """By way of its bytes, since PyTorch gives NumPy no bfloat16 or fp8."""
+    dtype, dense = torch_dtype(tensor), tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
+    flat = dense.new_empty(dense.numel())
+    flat.view(dense.shape).copy_(dense)
+    raw: Array = flat.view(sys.modules["torch"].uint8).numpy() if dense.numel() else np.empty(0, np.uint8)
+    return raw.view(dtype).reshape(tuple(dense.shape))
+
+
 def as_array(value: Any) -> Array:
     """`value` as a plain row-major host array of a supported dtype. A NumPy mask is dropped, not obeyed."""
-    if hasattr(value, "__cuda_array_interface__") and hasattr(value, "get"):
+    if is_torch_tensor(value):
+        value = _from_torch(value)
+    elif hasattr(type(value), "__cuda_array_interface__") and hasattr(value, "get"):
         value = value.get()
     try:
         array: Array = np.asarray(value)

@@ -37,13 +37,15 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
-def write_atomically(path: Path, data: bytes | Array) -> None:
+def write_atomically(path: Path, data: bytes | Array | Iterator[Array]) -> None:
     """Readers see the old file or the whole new one, never a part."""
     partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     with writing(path):
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
-            partial.write_bytes(data if isinstance(data, bytes) else data.data)
+            with partial.open("wb") as file:
+                for piece in data if isinstance(data, Iterator) else [data]:
+                    file.write(piece if isinstance(piece, bytes) else piece.data)
             partial.replace(path)
         finally:
             with suppress(OSError):

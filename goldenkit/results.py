@@ -150,6 +150,21 @@ class Sweep:
 
 
 @dataclass(frozen=True)
+class Timing:
+    median: float  # seconds for one launch
+    spread: float  # seconds between the quartiles
+    samples: int
+    bytes_moved: int
+    copy_speed: float  # bytes per second, read and written, of a copy on the same device
+    workload: str  # a digest of the dtypes and shapes
+    baseline: float | None = None  # the median in --baseline
+
+    @property
+    def speed(self) -> float:
+        return self.bytes_moved / self.median if self.median else 0.0
+
+
+@dataclass(frozen=True)
 class CaseResult:
     id: str
     status: Status
@@ -165,6 +180,7 @@ class CaseResult:
     tolerance_before: float | None = None
     mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
     sweep: Sweep | None = None  # set by sweep, whose results are operations
+    timing: Timing | None = None  # set by bench
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":

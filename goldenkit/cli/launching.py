@@ -1,12 +1,16 @@
-"""The options of the commands that search for faults by launching kernels."""
+"""The options of the commands that launch kernels."""
 
 import math
 import os
+from collections.abc import Callable
+from typing import TypeAlias
 
 import click
 
 from goldenkit.devices.choose import Choice, choose_backend
 from goldenkit.report.console import Screen
+
+_Command: TypeAlias = Callable[..., int]
 
 _MOST_DEFAULT_JOBS = 8
 
@@ -20,6 +24,17 @@ def positive_seconds(context: click.Context, parameter: click.Parameter, value: 
     if value is not None and not 0 < value < math.inf:
         raise click.BadParameter("give a number of seconds above 0.")
     return value
+
+
+def timeout_option(default: float) -> Callable[[_Command], _Command]:
+    return click.option(
+        "--timeout",
+        default=default,
+        callback=positive_seconds,
+        show_default=True,
+        metavar="SECONDS",
+        help="For each launch, compiling excluded.",
+    )
 
 
 def usable_cores() -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from goldenkit.comparison import pto
 from goldenkit.comparison.chunks import in_parallel, known_identical, spans
-from goldenkit.comparison.limits import Limit, limit_of
+from goldenkit.comparison.limits import PLAINLY_WITHIN, Limit, limit_of
 from goldenkit.comparison.rules import PRESETS, Rule
 from goldenkit.comparison.values import (
     beyond_float64,
@@ -163,11 +163,10 @@ def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> 
     It never fails a pair. A NaN, an Inf, an overflow or a pair near its limit leaves the piece to the exact test.
     """
     row = scalar(golden.dtype)
-    normal = 1e-30 < limit.atol < 1e30 and (not limit.rtol or 1e-30 < limit.rtol <= 1)
-    if row.kind != "float" or limit.steps or not normal:
+    if row.kind != "float" or not limit.suits_float32:
         return None
     working = np.float64 if row.bits == 64 else np.float32
-    wanted = golden.astype(working, copy=False)
+    wanted: Array = golden.astype(working, copy=False)
     error, allowed = output.astype(working, copy=False) - wanted, np.abs(wanted)
     allowed *= working(limit.rtol)
     (np.maximum if limit.larger_of_both else np.add)(allowed, working(limit.atol), out=allowed)
@@ -177,7 +176,7 @@ def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> 
             return None
     error /= allowed
     used = float(np.maximum(error.max(), -error.min()))
-    return used if used < 0.9999 else None
+    return used if used < PLAINLY_WITHIN else None
 
 
 def _over_limit(limit: Limit, output: Array, golden: Array, atol: Array, *, extended: bool) -> tuple[Array, Array]:

@@ -43,6 +43,14 @@ class Limit:
     steps_cross_zero: bool = True
     non_finite: NonFinitePolicy = _same_kind
 
+    @property
+    def suits_float32(self) -> bool:
+        """Whether it can be worked out in float32, for any golden, without overflow or a subnormal result."""
+        return bool(1e-30 < self.atol < 1e30) and (not self.rtol or 1e-30 < self.rtol <= 0.125) and not self.steps
+
+
+# A quick test in float32 passes an element only below this share of its limit, which leaves room for its rounding.
+PLAINLY_WITHIN = 0.9999
 
 _E4M3 = ("float8_e4m3fn", "float8_e4m3fnuz")
 _E5M2 = ("float8_e5m2", "float8_e5m2fnuz")

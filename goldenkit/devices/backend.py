@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
+from goldenkit.comparison.rules import Rule
 from goldenkit.devices.conditions import Conditions
 from goldenkit.devices.signature import Parameter
 from goldenkit.devices.source import KernelSource
@@ -95,9 +96,29 @@ class Program(Protocol):
         """Runs it to its end, or raises KernelFaultError."""
 
 
+class Screen(Protocol):
+    """Answers, by address and on the device, what would otherwise take a download."""
+
+    def has_room(self, size: int) -> bool: ...
+
+    def upload(self, data: Array) -> Mapping: ...
+
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    def holds(self, address: int, size: int, byte: int) -> bool: ...
+
+    def identical(self, one: int, other: int, size: int) -> bool: ...
+
+    def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
+        """None unless every element surely passes the rule."""
+
+
 class Backend(Protocol):
     name: str
     reorders: bool  # whether Conditions.order has any effect
+
+    @property
+    def screen(self) -> Screen | None: ...
 
     def map(self, name: str, size: int) -> Mapping: ...
 

@@ -1,16 +1,19 @@
 """The device buffers that `launch` receives."""
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
 from goldenkit.codec import byte_size, decode, is_packed
-from goldenkit.devices.backend import Mapping, Span
+from goldenkit.devices.backend import Mapping, Screen, Span
 from goldenkit.dtypes import Array, DType, label, resolve
 from goldenkit.errors import LaunchError
 from goldenkit.results import Finding
 from goldenkit.words import counted, shape_text
+
+_PIECE = 8 << 20
 
 
 class Allocation:
@@ -25,9 +28,16 @@ class Allocation:
     def read(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         return decode(self.mapping.read(self.offset, self.span.size), dtype, shape)
 
-    def overrun(self) -> Finding | None:
+    def pieces(self) -> Iterator[Array]:
+        """Its bytes, without holding them all."""
+        for start in range(0, self.span.size, _PIECE):
+            yield self.mapping.read(self.offset + start, min(_PIECE, self.span.size - start))
+
+    def overrun(self, screen: Screen | None) -> Finding | None:
         end = self.offset + self.span.size
         for start, size in ((end, self.mapping.size - end), (0, self.offset)):
+            if not size or (screen and screen.holds(self.mapping.address + start, size, self._slack_byte)):
+                continue
             changed = start + np.flatnonzero(self.mapping.read(start, size) != self._slack_byte)
             if changed.size:
                 nearest = self.mapping.address + int(changed[0] if start else changed[-1])

@@ -1,12 +1,13 @@
 """Picks a backend without loading it, and loads it in the worker."""
 
 import platform
+import threading
 from dataclasses import dataclass
 from importlib.util import find_spec
 
 from goldenkit.devices.backend import Backend
 from goldenkit.devices.cpu.toolchain import find_toolchain
-from goldenkit.devices.gpus import find_gpus
+from goldenkit.devices.gpus import find_gpus, open_context
 from goldenkit.errors import UnsupportedError
 
 
@@ -21,7 +22,7 @@ def choose_backend(requested: str) -> Choice:
     reason = ""
     if requested != "cpu":
         try:
-            return Choice("cuda", _usable_gpu())
+            return Choice("cuda", require_gpu())
         except UnsupportedError as error:
             if requested == "cuda":
                 raise UnsupportedError(f"the cuda backend cannot run: {error}. --backend cpu needs no GPU.") from None
@@ -29,7 +30,8 @@ def choose_backend(requested: str) -> Choice:
     return Choice("cpu", f"{platform.machine()}, {find_toolchain().version}", reason)
 
 
-def _usable_gpu() -> str:
+def require_gpu() -> str:
+    """Returns its name."""
     gpus = find_gpus()
     if not (find_spec("cupy") and find_spec("cuda") and find_spec("cuda.bindings")):
         raise UnsupportedError(f"there is a GPU, but no CuPy or cuda-bindings; install goldenkit's {gpus.extra} extra")
@@ -56,6 +58,8 @@ def open_backend(name: str, *, sanitized: bool = False) -> Backend:
         from goldenkit.devices.cpu.backend import CpuBackend
 
         return CpuBackend()
+    # Opening the context takes about as long as importing CuPy, and needs no interpreter.
+    threading.Thread(target=open_context, daemon=True).start()
     try:
         from goldenkit.devices.cuda.backend import CudaBackend
     except ImportError as error:

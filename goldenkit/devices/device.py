@@ -33,9 +33,9 @@ class Session:
         self.scratch_buffers = 0
 
     def allocate(
-        self, name: str, dtype: DType, shape: tuple[int, ...], content: Array | int, *, is_input: bool = False
+        self, name: str, dtype: DType, shape: tuple[int, ...], content: Array | int | None, *, is_input: bool = False
     ) -> Allocation:
-        """`content` is the raw bytes, or one byte to repeat."""
+        """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
         size = byte_size(dtype, shape)
         mapping = self.backend.map(name, size)
         offset = max(0, flush_end_offset(mapping.size, size)) if self.conditions.flush_with_end else 0
@@ -43,7 +43,7 @@ class Session:
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
         if isinstance(content, int):
             mapping.fill(offset, size, content)
-        else:
+        elif content is not None:
             mapping.write(offset, content)
         self.allocations.append(allocation)
         return allocation

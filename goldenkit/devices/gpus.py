@@ -1,7 +1,8 @@
-"""Asks the NVIDIA driver what GPUs there are. It needs no CuPy and opens no context."""
+"""Asks the NVIDIA driver what GPUs there are. It needs no CuPy."""
 
 import ctypes
 import os
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 
@@ -51,3 +52,11 @@ def find_gpus() -> Gpus:
     selectors = visible.split(",") if visible else map(str, range(len(names)))
     alike = tuple(selector.strip() for selector, name in zip(selectors, names, strict=False) if name == names[0])
     return Gpus(names[0], 10 * major + minor, (version // 1000, version % 1000 // 10), alike)
+
+
+def open_context() -> None:
+    """The one that CuPy will use. Any error is left for CuPy to meet and report."""
+    with suppress(OSError):
+        driver = ctypes.CDLL("libcuda.so.1")
+        driver.cuInit(0)
+        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)

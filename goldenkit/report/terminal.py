@@ -18,6 +18,7 @@ from goldenkit.report.wording import (
     score_text,
     share_text,
     status_counts,
+    timing_cells,
     tolerance_text,
 )
 from goldenkit.results import CaseResult, Change, RunResult, Status
@@ -94,6 +95,7 @@ def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
 
 
 def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
+    _print_timings(screen, run)
     _print_notes(screen, run)
     if changes := by_change(run.cases):
         for change, cases in changes.items():
@@ -110,6 +112,17 @@ def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> N
     how = f" on {run.backend}" * bool(run.backend and run.command != "diff") + " with compute-sanitizer" * run.sanitized
     how += f", every rule replaced by {run.rule}" if run.rule else ""
     screen.line(*tally(run.cases), f" in {run.seconds:.1f} s{one_line(how)}")
+
+
+def _print_timings(screen: Screen, run: RunResult) -> None:
+    timings = {one_line(case.id): case.timing for case in run.cases if case.timing}
+    if timings:
+        rows = {name: timing_cells(timing) for name, timing in timings.items()}
+        headings = list(dict.fromkeys(heading for cells in rows.values() for heading in cells))
+        body = [[name, *(cells.get(heading, "") for heading in headings)] for name, cells in rows.items()]
+        screen.table([["case", *headings], *body], left=1)
+        fastest = max(timing.copy_speed for timing in timings.values())
+        screen.line((f"A copy on this device moves {fastest / 1e9:.0f} GB/s, counting reads and writes.", "dim"))
 
 
 def _print_notes(screen: Screen, run: RunResult) -> None:

@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from goldenkit.results import CaseResult, Change, RunResult, Status
+from goldenkit.results import CaseResult, Change, RunResult, Status, Timing
+from goldenkit.words import duration
 
 # The most urgent first.
 STATUS_WORDS = {Status.FAIL: "failed", Status.ERROR: "not judged", Status.PASS: "passed", Status.SKIP: "skipped"}
@@ -73,9 +74,23 @@ def score_text(case: CaseResult) -> str:
     return str(case.mutation) if case.mutation and case.mutation.score is not None else ""
 
 
+def timing_cells(timing: Timing) -> dict[str, str]:
+    cells = {
+        "median": duration(timing.median),
+        "spread": share_text(timing.spread / timing.median if timing.median else 0),
+        "GB/s": f"{timing.speed / 1e9:.{0 if timing.speed >= 1e10 else 2}f}",
+        "of copy": share_text(timing.speed / timing.copy_speed if timing.copy_speed else 0),
+    }
+    return cells | ({"vs baseline": f"{timing.median / timing.baseline - 1:+.1%}"} if timing.baseline else {})
+
+
+def timing_text(case: CaseResult) -> str:
+    return ", ".join(f"{heading} {cell}" for heading, cell in timing_cells(case.timing).items()) if case.timing else ""
+
+
 def margin_text(case: CaseResult) -> str:
     """How well a case or suite did, beyond its status."""
-    return score_text(case) or tolerance_text(case)
+    return score_text(case) or timing_text(case) or tolerance_text(case)
 
 
 def change_text(case: CaseResult) -> str:

@@ -1,6 +1,7 @@
 """A case's data as its launches are judged."""
 
 from goldenkit.comparison.expect import Expect, changed, compared_mask
+from goldenkit.comparison.values import count_marked
 from goldenkit.errors import SuiteError
 from goldenkit.files import shown
 from goldenkit.suite.case import Case, Tensors
@@ -22,7 +23,7 @@ def _require_something_to_check(case: Case, outputs: dict[str, Expect]) -> None:
     if hasattr(case.operation, "check") or not any(expect.array.size for expect in outputs.values()):
         return
     for expect in outputs.values():
-        if compared_mask(expect).any() or (expect.untouched is not None and expect.untouched.any()):
+        if count_marked(compared_mask(expect)) or (expect.untouched is not None and expect.untouched.any()):
             return
     raise SuiteError(
         f"{shown(case.module.path)}: where= leaves no element to compare. Correct the mask, or add check()."

@@ -1,15 +1,17 @@
 """One launch of one case under given conditions, and all that can be said about it alone."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from goldenkit.codec import byte_size, decode, encode
+from goldenkit.codec import decode, encode
 from goldenkit.comparison.assess import Assessment, assess
+from goldenkit.comparison.chunks import known_identical
 from goldenkit.comparison.diagnosis import changed_input
-from goldenkit.comparison.expect import compared_mask
-from goldenkit.comparison.values import same_bits
+from goldenkit.comparison.expect import Expect, compared_mask
+from goldenkit.comparison.values import count_marked, same_bits
 from goldenkit.devices.backend import Backend, Clue, Program, Span
 from goldenkit.devices.buffer import Allocation, Buffer
 from goldenkit.devices.conditions import Conditions
@@ -19,31 +21,49 @@ from goldenkit.dtypes import Array
 from goldenkit.errors import GoldenkitError, SuiteError
 from goldenkit.results import Finding
 from goldenkit.run.messages import Phase
+from goldenkit.run.resident import Resident
 from goldenkit.suite.case import Case, Tensors
 
 _MOST_INVARIANTS = 20
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trial:
     conditions: Conditions
-    outputs: dict[str, Array]
+    expected: dict[str, Expect]
     before: dict[str, Array]  # what each output held ahead of the launch
-    assessments: dict[str, Assessment]
-    invariants: tuple[Finding, ...]
-    misconduct: tuple[Finding, ...]  # wrong whatever the outputs hold: overruns, changed inputs
     clues: tuple[Clue, ...]
     used_scratch: bool
+    on_device: dict[str, Allocation]  # the outputs, until they are downloaded
+    cleared: dict[str, float] | None = None  # the tolerance that each output used, if all passed on the device
+    invariants: tuple[Finding, ...] = ()
+    misconduct: tuple[Finding, ...] = ()  # wrong whatever the outputs hold: overruns, changed inputs
+
+    @cached_property
+    def outputs(self) -> dict[str, Array]:
+        likes = {name: expect.array for name, expect in self.expected.items()}
+        return {name: self.on_device.pop(name).read(like.dtype, like.shape) for name, like in likes.items()}
+
+    @cached_property
+    def assessments(self) -> dict[str, Assessment]:
+        return {name: assess(self.outputs[name], expect, self.before[name]) for name, expect in self.expected.items()}
+
+    def output_bytes(self, name: str) -> Array | Iterator[Array]:
+        return self.on_device[name].pieces() if name in self.on_device else encode(self.outputs[name])
 
     @property
     def right(self) -> bool:
         """Of the values that the kernel is meant to produce."""
+        if self.cleared:
+            return True
         parts = (part for assessment in self.assessments.values() for part in assessment.parts)
         return not self.invariants and all(part.verdict.ok for part in parts)
 
     @property
     def ok(self) -> bool:
-        return self.right and not self.misconduct and all(assessment.ok for assessment in self.assessments.values())
+        if self.misconduct or not self.right:
+            return False
+        return bool(self.cleared) or all(assessment.ok for assessment in self.assessments.values())
 
 
 class Bench:
@@ -69,7 +89,7 @@ class Bench:
     def launch(self, conditions: Conditions) -> Trial:
         self._session = session = Session(self.backend, conditions, self._compile)
         before = {name: self._first_content(name, conditions) for name in self.tensors.outputs}
-        allocations = self._allocate(session, before)
+        allocations = self._allocate(session)
         contents = self.tensors.inputs | before
         buffers = {name: Buffer(allocations[name], array.dtype, array.shape) for name, array in contents.items()}
 
@@ -84,19 +104,29 @@ class Bench:
         self.backend.finish()
         self._announce(Phase("judging"))
 
-        after = {name: allocations[name].read(array.dtype, array.shape) for name, array in contents.items()}
-        outputs = {name: after[name] for name in before}
-        assessments = {
-            name: assess(outputs[name], expect, before[name]) for name, expect in self.tensors.outputs.items()
-        }
+        outputs = {name: allocations[name] for name in before}
+        inputs = {name: allocations[name] for name in self.tensors.inputs if name not in self._updated}
         misconduct = (
-            *self._idleness(session, [allocations[name] for name in outputs]),
-            *filter(None, (allocation.overrun() for allocation in session.allocations)),
-            *self._changed_inputs(after, session.clues),
+            *self._idleness(session, list(outputs.values())),
+            *filter(None, (allocation.overrun(self.backend.screen) for allocation in session.allocations)),
         )
-        invariants = self._invariants(after, excusable=not all(assessment.ok for assessment in assessments.values()))
         clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers)
-        return Trial(conditions, outputs, before, assessments, invariants, misconduct, clues, used_scratch)
+        trial = Trial(conditions, self.tensors.outputs, before, clues, used_scratch, outputs, misconduct=misconduct)
+        if self._resident and not misconduct and (cleared := self._resident.clear(inputs, outputs)):
+            return replace(trial, cleared=cleared)
+
+        after = {
+            name: allocation.read(contents[name].dtype, contents[name].shape) for name, allocation in inputs.items()
+        }
+        after |= trial.outputs | {name: trial.outputs[output] for name, output in self._updated.items()}
+        excusable = not all(assessment.ok for assessment in trial.assessments.values())
+        trial.misconduct += tuple(self._changed_inputs(after, session.clues))
+        trial.invariants = self._invariants(after, excusable=excusable)
+        return trial
+
+    @cached_property
+    def _resident(self) -> Resident | None:
+        return Resident.if_worthwhile(self.backend.screen, self.case, self.tensors)
 
     def _compile(self, source: KernelSource) -> Program:
         if source not in self._programs:
@@ -109,26 +139,41 @@ class Bench:
         expect = self.tensors.outputs[name]
         if expect.start is not None:
             return self.tensors.inputs[expect.start] if isinstance(expect.start, str) else expect.start
-        dtype, shape = expect.array.dtype, expect.array.shape
-        return decode(np.full(byte_size(dtype, shape), conditions.output_byte(name, dtype), np.uint8), dtype, shape)
+        dtype = expect.array.dtype
+        element = decode(np.full(dtype.itemsize, conditions.output_byte(name, dtype), np.uint8), dtype, ())
+        return np.broadcast_to(element, expect.array.shape)
 
-    def _allocate(self, session: Session, before: dict[str, Array]) -> dict[str, Allocation]:
-        allocations = {
-            name: session.allocate(name, array.dtype, array.shape, encode(array), is_input=name not in before)
-            for name, array in (self.tensors.inputs | before).items()
-            if name not in self._updated
-        }
-        return allocations | {name: allocations[output] for name, output in self._updated.items()}
+    def _allocate(self, session: Session) -> dict[str, Allocation]:
+        def from_input(name: str, source: str) -> Allocation:
+            array = self.tensors.inputs[source]
+            content = None if self._resident else encode(array)
+            allocation = session.allocate(name, array.dtype, array.shape, content, is_input=name == source)
+            if self._resident:
+                self._resident.restore(source, allocation)
+            return allocation
+
+        allocations = {name: from_input(name, name) for name in self.tensors.inputs if name not in self._updated}
+        for name, expect in self.tensors.outputs.items():
+            dtype, shape = expect.array.dtype, expect.array.shape
+            if isinstance(expect.start, str):
+                allocations[name] = allocations[expect.start] = from_input(name, expect.start)
+            elif expect.start is None:
+                allocations[name] = session.allocate(name, dtype, shape, session.conditions.output_byte(name, dtype))
+            else:
+                allocations[name] = session.allocate(name, dtype, shape, encode(expect.start))
+        return allocations
 
     def _idleness(self, session: Session, outputs: list[Allocation]) -> Iterator[Finding]:
         if session.kernels_run or any(allocation.exposed for allocation in outputs):
             return
-        if any(compared_mask(expect).any() for expect in self.tensors.outputs.values()):
+        if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
             yield Finding("unwritten", "launch() ran no kernel. Is the call missing, or its grid 0?")
 
     def _changed_inputs(self, after: dict[str, Array], clues: list[Clue]) -> Iterator[Finding]:
         for name, original in self.tensors.inputs.items():
-            if name in self._updated or not (changed := ~same_bits(after[name], original)).any():
+            if name in self._updated or known_identical(after[name], original):
+                continue
+            if not (changed := ~same_bits(after[name], original)).any():
                 continue
             finding = changed_input(name, np.asarray(changed))
             culprits = [f", {clue.describe()}" for clue in clues if clue.kind == "input-write" and clue.subject == name]

@@ -18,6 +18,9 @@ class Unwritten:
         self._masks: dict[str, dict[str, Array]] = {}
 
     def add(self, trial: Trial) -> None:
+        # No value passes for every poison, so a launch that was not cleared will show what this one left unwritten.
+        if trial.cleared:
+            return
         self._poisons += 1
         for name, expect in self._outputs.items():
             if expect.start is not None:

@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from goldenkit.codec import encode
 from goldenkit.comparison.diagnosis import diagnose, weaknesses
+from goldenkit.comparison.expect import compared_mask
 from goldenkit.comparison.picture import pictures
 from goldenkit.comparison.values import count_marked
 from goldenkit.devices.backend import KernelFaultError
@@ -90,7 +90,9 @@ class CaseRun:
         self._unsteady |= self._verdicts.setdefault(conditions, trial.ok) != trial.ok
         for finding in trial.misconduct:
             self._misconduct.setdefault(finding.message.partition(":")[0].partition("[")[0], finding)
-        for name, assessment in trial.assessments.items():
+        for name, used in (trial.cleared or {}).items():
+            self._used[name] = max(self._used[name], used)
+        for name, assessment in () if trial.cleared else trial.assessments.items():
             self._used[name] = max(self._used[name], assessment.used)
             if name not in self._weaknesses and (weakness := next(weaknesses(name, assessment), None)):
                 self._weaknesses[name] = weakness
@@ -127,7 +129,7 @@ class CaseRun:
     def _write_outputs(self) -> None:
         if self._shown:
             for name, path in self._output_paths.items():
-                write_atomically(path, encode(self._shown.outputs[name]))
+                write_atomically(path, self._shown.output_bytes(name))
 
     def _result(self, last: Finding | None = None, status: Status = Status.PASS) -> CaseResult:
         """`status` holds unless a launch failed. `last` is what cut the launches short."""
@@ -148,19 +150,12 @@ class CaseRun:
         yield from self._shown.invariants
 
     def _outputs(self, status: Status) -> Iterator[OutputResult]:
-        if not self._shown:
+        if not (trial := self._shown):
             return
-        for name, assessment in self._shown.assessments.items():
-            expect, compared = self._tensors.outputs[name], count_marked(assessment.compared)
-            drawn = pictures(assessment, self._shown.before[name]) if self._failed or self._draw_passes else ()
+        for name, expect in self._tensors.outputs.items():
+            form = name, label(expect.array.dtype), expect.array.shape, expect.rule
+            wrong = 0 if trial.cleared else trial.assessments[name].wrong
             used = self._used[name] if status is Status.PASS else None
-            yield OutputResult(
-                name,
-                label(expect.array.dtype),
-                expect.array.shape,
-                expect.rule,
-                compared,
-                assessment.wrong,
-                used,
-                drawn,
-            )
+            draws = self._failed or (self._draw_passes and not (trial.cleared and not trial.cleared[name]))
+            drawn = pictures(trial.assessments[name], trial.before[name]) if draws else ()
+            yield OutputResult(*form, count_marked(compared_mask(expect)), wrong, used, drawn)

@@ -18,6 +18,7 @@ from goldenkit.results import Finding
 class CpuBackend:
     name = "cpu"
     reorders = True
+    screen = None
 
     def __init__(self) -> None:
         self._shifting, self._maps = False, 0

@@ -5,11 +5,12 @@ from typing import Any
 
 import cupy
 
-from goldenkit.devices.backend import KernelFaultError
+from goldenkit.devices.backend import KernelFaultError, Program
 from goldenkit.devices.conditions import Conditions
 from goldenkit.devices.cuda.driver import ILLEGAL_ADDRESS, synchronize
 from goldenkit.devices.cuda.memory import DeviceMapping, ExactMapping, GuardedMapping
 from goldenkit.devices.cuda.program import CudaProgram, SharedPoisoner
+from goldenkit.devices.cuda.screen import DeviceScreen
 from goldenkit.devices.source import KernelSource
 from goldenkit.dtypes import DType, resolve
 from goldenkit.errors import UnsupportedError
@@ -32,6 +33,8 @@ class CudaBackend:
                 f"the GPU cannot be used: {error}. Check nvidia-smi, or use --backend cpu."
             ) from None
         self._poisoner = None if sanitized else SharedPoisoner()
+        # A sanitizer should spend its time on the user's kernels.
+        self.screen = None if sanitized else DeviceScreen()
 
     def map(self, name: str, size: int) -> DeviceMapping:
         if self._sanitized:
@@ -44,7 +47,7 @@ class CudaBackend:
                     mapping.open_guard(after=after, writable=self._suspect != (name, after, True))
         return mapping
 
-    def compile(self, source: KernelSource) -> CudaProgram:
+    def compile(self, source: KernelSource) -> Program:
         return CudaProgram(source, self._poisoner)
 
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:

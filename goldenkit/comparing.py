@@ -7,6 +7,7 @@ from typing import Any
 from goldenkit.comparison.assess import assess
 from goldenkit.comparison.diagnosis import diagnose, weaknesses
 from goldenkit.comparison.expect import Expect, changed, form
+from goldenkit.devices.user_arrays import cleared_on_device
 from goldenkit.dtypes import as_array
 from goldenkit.errors import InvalidValueError
 
@@ -29,7 +30,10 @@ def compare(output: Any, golden: Any, rule: str | Mapping[str, str] | None = Non
     """Judges `output` against `golden`, an array or an `Expect`. `rule` replaces the default or the Expect's own.
 
     A different shape or dtype is never ok, and nothing broadcasts. Byte order and memory layout do not matter.
+    It takes NumPy, CuPy and PyTorch arrays. Two on one GPU are downloaded only if they may not match.
     """
+    if (used := cleared_on_device(output, golden, rule)) is not None:
+        return Comparison(True, 0, used, "")
     expect = golden if isinstance(golden, Expect) else Expect(golden)
     if rule is not None:
         expect = changed(expect, rule=rule)

@@ -1,0 +1,1 @@
+"""`goldenkit bench`: times the kernels of cases that pass."""

@@ -1,0 +1,142 @@
+"""What a worker does for `bench`: it launches one case again and again on plain buffers, under a stopwatch."""
+
+import time
+from collections.abc import Callable
+from functools import cache
+from statistics import quantiles
+from typing import TYPE_CHECKING
+
+from goldenkit.codec import byte_size, encode
+from goldenkit.devices.backend import Backend, KernelFaultError, Screen
+from goldenkit.devices.buffer import Allocation, Buffer
+from goldenkit.devices.conditions import STANDARD_LAUNCHES
+from goldenkit.devices.device import Device, Session
+from goldenkit.dtypes import Array, DType, label
+from goldenkit.errors import SuiteError
+from goldenkit.files import digest, shown
+from goldenkit.results import CaseResult, Status, Timing
+from goldenkit.run.messages import Assignment, Done, Phase
+from goldenkit.suite.case import Case, Tensors
+
+if TYPE_CHECKING:
+    from goldenkit.devices.cuda.timing import Stopwatch
+
+_WARM_UP_SECONDS, _LEAST_WARM_UPS = 0.05, 3
+_SAMPLING_SECONDS, _LEAST_SAMPLES, _MOST_SAMPLES = 0.3, 11, 201
+
+
+class _Replay(Session):
+    """Gives each launch the scratch buffers of the one before, because allocating would be timed."""
+
+    def __init__(self, backend: Backend) -> None:
+        super().__init__(backend, STANDARD_LAUNCHES[0], cache(backend.compile))
+        self._scratch: dict[tuple[str, int, int], Allocation] = {}
+
+    def allocate(
+        self, name: str, dtype: DType, shape: tuple[int, ...], content: Array | int | None, *, is_input: bool = False
+    ) -> Allocation:
+        if not (isinstance(content, int) and self.scratch_buffers):
+            return super().allocate(name, dtype, shape, content, is_input=is_input)
+        key = name, byte_size(dtype, shape), content
+        if key not in self._scratch:
+            self._scratch[key] = super().allocate(name, dtype, shape, content)
+        return self._scratch[key]
+
+    def rewind(self) -> None:
+        self.scratch_buffers = 0
+        for (_, size, byte), allocation in self._scratch.items():
+            allocation.mapping.fill(allocation.offset, size, byte)
+
+
+class _Rig:
+    """One case's buffers, which can be put back as they were before the launch."""
+
+    def __init__(self, case: Case, tensors: Tensors, backend: Backend, screen: Screen) -> None:
+        self._case, self._session, self._screen = case, _Replay(backend), screen
+        self._buffers: dict[str, Buffer] = {}
+        self._starts = []
+        updated = {expect.start for expect in tensors.outputs.values() if isinstance(expect.start, str)}
+        for name, array in tensors.inputs.items():
+            if name not in updated:
+                self._add(name, array, encode(array))
+        for name, expect in tensors.outputs.items():
+            allocation = self._add(name, expect.array, None)
+            start = tensors.inputs[expect.start] if isinstance(expect.start, str) else expect.start
+            if start is not None:
+                self._starts.append((allocation.span, screen.upload(encode(start))))
+            if isinstance(expect.start, str):
+                self._buffers[expect.start] = self._buffers[name]
+
+    def _add(self, name: str, like: Array, content: Array | None) -> Allocation:
+        allocation = self._session.allocate(name, like.dtype, like.shape, content)
+        self._buffers[name] = Buffer(allocation, like.dtype, like.shape)
+        return allocation
+
+    def rewind(self) -> None:
+        self._session.rewind()
+        for span, start in self._starts:
+            self._screen.copy(span.address, start.address, span.size)
+
+    def launch(self) -> None:
+        self._case.launch(Device(self._session, self._case.module.directory), self._buffers)
+
+
+@cache
+def _instruments() -> tuple[Backend, Screen, "Stopwatch", float]:
+    from goldenkit.devices.cuda.screen import DeviceScreen
+    from goldenkit.devices.cuda.timing import BareBackend, Stopwatch
+
+    backend, stopwatch = BareBackend(), Stopwatch()
+    return backend, DeviceScreen(), stopwatch, stopwatch.copy_speed()
+
+
+def measure(given: Assignment) -> Done:
+    case, tensors = given.case, given.options.store.open(given.case).tensors
+    moved = _bytes_moved(case, tensors)
+    backend, screen, stopwatch, copy_speed = _instruments()
+    rig = _Rig(case, tensors, backend, screen)
+    waits = []
+
+    def lap() -> float:
+        given.send(Phase("launch"))
+        rig.rewind()
+        timed = stopwatch.time(rig.launch)
+        waits.append(timed.waited)
+        return timed.seconds
+
+    try:
+        lap()  # loads the kernels
+        _repeat(lap, _WARM_UP_SECONDS, _LEAST_WARM_UPS)
+        waits.clear()
+        samples = _repeat(lap, _SAMPLING_SECONDS, _LEAST_SAMPLES)
+    except KernelFaultError as fault:
+        return Done(CaseResult(case.id, Status.FAIL, (fault.finding,)), spent=True)
+    low, middle, high = quantiles(samples)
+    timing = Timing(middle, high - low, len(samples), moved, copy_speed, _workload(tensors))
+    notes = ("launch() waits for the GPU, so its time includes the host's",) * (2 * sum(waits) > len(waits))
+    return Done(CaseResult(case.id, Status.PASS, notes=notes, timing=timing))
+
+
+def _repeat(lap: Callable[[], float], seconds: float, least: int) -> list[float]:
+    samples: list[float] = []
+    deadline = time.monotonic() + seconds
+    while len(samples) < least or (time.monotonic() < deadline and len(samples) < _MOST_SAMPLES):
+        samples.append(lap())
+    return samples
+
+
+def _arrays(tensors: Tensors) -> dict[str, Array]:
+    return tensors.inputs | {name: expect.array for name, expect in tensors.outputs.items()}
+
+
+def _bytes_moved(case: Case, tensors: Tensors) -> int:
+    stated = getattr(case.operation, "bytes_moved", None)
+    if stated is None:
+        return sum(byte_size(array.dtype, array.shape) for array in _arrays(tensors).values())
+    if not hasattr(stated, "__index__") or stated < 0:
+        raise SuiteError(f"{shown(case.module.path)}: bytes_moved must be a whole number, 0 or more, not {stated!r}.")
+    return int(stated)
+
+
+def _workload(tensors: Tensors) -> str:
+    return digest(ascii([(name, label(array.dtype), array.shape) for name, array in _arrays(tensors).items()]))

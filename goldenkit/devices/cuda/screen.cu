@@ -1,0 +1,89 @@
+// One pass over device memory that can clear an output. Whatever it doubts is downloaded and judged on the host.
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+
+struct Summary {
+    double squares;  // of the finite golden values
+    unsigned long long finite;
+    float used;      // the largest error over its limit
+    unsigned doubts;
+};
+
+template <class T, int Lanes> struct alignas(Lanes * sizeof(T)) Pack { T lane[Lanes]; };
+
+constexpr int THREADS = 256, DEPTH = 4, TILE = THREADS * DEPTH;
+
+// Calls `visit` on each pair of packs in every `step`-th tile. Loading a few first keeps the memory busy.
+template <class P, class Visit>
+__device__ void for_each_pair(const P* output, const P* golden, size_t count, size_t step, Visit visit) {
+    for (size_t first = blockIdx.x * step * TILE + threadIdx.x; first < count; first += gridDim.x * step * TILE) {
+        P got[DEPTH], wanted[DEPTH];
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k) {
+            size_t i = min(first + k * THREADS, count - 1);
+            got[k] = output[i];
+            wanted[k] = golden[i];
+        }
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k)
+            if (first + k * THREADS < count) visit(got[k], wanted[k]);
+    }
+}
+
+__device__ float quotient(float a, float b) { return __fdividef(a, b); }
+__device__ double quotient(double a, double b) { return a / b; }
+
+// The limit is max(floor, offset + rtol |golden|).
+template <class T, class Real, int Lanes>
+__global__ void __launch_bounds__(THREADS) measure(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden,
+                                                   size_t count, size_t step, Summary* summary, double floor,
+                                                   double offset, double rtol) {
+    const Real least = floor, added = offset, relative = rtol;
+    double squares = 0;
+    unsigned long long finite = 0;
+    Real used = 0;
+    bool doubts = false;
+    for_each_pair(output, golden, count, step, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
+        Real partial = 0;
+        int measured = 0;
+#pragma unroll
+        for (int i = 0; i < Lanes; ++i) {
+            Real got = one.lane[i], wanted = other.lane[i];
+            Real share = quotient(fabs(got - wanted), fmax(least, added + relative * fabs(wanted)));
+            bool ordinary = isfinite(share);
+            used = fmax(used, ordinary ? share : Real(0));
+            partial += ordinary ? wanted * wanted : Real(0);
+            measured += ordinary;
+            doubts |= !ordinary && got != wanted && !(isnan(got) && isnan(wanted));
+        }
+        squares += partial;
+        finite += measured;
+    });
+    for (int apart = warpSize / 2; apart; apart /= 2) {
+        squares += __shfl_xor_sync(~0u, squares, apart);
+        finite += __shfl_xor_sync(~0u, finite, apart);
+        used = fmax(used, __shfl_xor_sync(~0u, used, apart));
+    }
+    if (doubts) summary->doubts = 1;
+    if (threadIdx.x % warpSize) return;
+    atomicAdd(&summary->squares, squares);
+    atomicAdd(&summary->finite, finite);
+    // Floats that are not negative order as their bits do.
+    atomicMax(reinterpret_cast<unsigned*>(&summary->used), __float_as_uint(used));
+}
+
+template <class T, int Lanes>
+__global__ void __launch_bounds__(THREADS) differ(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden,
+                                                  size_t count, size_t step, Summary* summary) {
+    T changed = 0;
+    for_each_pair(output, golden, count, step, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
+#pragma unroll
+        for (int i = 0; i < Lanes; ++i) changed |= one.lane[i] ^ other.lane[i];
+    });
+    if (changed) summary->doubts = 1;
+}
+
+__global__ void differ_from_byte(const unsigned char* bytes, size_t count, unsigned char expected, Summary* summary) {
+    for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < count; i += gridDim.x * THREADS)
+        if (bytes[i] != expected) summary->doubts = 1;
+}

@@ -1,0 +1,52 @@
+"""Keeps a large case's inputs and goldens on the device, so that a launch which passes moves no data to the host."""
+
+from collections.abc import Mapping
+
+from goldenkit.codec import byte_size, encode
+from goldenkit.comparison.expect import Expect
+from goldenkit.comparison.rules import parse_rule
+from goldenkit.devices.backend import Screen
+from goldenkit.devices.buffer import Allocation
+from goldenkit.suite.case import Case, Tensors
+
+_WORTHWHILE = 8 << 20  # bytes
+# The copies, the buffers of this launch, those kept from two earlier ones, and room for scratch.
+_MEMORY_NEEDED = 5
+
+
+class Resident:
+    def __init__(self, screen: Screen, tensors: Tensors) -> None:
+        self._screen, self._tensors = screen, tensors
+        self._inputs = {name: screen.upload(encode(array)) for name, array in tensors.inputs.items()}
+        self._goldens = {name: screen.upload(encode(expect.array)) for name, expect in tensors.outputs.items()}
+
+    @classmethod
+    def if_worthwhile(cls, screen: Screen | None, case: Case, tensors: Tensors) -> "Resident | None":
+        if not screen or hasattr(case.operation, "check") or not all(map(_is_plain, tensors.outputs.values())):
+            return None
+        arrays = (*tensors.inputs.values(), *(expect.array for expect in tensors.outputs.values()))
+        size = sum(byte_size(array.dtype, array.shape) for array in arrays)
+        return cls(screen, tensors) if size >= _WORTHWHILE and screen.has_room(_MEMORY_NEEDED * size) else None
+
+    def restore(self, name: str, allocation: Allocation) -> None:
+        self._screen.copy(allocation.span.address, self._inputs[name].address, allocation.span.size)
+
+    def clear(self, inputs: Mapping[str, Allocation], outputs: Mapping[str, Allocation]) -> dict[str, float] | None:
+        """The tolerance that each output used, if all surely pass and the inputs are unchanged."""
+        for name, allocation in inputs.items():
+            if not self._screen.identical(allocation.span.address, self._inputs[name].address, allocation.span.size):
+                return None
+        shares = {}
+        for name, expect in self._tensors.outputs.items():
+            output, golden = outputs[name].span.address, self._goldens[name].address
+            rule = parse_rule(expect.rule)
+            used = self._screen.tolerance_used(output, golden, expect.array.dtype, expect.array.size, rule)
+            if used is None:
+                return None
+            shares[name] = used
+        return shares
+
+
+def _is_plain(expect: Expect) -> bool:
+    options = expect.atol, expect.where, expect.untouched, expect.groups
+    return isinstance(expect.rule, str) and all(option is None for option in options)
