@@ -1,11 +1,17 @@
 #include "gather.cuh"
 
-// Keeps columns First, First + Step, ... of each row.
-template <class T, int First, int Step>
-__global__ void mask_gather(const T* source, T* output, int rows, int columns) {
-    int kept = (columns - First + Step - 1) / Step;
-    int i = global_thread();
-    if (i < rows * kept) output[i] = source[i / kept * columns + First + i % kept * Step];
+// Keeps columns First, First + Step, ... of each row. A thread loads Depth of them before it stores any, which keeps
+// the memory busy.
+template <class T, int First, int Step, int Depth>
+__global__ void mask_gather(const T* source, T* output, size_t columns, size_t kept) {
+    source += blockIdx.x * columns + First;
+    output += blockIdx.x * kept;
+    unsigned start = blockIdx.y * Depth * blockDim.x + threadIdx.x;
+    T values[Depth];
+    for (int k = 0; k < Depth; ++k)
+        if (unsigned column = start + k * blockDim.x; column < kept) values[k] = source[column * Step];
+    for (int k = 0; k < Depth; ++k)
+        if (unsigned column = start + k * blockDim.x; column < kept) output[column] = values[k];
 }
 
 template <class T>

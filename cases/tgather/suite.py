@@ -3,6 +3,7 @@ they are. The cases tagged `added` cover what those leave out."""
 
 import math
 from dataclasses import dataclass
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -10,7 +11,8 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 
 import goldenkit as gk
 
-BLOCK = 256
+KERNELS = Path(__file__).with_name("gather.cu")  # so that a suite in another folder can use these operations
+BLOCK, DEPTH = 256, 8
 # The first column kept, and the step to the next.
 PATTERNS = {
     "P0101": (0, 2),
@@ -51,7 +53,7 @@ class MaskGather:
     tags: tuple[str, ...] = ()
 
     aliases = aliases("x1_gm.bin", "output_z.bin")
-    ranges: ClassVar = {"shape": (range(1, 20), range(4, 600)), "pattern": tuple(PATTERNS), "any_bits": (False, True)}
+    ranges: ClassVar = {"shape": (range(1, 20), range(4, 5000)), "pattern": tuple(PATTERNS), "any_bits": (False, True)}
 
     def inputs(self, rng):
         return {"src0": draw(rng, self.dtype, self.shape, 1, 99, self.any_bits)}
@@ -62,8 +64,9 @@ class MaskGather:
 
     def launch(self, dev, src0, output):
         first, step = PATTERNS[self.pattern]
-        kernel = dev.kernel("gather.cu", f"mask_gather<{gk.ctype(self.dtype)}, {first}, {step}>")
-        kernel(-(-output.size // BLOCK), BLOCK, (src0, output, *self.shape))
+        rows, kept = output.shape
+        kernel = dev.kernel(KERNELS, f"mask_gather<{gk.ctype(self.dtype)}, {first}, {step}, {DEPTH}>")
+        kernel((rows, -(-kept // (DEPTH * BLOCK))), BLOCK, (src0, output, self.shape[1], kept))
 
 
 @dataclass(frozen=True)
@@ -87,7 +90,7 @@ class IndexGather:
         return gk.Expect(src0.reshape(-1)[src1], rule="bits" if self.any_bits else "exact")
 
     def launch(self, dev, src0, src1, output):
-        kernel = dev.kernel("gather.cu", f"index_gather<{gk.ctype(self.dtype)}>")
+        kernel = dev.kernel(KERNELS, f"index_gather<{gk.ctype(self.dtype)}>")
         kernel(-(-output.size // BLOCK), BLOCK, (src0, src1, output, output.size))
 
 
@@ -125,7 +128,7 @@ class CompareGather:
 
     def launch(self, dev, src0, src1, output):
         name = f"compare_gather<{gk.ctype(self.dtype)}, {gk.ctype(src1.dtype)}, {self.condition}>"
-        dev.kernel("gather.cu", name)(self.shape[0], 32, (src0, src1, output, self.shape[1], self.k))
+        dev.kernel(KERNELS, name)(self.shape[0], 32, (src0, src1, output, self.shape[1], self.k))
 
 
 def mask_cases():
@@ -170,6 +173,7 @@ suite = gk.Suite(
         "mask_e4m3_P0100": MaskGather(float8_e4m3fn, (5, 128), "P0100", tags=ADDED),
         "mask_int8_P0101_odd_width": MaskGather(np.int8, (7, 131), "P0101", tags=ADDED),
         "mask_float_P1000_odd_width": MaskGather(np.float32, (9, 127), "P1000", tags=ADDED),
+        "mask_half_P1010_three_blocks_wide": MaskGather(np.float16, (3, 8403), "P1010", tags=ADDED),
         "mask_half_P1111_any_bits": MaskGather(np.float16, (7, 333), "P1111", any_bits=True, tags=ADDED),
         "index_bf16": IndexGather(bfloat16, (16, 64), (8, 64), tags=ADDED),
         "index_int8_odd_width": IndexGather(np.int8, (13, 37), (7, 41), tags=ADDED),
