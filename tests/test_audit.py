@@ -58,7 +58,7 @@ suite = gk.Suite(
         "sound_small": Given(X * np.float32(1e-20)),
         "sound_scalar": Given(np.float32(1.2345678) + np.float32(3e-4)),
         "sound_identity": Given(gk.Expect(X, rule="exact"), src0=X),
-        "sound_any_order": Given(gk.Expect(np.arange(128).reshape(8, 16), groups=0)),
+        "sound_any_order": Given(gk.Expect(X, groups=0)),
         "sound_masked": Given(gk.Expect(X, where=~LAST_ROW)),
         "sound_checked": Checked(LOOSE),
         "zeros": Given(gk.Expect((X - 1.5) * np.float32(1e-6), atol=6e-7)),

@@ -11,7 +11,7 @@ from goldenkit.comparison.assess import assess
 from goldenkit.comparison.expect import Expect, changed, compared_mask
 from goldenkit.comparison.rules import rule_for_field
 from goldenkit.comparison.values import same_bits, value_text
-from goldenkit.dtypes import Array, leaves
+from goldenkit.dtypes import Array, leaves, scalar
 from goldenkit.errors import SuiteError
 from goldenkit.suite.case import Case, Tensors
 from goldenkit.words import counted
@@ -54,6 +54,9 @@ class _Output:
                 f"the golden is constant: {value_text(values[0, ...])} in {counted(values.size, 'element')}. "
                 "A kernel that ignores its inputs would pass. Choose inputs or parameters that make it vary."
             )
+        # Failing a wrong answer takes a search through each group, and here its outcome is certain.
+        if self.expect.groups is not None and self._is_exact(field, golden):
+            return
         for description, answer in wrong_answers(golden, compared, self._sources(field)):
             if same_bits(answer[compared], values).all():
                 continue
@@ -67,6 +70,11 @@ class _Output:
             ):
                 amount = f"{differing} of {counted(int(compared_mask(self.expect).sum()), 'element')}"
                 yield f"{description} would pass, though it differs in {amount}. {self._remedy(field, output)}"
+
+    def _is_exact(self, field: str, golden: Array) -> bool:
+        rule = rule_for_field(self.expect.rule, field).name
+        exact = rule in ("exact", "bits") or (rule == "default" and not scalar(golden.dtype).eps)
+        return exact and self.expect.atol is None
 
     def _sources(self, field: str) -> dict[str, Array]:
         start = self.expect.start

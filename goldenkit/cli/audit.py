@@ -9,7 +9,13 @@ from click.core import ParameterSource
 
 from goldenkit.audit.cases import audit_cases
 from goldenkit.cli.choosing import Request, takes_cases
-from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, usable_cores
+from goldenkit.cli.launching import (
+    announce_backend,
+    backend_option,
+    rule_option,
+    timeout_option,
+    usable_cores,
+)
 from goldenkit.cli.reporting import Reports, takes_reports
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.report.console import Screen
@@ -40,14 +46,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str) -
 @backend_option
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Try a fixed sample of N mutants of each suite.")
 @click.option("--min-score", default="0", callback=_percentage, metavar="PERCENT", help="Fail a suite that kills less.")
-@click.option(
-    "--timeout",
-    default=60.0,
-    callback=positive_seconds,
-    show_default=True,
-    metavar="SECONDS",
-    help="For each unmutated launch. A mutant's limit follows from how long that took.",
-)
+@timeout_option(60.0)
 @click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes.  [default: the cores, up to 8]"
 )

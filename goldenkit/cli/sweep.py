@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
-from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option
+from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, timeout_option
 from goldenkit.cli.reporting import Reports, takes_reports
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.report.console import Screen
@@ -40,14 +40,7 @@ _DEFAULT_TIMEOUT = 10.0
 @click.option("--seed", type=click.IntRange(0, 2**63 - 1), metavar="N", help="Repeat a sweep.  [default: a fresh one]")
 @backend_option
 @rule_option
-@click.option(
-    "--timeout",
-    default=_DEFAULT_TIMEOUT,
-    callback=positive_seconds,
-    show_default=True,
-    metavar="SECONDS",
-    help="For each launch, compiling excluded.",
-)
+@timeout_option(_DEFAULT_TIMEOUT)
 @click.option(
     "--out", type=FOLDER, default="sweep-failures", show_default=True, metavar="DIR", help="Where failing cases go."
 )
@@ -94,9 +87,14 @@ def sweep(
                 result = replace(result, rerun=_rerun(request, options, seed, result.sweep.examples))
             printer(result)
             swept.append(result)
-    printer.close()
+            if lane.interrupted.is_set():
+                break
     unjudged = (Finding("interrupted", "the run was interrupted before this operation was swept"),)
-    results += [*swept, *(CaseResult(space.id, Status.ERROR, unjudged) for space in spaces[len(swept) :])]
+    for space in spaces[len(swept) :]:
+        swept.append(CaseResult(space.id, Status.ERROR, unjudged))
+        printer(swept[-1])
+    printer.close()
+    results += swept
     outcome = RunResult(
         choice.backend, choice.device, tuple(results), time.monotonic() - started, rule, command="sweep"
     )

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
+from hypothesis.errors import Flaky
 
 from goldenkit.files import cache_directory
 from goldenkit.sweep.edges import points
@@ -67,7 +68,8 @@ class Search:
                 raise _FailedError
 
         with suppress(_Over):
-            with suppress(_FailedError):
+            # A point that passed on one seed may fail on the next.
+            with suppress(_FailedError, Flaky):
                 never_fails()
             self._polish()
 

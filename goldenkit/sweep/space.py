@@ -60,7 +60,10 @@ def _ascending(values: Any) -> Sequence[Any]:
 
 def arguments_of(operation: object) -> dict[str, Any] | None:
     """The keywords that would construct it again, if its attributes tell."""
-    names = inspect.signature(type(operation)).parameters
+    try:
+        names = inspect.signature(type(operation)).parameters
+    except ValueError:  # a built-in type, such as SimpleNamespace
+        return None
     return {name: getattr(operation, name) for name in names} if all(hasattr(operation, n) for n in names) else None
 
 

@@ -21,21 +21,29 @@ from goldenkit.words import counted
 def sweep_space(
     space: Space, seed: int, budget: Budget, options: RunOptions, lane: Lane, advance: Callable[[str], None]
 ) -> CaseResult:
-    """`options.store` is where a failing case goes."""
-    started = time.monotonic()
+    """`options.store` is where a failing case goes. Ctrl-C while shrinking keeps the failure, and marks the lane."""
+    started, interrupted = time.monotonic(), False
     skips = [skipped(case, options.backend) for case in space.cases]
     if all(skips) and skips[0]:
         return replace(skips[0], id=space.id)
     try:
         trials = Trials(space, seed, options, lane)
         search = Search(space, trials, budget, advance)
-        search.run(int(digest(f"{seed} {space.id}"), 16))
+        try:
+            search.run(int(digest(f"{seed} {space.id}"), 16))
+        except KeyboardInterrupt:
+            if not trials.failures:
+                raise
+            search.cut_short, interrupted = "shrinking was interrupted, so a smaller case may fail too", True
         summary = Sweep(seed, search.examples, trials.refusals.total())
         result = (
             _failure(space, trials, summary, lane) if trials.failures else _no_failure(space, trials, search, summary)
         )
     except GoldenkitError as error:
         return CaseResult.of_error(space.id, error)
+    finally:
+        if interrupted:
+            lane.interrupted.set()
     notes = [search.cut_short] if search.cut_short else []
     notes += [] if space.axes else ["it has no `ranges`, so only the seeds varied"]
     return replace(result, id=space.id, notes=(*result.notes, *notes), seconds=time.monotonic() - started)
