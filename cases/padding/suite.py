@@ -14,7 +14,7 @@ from ml_dtypes import bfloat16, float8_e4m3fn, float8_e5m2
 import goldenkit as gk
 
 KERNEL = Path(__file__).with_name("padding.cu")  # so that a suite in another folder can use these operations
-BLOCK, VECTORS_PER_THREAD, VECTOR_BYTES = 256, 8, 16
+BLOCK, VECTORS_PER_THREAD, VECTOR_BYTES = 256, 4, 16
 DTYPES = {
     "float32": np.float32,
     "float16": np.float16,
