@@ -174,6 +174,7 @@ suite = gk.Suite(
         "mask_int8_P0101_odd_width": MaskGather(np.int8, (7, 131), "P0101", tags=ADDED),
         "mask_float_P1000_odd_width": MaskGather(np.float32, (9, 127), "P1000", tags=ADDED),
         "mask_half_P1010_three_blocks_wide": MaskGather(np.float16, (3, 8403), "P1010", tags=ADDED),
+        "mask_float_P0101_almost_two_blocks_wide": MaskGather(np.float32, (2, 8190), "P0101", tags=ADDED),
         "mask_half_P1111_any_bits": MaskGather(np.float16, (7, 333), "P1111", any_bits=True, tags=ADDED),
         "index_bf16": IndexGather(bfloat16, (16, 64), (8, 64), tags=ADDED),
         "index_int8_odd_width": IndexGather(np.int8, (13, 37), (7, 41), tags=ADDED),
