@@ -5,12 +5,14 @@ answer. The parameter sets are those of TensorRT-LLM's tests; the cases tagged `
 """
 
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
 
 import goldenkit as gk
 
+HERE = Path(__file__).parent
 THREADS = 512
 LARGEST_K = 1024
 LARGEST_VOCAB = 1 << 20
@@ -145,7 +147,7 @@ class TopP:
         }
 
     def launch(self, dev, probs, uniforms, slots, top_p, end_ids, skip, top_k=None, **outputs):
-        kernel = dev.kernel("sample.cu", f"sample<{gk.ctype(self.dtype)}>")
+        kernel = dev.kernel(HERE / "sample.cu", f"sample<{gk.ctype(self.dtype)}>")
         state = [outputs[f"output_{name}"] for name in ("ids", "seq_len", "finished", "log_probs", "cum_log_probs")]
         scratch = dev.empty((self.batch, self.vocab), np.uint64)
         for step in range(self.steps):
@@ -218,7 +220,7 @@ suite = gk.Suite(
         "topp_ragged": TopP(batch=4, vocab=8193, p=0.9, steps=3, tags=ADDED),
         "topp_wide_ties": TopP(dtype=np.float16, batch=4, vocab=17001, steps=3, ties=True, tags=ADDED),
         # Probabilities that differ only in their last bits.
-        "topk_near_ties": TopK(batch=4, vocab=700, k=300, steps=2, spread=1e-6, tags=ADDED),
+        "topk_near_ties": TopK(batch=8, vocab=700, k=300, spread=1e-6, tags=ADDED),
         # Targets past the last candidate, which is one of a tie, or has next to no probability.
         "topp_past_the_last_tie": TopP(batch=6, vocab=37, steps=3, ties=True, row_sum=0.6, tags=ADDED),
         "topp_past_the_last_tiny": TopP(batch=6, vocab=37, steps=2, spread=30.0, row_sum=0.6, tags=ADDED),

@@ -6,6 +6,7 @@ are those of Composable Kernel's tile copy test; the cases tagged `added` cover 
 
 from dataclasses import dataclass
 from itertools import product
+from pathlib import Path
 from typing import ClassVar
 
 import numpy as np
@@ -13,6 +14,7 @@ from ml_dtypes import float8_e4m3fn
 
 import goldenkit as gk
 
+HERE = Path(__file__).parent
 TILE = 16
 VECTOR_BYTES = 16
 DTYPES = {"f16": np.float16, "fp8": float8_e4m3fn}
@@ -110,7 +112,7 @@ class TileCopy:
 
     def start(self, dev, template, grid, arguments):
         threads = 256 if self.wide else 32
-        kernel = dev.kernel("portable.cu", f"copy_tiles<{template}, {threads}>")
+        kernel = dev.kernel(HERE / "portable.cu", f"copy_tiles<{template}, {threads}>")
         kernel(grid, threads, (*arguments, 2 if self.cluster else 1))
 
 
@@ -125,7 +127,7 @@ class HopperTileCopy(TileCopy):
 
     def start(self, dev, template, grid, arguments):
         name = "multicast_tiles" if self.cluster else "bulk_copy_tiles"
-        dev.kernel("hopper.cu", f"{name}<{template}>")(grid, 32, arguments)
+        dev.kernel(HERE / "hopper.cu", f"{name}<{template}>")(grid, 32, arguments)
 
 
 def cases(copy):
