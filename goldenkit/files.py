@@ -72,5 +72,6 @@ def cache_directory(purpose: str) -> Path:
 
 def shown(path: Path | str) -> str:
     """A path as short as it can be written from the working directory without going up."""
-    absolute = Path(os.path.normpath(Path(path).absolute()))
-    return str(absolute.relative_to(Path.cwd()) if absolute.is_relative_to(Path.cwd()) else absolute)
+    # On strings, because pathlib takes a hundred times as long and this names every file that is read.
+    absolute, here = os.path.abspath(path), os.path.abspath(".")  # noqa: PTH100
+    return "." if absolute == here else absolute.removeprefix(here.rstrip("/") + "/")

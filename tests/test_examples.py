@@ -1,7 +1,9 @@
 """The rules on real numerics: each example in the docs passes, and fails with a classic mistake in its kernel."""
 
+from importlib.util import find_spec
+
 import pytest
-from harness import ROOT, kinds, messages
+from harness import ROOT, kinds, messages, needs_gpu
 
 EXAMPLES = ROOT / "docs/examples"
 TRUNCATING_CAST = "__nv_fp8_e4m3(__uint_as_float(__float_as_uint(value) & 0xfff00000))"
@@ -31,4 +33,21 @@ def test_example(project, backend, example, right, wrong, kind, words):
 
 def test_attention_needs_its_bound_per_element(project, backend):
     project.copy_suite(EXAMPLES / "attention").edit("cases/attention/suite.py", "atol=8e-3 *", "atol=0 *")
+    assert kinds(project.run(backend=backend).only) == ["mismatch"]
+
+
+@needs_gpu
+@pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
+def test_a_triton_kernel(project):
+    assert project.copy_suite(EXAMPLES / "triton_softmax").run(backend="cuda").code == 0
+    project.edit("cases/triton_softmax/softmax_kernel.py", "tl.sum(weights), mask=inside", "tl.sum(weights)")
+    outcome = project.run(backend="cuda")
+    assert outcome.code == 1
+    assert "wrote past the end of output" in messages(outcome.only)
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+def test_a_pytorch_operator(project, backend):
+    assert project.copy_suite(EXAMPLES / "torch_layer_norm").run(backend=backend).code == 0
+    project.edit("cases/torch_layer_norm/suite.py", "(self.width,))", "(self.width,), eps=0.1)")
     assert kinds(project.run(backend=backend).only) == ["mismatch"]

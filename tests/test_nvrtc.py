@@ -15,7 +15,10 @@ from goldenkit.run.trial import Bench
 from goldenkit.suite.catalog import cases_in
 
 SUITES = sorted(
-    path for root in (ROOT / "cases", ROOT / "docs/examples", TEST_CASES) for path in root.glob("*/suite.py")
+    path
+    for root in (ROOT / "cases", ROOT / "docs/examples", TEST_CASES)
+    for path in root.glob("*/suite.py")
+    if any(path.parent.glob("*.cu"))
 )
 
 
@@ -50,8 +53,18 @@ def build(folder, name="k", options=(), file="k.cu"):
     return compile_cubin(KernelSource.parse(folder, file, name, options), "90")
 
 
-def test_the_backends_own_kernel_compiles():
-    assert "poison_shared" in build(ROOT / "goldenkit/devices/cuda", "poison_shared", file="poison.cu").symbol
+@pytest.mark.parametrize(
+    ("file", "name"),
+    [
+        ("poison.cu", "poison_shared"),
+        ("timing.cu", "evict_and_wait"),
+        ("screen.cu", "measure<__nv_bfloat16, float, 8>"),
+        ("screen.cu", "measure<double, double, 1>"),
+        ("screen.cu", "differ<unsigned char, 1>"),
+    ],
+)
+def test_the_backends_own_kernels_compile(file, name):
+    assert name.partition("<")[0] in build(ROOT / "goldenkit/devices/cuda", name, file=file).symbol
 
 
 @pytest.mark.parametrize(

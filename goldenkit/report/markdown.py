@@ -70,6 +70,7 @@ def _other_groups(cases: list[CaseResult]) -> Iterator[tuple[str, list[CaseResul
     yield "Passed with a warning", [case for case in rest if case.status is Status.PASS and case.findings]
     yield "Nearest to failing", [case for case in rest if case.tolerance_used and not case.findings][:_MOST_NEAREST]
     yield "No mutant survived", [case for case in rest if case.mutation and not case.findings]
+    yield "Timings", [case for case in rest if case.timing]
     yield "Skipped", [case for case in rest if case.status is Status.SKIP]
 
 

@@ -66,11 +66,18 @@ def _die_with_the_supervisor(lifeline: int) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
+def _unless_from_cuda(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After a kernel's fault each of CuPy's destructors fails too, which would bury what the kernel printed."""
+    if not unraisable.exc_type.__module__.startswith("cupy"):
+        sys.__unraisablehook__(unraisable)
+
+
 def serve(connection_fd: int, lifeline_fd: int) -> None:
     for descriptor in (connection_fd, lifeline_fd):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_die_with_the_supervisor, args=(lifeline_fd,), daemon=True).start()
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.unraisablehook = _unless_from_cuda
     connection: Connection[object, object] = Connection(connection_fd)
     while isinstance(job := connection.recv(), Job):
         try:

@@ -82,8 +82,8 @@ class SuiteModule:
         return not name.startswith("goldenkit.") and any(self._owns(str(place)) for place in places)
 
     def _owns(self, file: str) -> bool:
-        path = Path(file)
-        return path.is_relative_to(self.root) and "site-packages" not in path.relative_to(self.root).parts
+        within = file.removeprefix(str(self.root).rstrip("/"))
+        return within != file and within[:1] in ("", "/") and "site-packages" not in within.split("/")
 
     def _place(self, error: BaseException) -> str | None:
         """The innermost line of the user's own code."""

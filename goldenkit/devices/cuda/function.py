@@ -39,7 +39,10 @@ class Function:
         opt_in = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(driver.cuFuncSetAttribute(self._function.ptr, opt_in, self.most_shared))
 
-    def enqueue(self, grid: Dim3, block: Dim3, arguments: Sequence[bytes], shared_bytes: int) -> None:
+    def enqueue(
+        self, grid: Dim3, block: Dim3, arguments: Sequence[bytes], shared_bytes: int, stream: object = None
+    ) -> None:
+        """Without a stream, on CuPy's current one."""
         # CuPy passes a one-element array by value, whatever its dtype.
         values = tuple(np.frombuffer(data, f"V{len(data)}") for data in arguments)
-        self._function(grid, block, values, shared_mem=shared_bytes)
+        self._function(grid, block, values, shared_mem=shared_bytes, stream=stream)

@@ -13,6 +13,14 @@ template <class T, int Lanes> struct alignas(Lanes * sizeof(T)) Pack { T lane[La
 
 constexpr int THREADS = 256, DEPTH = 4, TILE = THREADS * DEPTH;
 
+template <class P> __device__ P load(const P* address) {
+    if constexpr (sizeof(P) != sizeof(uint4)) return *address;
+    P pack;
+    uint4 bits = __ldcs(reinterpret_cast<const uint4*>(address));
+    memcpy(&pack, &bits, sizeof pack);
+    return pack;
+}
+
 // Calls `visit` on each pair of packs in every `step`-th tile. Loading a few first keeps the memory busy.
 template <class P, class Visit>
 __device__ void for_each_pair(const P* output, const P* golden, size_t count, size_t step, Visit visit) {
@@ -21,8 +29,8 @@ __device__ void for_each_pair(const P* output, const P* golden, size_t count, si
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k) {
             size_t i = min(first + k * THREADS, count - 1);
-            got[k] = output[i];
-            wanted[k] = golden[i];
+            got[k] = load(output + i);
+            wanted[k] = load(golden + i);
         }
 #pragma unroll
         for (int k = 0; k < DEPTH; ++k)
@@ -30,41 +38,54 @@ __device__ void for_each_pair(const P* output, const P* golden, size_t count, si
     }
 }
 
-__device__ float quotient(float a, float b) { return __fdividef(a, b); }
+// The divisor is a normal number far from overflow, which the quick reciprocal needs, or else not finite.
+__device__ float quotient(float a, float b) {
+    asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(b));
+    return a * b;
+}
 __device__ double quotient(double a, double b) { return a / b; }
 
-// The limit is max(floor, offset + rtol |golden|).
+// The limit is max(floor, offset + rtol |golden|). With a `sample`, the floor is scaled by min(1, its RMS).
 template <class T, class Real, int Lanes>
-__global__ void __launch_bounds__(THREADS) measure(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden,
-                                                   size_t count, size_t step, Summary* summary, double floor,
-                                                   double offset, double rtol) {
+__global__ void __launch_bounds__(THREADS, 3)
+    measure(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden, size_t count, size_t step, Summary* summary,
+            const Summary* sample, double floor, double offset, double rtol) {
+    if (sample) floor *= fmin(1.0, sqrt(sample->squares / max(sample->finite, 1ull)));
     const Real least = floor, added = offset, relative = rtol;
+    auto share = [&](Real got, Real wanted) {
+        return quotient(fabs(got - wanted), fmax(least, added + relative * fabs(wanted)));
+    };
     double squares = 0;
     unsigned long long finite = 0;
     Real used = 0;
-    bool doubts = false;
     for_each_pair(output, golden, count, step, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
-        Real partial = 0;
-        int measured = 0;
+        Real most = 0, total = 0, partial = 0;
 #pragma unroll
         for (int i = 0; i < Lanes; ++i) {
-            Real got = one.lane[i], wanted = other.lane[i];
-            Real share = quotient(fabs(got - wanted), fmax(least, added + relative * fabs(wanted)));
-            bool ordinary = isfinite(share);
-            used = fmax(used, ordinary ? share : Real(0));
-            partial += ordinary ? wanted * wanted : Real(0);
-            measured += ordinary;
-            doubts |= !ordinary && got != wanted && !(isnan(got) && isnan(wanted));
+            Real wanted = other.lane[i], part = share(one.lane[i], wanted);
+            most = fmax(most, part), total += part, partial += wanted * wanted;
         }
+        finite += Lanes;
+        // The maximum ignores a NaN, but the sum does not.
+        if (!isfinite(total)) {
+            most = partial = 0;
+#pragma unroll
+            for (int i = 0; i < Lanes; ++i) {
+                Real got = one.lane[i], wanted = other.lane[i], part = share(got, wanted);
+                if (isfinite(wanted)) partial += wanted * wanted;
+                else --finite;
+                if (isfinite(part)) most = fmax(most, part);
+                else if (got != wanted && !(isnan(got) && isnan(wanted))) summary->doubts = 1;
+            }
+        }
+        used = fmax(used, most);
         squares += partial;
-        finite += measured;
     });
     for (int apart = warpSize / 2; apart; apart /= 2) {
         squares += __shfl_xor_sync(~0u, squares, apart);
         finite += __shfl_xor_sync(~0u, finite, apart);
         used = fmax(used, __shfl_xor_sync(~0u, used, apart));
     }
-    if (doubts) summary->doubts = 1;
     if (threadIdx.x % warpSize) return;
     atomicAdd(&summary->squares, squares);
     atomicAdd(&summary->finite, finite);

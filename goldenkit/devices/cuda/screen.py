@@ -1,6 +1,9 @@
 """Clears outputs where they lie, on the device. It never fails one: the host has the last word on any doubt."""
 
 import struct
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -20,8 +23,8 @@ from goldenkit.dtypes import Array, DType, label, scalar
 
 _SUMMARY = struct.Struct("<dQfI")
 _THREADS, _TILE, _PACK_BYTES = 256, 1024, 16
-_BLOCKS_PER_MULTIPROCESSOR = 8
-_SAMPLED_TILES = 256
+_BLOCKS_PER_MULTIPROCESSOR = 3  # as in the launch bounds
+_SAMPLED_TILES = 128
 _REALS = {"float64": "double", "float32": "float", "float16": "float", "bfloat16": "float"}
 _SMALLEST_RMS = 1e-15  # below it, squares in float32 lose their precision
 _SCALE_ERROR = 0.005  # that a sample may have before the pass is made again
@@ -42,7 +45,8 @@ class DeviceScreen:
     """For the current device. It takes addresses."""
 
     def __init__(self) -> None:
-        self._summary = ExactMapping(_SUMMARY.size)
+        self._memory, self._lock = ExactMapping(2 * _SUMMARY.size), threading.Lock()
+        self._whole, self._sample = _word(self._memory.address), _word(self._memory.address + _SUMMARY.size)
         self._blocks = _BLOCKS_PER_MULTIPROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
         self._kernel = cache(lambda name: Function(KernelSource.parse(Path(__file__).parent, "screen.cu", name, ())))
 
@@ -60,76 +64,86 @@ class DeviceScreen:
             checked(driver.cuMemcpyDtoD(target, source, size))
 
     def holds(self, address: int, size: int, byte: int) -> bool:
-        self._clear()
-        self._enqueue("differ_from_byte", self._blocks, _word(address), _word(size), bytes([byte]), self._at_summary)
-        return not self._read().doubts
+        with self._summaries() as found:
+            self._enqueue("differ_from_byte", self._blocks, _word(address), _word(size), bytes([byte]), self._whole)
+        return not found[0].doubts
 
     def identical(self, one: int, other: int, size: int) -> bool:
-        return not self._sweep(("differ<unsigned, 4>", "differ<unsigned char, 1>"), one, other, size, 1).doubts
+        with self._summaries() as found:
+            self._sweep(("differ<unsigned, 4>", "differ<unsigned char, 1>"), (one, other), size, 1, 1, self._whole)
+        return not found[0].doubts
 
     def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
         """None unless every element surely passes the rule."""
         # Some presets reject equal values, and the host also says when one is more lenient than the default.
         if rule.name in PRESETS:
             return None
-        size = byte_size(dtype, (count,))
+        size, used = byte_size(dtype, (count,)), None
         if rule.name in ("default", "close") and label(dtype) in _REALS:
-            limit = self._estimated_limit(golden, dtype, size, rule)
-            if limit.suits_float32:
-                return self._within(output, golden, dtype, size, rule, limit)
-        return 0.0 if self.identical(output, golden, size) else None
+            used = self._within((output, golden), dtype, size, rule)
+        return 0.0 if used is None and self.identical(output, golden, size) else used
 
-    def _estimated_limit(self, golden: int, dtype: DType, size: int, rule: Rule) -> Limit:
-        """The default rule's scale comes from all of the golden. A sample of it saves a second pass."""
-        step = size // (_TILE * _PACK_BYTES * _SAMPLED_TILES) | 1
-        return limit_of(rule, dtype, lambda: self._measure(golden, golden, dtype, size, Limit(1.0), step).rms())
-
-    def _within(self, output: int, golden: int, dtype: DType, size: int, rule: Rule, limit: Limit) -> float | None:
-        summary = self._measure(output, golden, dtype, size, limit)
-        if summary.doubts:
+    def _within(self, pair: tuple[int, int], dtype: DType, size: int, rule: Rule) -> float | None:
+        """The default rule's scale comes from all of the golden. Estimating it from a sample saves a second pass."""
+        unscaled, scaled = limit_of(rule, dtype, lambda: np.longdouble(1)), rule.name == "default"
+        with self._summaries() as found:
+            if scaled:
+                step = size // (_TILE * _PACK_BYTES * _SAMPLED_TILES) | 1
+                self._measure((pair[1], pair[1]), dtype, size, unscaled, self._sample, step=step)
+            self._measure(pair, dtype, size, unscaled, self._whole, sample=self._sample if scaled else _word(0))
+        whole, sample = found
+        limit = limit_of(rule, dtype, whole.rms)
+        if not limit.suits_float32 or (scaled and whole.rms() < _SMALLEST_RMS):
             return None
-        exact = limit_of(rule, dtype, summary.rms)
-        if not exact.suits_float32 or (rule.name == "default" and summary.rms() < _SMALLEST_RMS):
-            return None
-        excess = float(limit.atol / exact.atol)
+        excess = float(unscaled.atol * min(1, sample.rms()) / limit.atol) if scaled else 1.0
         if abs(excess - 1) > _SCALE_ERROR:
-            summary, excess = self._measure(output, golden, dtype, size, exact), 1.0
-        return summary.used if summary.used * max(excess, 1) < PLAINLY_WITHIN and not summary.doubts else None
+            with self._summaries() as found:
+                self._measure(pair, dtype, size, limit, self._whole)
+            whole, excess = found[0], 1.0
+        return whole.used if not whole.doubts and whole.used * max(excess, 1) < PLAINLY_WITHIN else None
 
-    def _measure(self, output: int, golden: int, dtype: DType, size: int, limit: Limit, step: int = 1) -> _Summary:
+    def _measure(
+        self,
+        pair: tuple[int, int],
+        dtype: DType,
+        size: int,
+        limit: Limit,
+        summary: bytes,
+        *,
+        sample: bytes = bytes(8),
+        step: int = 1,
+    ) -> None:
         row = scalar(dtype)
         wide, narrow = (f"measure<{row.ctype}, {_REALS[row.name]}, {n}>" for n in (_PACK_BYTES // dtype.itemsize, 1))
         floor, offset = (limit.atol, 0.0) if limit.larger_of_both else (0.0, limit.atol)
         numbers = [struct.pack("<d", number) for number in (floor, offset, limit.rtol)]
-        return self._sweep((wide, narrow), output, golden, size, dtype.itemsize, *numbers, step=step)
+        self._sweep((wide, narrow), pair, size, dtype.itemsize, step, summary, sample, *numbers)
 
     def _sweep(
-        self, kernels: tuple[str, str], one: int, other: int, size: int, element: int, *more: bytes, step: int = 1
-    ) -> _Summary:
+        self, kernels: tuple[str, str], pair: tuple[int, int], size: int, element: int, step: int, *more: bytes
+    ) -> None:
         """The first kernel takes whole aligned packs, and the second the elements that are left."""
-        body = 0 if (one | other) % _PACK_BYTES else size - size % _PACK_BYTES
-        self._clear()
+        body = 0 if (pair[0] | pair[1]) % _PACK_BYTES else size - size % _PACK_BYTES
         for name, start, count in zip(kernels, (0, body), (body // _PACK_BYTES, (size - body) // element), strict=True):
             if count:
-                words = map(_word, (one + start, other + start, count, step))
-                self._enqueue(name, min(self._blocks, -(-count // (_TILE * step))), *words, self._at_summary, *more)
-        return self._read()
-
-    @property
-    def _at_summary(self) -> bytes:
-        return _word(self._summary.address)
+                words = map(_word, (pair[0] + start, pair[1] + start, count, step))
+                self._enqueue(name, min(self._blocks, -(-count // (_TILE * step))), *words, *more)
 
     def _enqueue(self, name: str, blocks: int, *arguments: bytes) -> None:
-        with cupy.cuda.Stream.null:
-            self._kernel(name).enqueue((blocks, 1, 1), (_THREADS, 1, 1), arguments, 0)
+        self._kernel(name).enqueue((blocks, 1, 1), (_THREADS, 1, 1), arguments, 0, cupy.cuda.Stream.null)
 
-    def _clear(self) -> None:
-        # The data may still be on its way, on any stream.
-        synchronize("a kernel")
-        checked(driver.cuMemsetD8(self._summary.address, 0, _SUMMARY.size))
-
-    def _read(self) -> _Summary:
-        return _Summary(*_SUMMARY.unpack(self._summary.read(0, _SUMMARY.size).data))
+    @contextmanager
+    def _summaries(self) -> Iterator[list[_Summary]]:
+        """Around the kernels. Afterwards the list holds the whole's summary and the sample's."""
+        found: list[_Summary] = []
+        with self._lock:
+            # The data may still be on its way, on any stream.
+            synchronize("a kernel")
+            checked(driver.cuMemsetD8(self._memory.address, 0, self._memory.size))
+            yield found
+            found += [
+                _Summary(*values) for values in _SUMMARY.iter_unpack(self._memory.read(0, self._memory.size).data)
+            ]
 
 
 def _word(number: int) -> bytes:

@@ -1,0 +1,33 @@
+"""A Triton kernel. It works on goldenkit's own buffers, so their guards and poison apply to it too."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import goldenkit as gk
+
+
+@dataclass(frozen=True)
+class Softmax:
+    rows: int
+    width: int
+
+    requires = "cuda"
+
+    def inputs(self, rng):
+        return {"x": rng.standard_normal((self.rows, self.width), np.float32)}
+
+    def golden(self, x):
+        weights = np.exp(x.astype(np.float64))
+        return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+    def launch(self, dev, x, output):
+        # Imported here, so that the suite loads on a machine without them.
+        import torch
+        from softmax_kernel import softmax
+
+        tensors = (torch.as_tensor(buffer.array, device="cuda") for buffer in (x, output))
+        softmax[(self.rows,)](*tensors, self.width, BLOCK=1 << (self.width - 1).bit_length())
+
+
+suite = gk.Suite("TritonSoftmax", {"ragged": Softmax(37, 1000)})

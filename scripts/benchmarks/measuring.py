@@ -1,0 +1,54 @@
+"""Stopwatches and table rows."""
+
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+from goldenkit.words import duration
+
+ROOT = Path(__file__).parents[2]
+GOLDENKIT = (sys.executable, "-m", "goldenkit")
+
+
+@dataclass(frozen=True)
+class Row:
+    what: str
+    ours: str
+    beside: str
+    figure: str
+    target: str
+    met: bool
+
+    def __str__(self):
+        target = self.target if self.met else f"{self.target}, missed"
+        return f"| {self.what} | {self.ours} | {self.beside} | {self.figure} | {target} |"
+
+
+def faster(what, ours, peer, theirs, times):
+    ratio = theirs / ours
+    return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{ratio:.1f}×", f"{times:g}×", ratio >= times)
+
+
+def medians(*jobs, rounds):
+    """The jobs take turns, so that a change in the machine's mood hits all alike. The first round only warms up."""
+    seconds = [[] for _ in jobs]
+    for _ in range(rounds + 1):
+        for job, laps in zip(jobs, seconds, strict=True):
+            started = time.perf_counter()
+            job()
+            laps.append(time.perf_counter() - started)
+    return [median(laps[1:]) for laps in seconds]
+
+
+def command(*words):
+    """A job that runs a process, which must succeed."""
+
+    def job():
+        done = subprocess.run(list(map(str, words)), capture_output=True, text=True, check=False)
+        if done.returncode:
+            raise SystemExit(f"{words} ended with {done.returncode}:\n{done.stdout}{done.stderr}")
+
+    return job

@@ -1,0 +1,54 @@
+"""The rows that measure goldenkit itself on a GPU. They need PyTorch as a peer."""
+
+import sys
+from functools import partial
+from pathlib import Path
+
+from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
+
+import goldenkit as gk
+from goldenkit.words import duration
+
+HERE = Path(__file__).parent
+
+
+def compare(scratch):
+    import cupy
+    import torch
+
+    def waiting(job):
+        return lambda: (job(), torch.cuda.synchronize())
+
+    for dtype, integer in ((torch.float32, torch.int32), (torch.float16, torch.int16), (torch.bfloat16, torch.int16)):
+        golden = torch.rand((1 << 30) // dtype.itemsize, dtype=dtype, device="cuda")
+        output, spare = (golden.view(integer) + 1).view(dtype), torch.empty_like(golden)
+        pairs = {"PyTorch": (output, golden)}
+        if dtype is torch.float32:
+            pairs["CuPy"] = cupy.asarray(output), cupy.asarray(golden)
+        for library, pair in pairs.items():
+            jobs = (
+                partial(gk.assert_matches, *pair),
+                partial(spare.copy_, golden),
+                partial(torch.testing.assert_close, output, golden),
+            )
+            ours, copy, theirs = medians(*map(waiting, jobs), rounds=15)
+            what = f"compare 1 GiB of {str(dtype).removeprefix('torch.')} in {library}, every element one step off"
+            yield Row(
+                what, duration(ours), f"a copy: {duration(copy)}", f"{copy / ours:.0%}", "80%", copy >= 0.8 * ours
+            )
+            yield faster("the same", ours, "`assert_close`", theirs, 8)
+
+
+def warm_run(scratch):
+    run = command(*GOLDENKIT, "run", "TGATHERTest", "--backend", "cuda", "--cases", ROOT / "cases", "--golden", scratch)
+    ours, floor = medians(run, command(sys.executable, "-c", "import cupy; cupy.cuda.runtime.free(0)"), rounds=3)
+    beside = f"CuPy and a context: {duration(floor)}"
+    yield Row("warm `run TGATHERTest`, whole process", duration(ours), beside, f"{ours:.2f} s", "2 s", ours <= 2)
+
+
+def large_case(scratch):
+    where = ("Harness.gibibyte", "--cases", HERE / "cases", "--golden", scratch)
+    command(*GOLDENKIT, "gen", *where)()
+    naive = command(sys.executable, HERE / "naive_harness.py", scratch / where[0])
+    ours, theirs = medians(command(*GOLDENKIT, "run", *where, "--backend", "cuda"), naive, rounds=2)
+    yield faster("`run` with 1 GiB in and 1 GiB out, whole process", ours, "the usual script", theirs, 2.5)

@@ -1,0 +1,77 @@
+"""The rows that need no GPU."""
+
+import os
+import subprocess
+import sys
+from functools import partial
+
+import numpy as np
+from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
+from ml_dtypes import bfloat16
+
+import goldenkit as gk
+from goldenkit.words import duration
+
+MIB = 1 << 20
+
+
+def compare(scratch):
+    for dtype, rtol in ((np.float32, 1e-4), (np.float16, 1e-3), (bfloat16, 8e-3)):
+        golden = np.random.default_rng(0).random(128 * MIB // np.dtype(dtype).itemsize, np.float32).astype(dtype)
+        next_value = (golden.view(f"u{golden.itemsize}") + 1).view(dtype)
+        for words, output, target in (("equal", golden.copy(), 15), ("every element one step off", next_value, 5)):
+            ours, theirs = medians(
+                partial(gk.assert_matches, output, golden),
+                partial(np.testing.assert_allclose, output, golden, rtol=rtol, atol=rtol),
+                rounds=3,
+            )
+            yield faster(f"compare 128 MiB of {golden.dtype}, {words}", ours, "`assert_allclose`", theirs, target)
+
+
+def start_up(scratch):
+    ours, theirs = medians(
+        command(*GOLDENKIT, "--help"), command(sys.executable, "-c", "import numpy, click"), rounds=9
+    )
+    yield faster("`--help`", ours, "`import numpy, click`", theirs, 1)
+
+
+def jobs(scratch):
+    run = (*GOLDENKIT, "run", "--skip-tag", "large", "--backend", "cpu", "--cases", ROOT / "cases", "--golden", scratch)
+    two, one = medians(command(*run, "--jobs", 2), command(*run, "--jobs", 1), rounds=1)
+    yield faster("warm `run --skip-tag large --jobs 2`, cpu backend", two, "`--jobs 1`", one, 1.7)
+
+
+def trees(scratch):
+    data = np.arange(256, dtype=np.float32)
+    for count in (1_000, 10_000):
+        for number in range(count):
+            (folder := scratch / f"{count}/Suite.case{number}").mkdir(parents=True)
+            data.tofile(folder / "golden.bin")
+            np.nextafter(data, 0).tofile(folder / "output.bin")
+    diffs = (command(*GOLDENKIT, "diff", scratch / name, "--dtype", "float32") for name in ("10000", "1000"))
+    many, few = medians(*diffs, rounds=1)
+    growth = many / few
+    beside = f"1,000 cases: {duration(few)}"
+    yield Row("`diff` of 10,000 small cases", duration(many), beside, f"{growth:.1f}× the time", "11×", growth <= 11)
+
+
+def files(scratch, gibibytes=1):
+    paths = scratch / "golden.bin", scratch / "output.bin"
+    block = np.random.default_rng(0).random(4 * MIB, np.float32)
+    for offset, path in enumerate(paths):
+        with path.open("wb") as file:
+            for _ in range(gibibytes * 1024 * MIB // block.nbytes):
+                (block + offset).tofile(file)
+    # A child's peak starts at its parent's, so a bare interpreter stands between.
+    peak = "import os, sys; _, code, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
+    peak += "print(os.waitstatus_to_exitcode(code), used.ru_maxrss, used.ru_utime + used.ru_stime)"
+    words = [sys.executable, "-c", peak, *GOLDENKIT, "diff", *map(os.fspath, paths), "--dtype", "float32"]
+    code, kibibytes, seconds = subprocess.check_output(words, text=True).split()[-3:]
+    if code != "1":
+        raise SystemExit(f"diff of files that differ ended with {code}")
+    what, resident = f"`diff` of two {gibibytes} GiB files that differ everywhere", int(kibibytes) / 1024
+    yield Row(what, f"{float(seconds):.0f} s of CPU", "", f"peak RSS {resident:.0f} MiB", "256 MiB", resident <= 256)
+
+
+def huge_files(scratch):
+    return files(scratch, 10)
