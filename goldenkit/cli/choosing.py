@@ -1,6 +1,9 @@
 """The options of every command that takes cases."""
 
-from collections.abc import Callable
+import io
+import re
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -11,20 +14,39 @@ import click
 from goldenkit.cli.project import Project
 from goldenkit.errors import GoldenkitError
 from goldenkit.report.console import Screen
-from goldenkit.results import CaseResult
+from goldenkit.report_format import MOST_SHARDS
+from goldenkit.results import CaseResult, Shard
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import discover
 from goldenkit.suite.selection import Selection
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
+cases_option = click.option("--cases", type=FOLDER, metavar="DIR", help="Where the suites are.")
 golden_option = click.option("--golden", type=FOLDER, metavar="DIR", help="Where the case directories are.")
 
+
+def _completing(
+    words_of: Callable[[Case], Iterable[str]],
+) -> Callable[[click.Context, click.Parameter, str], list[str]]:
+    def complete(context: click.Context, parameter: click.Parameter, typed: str) -> list[str]:
+        # The shell would take whatever a suite prints for an answer.
+        with suppress(GoldenkitError), redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            cases = discover(Project.locate(context.params.get("cases"), None).cases).cases
+            return sorted({word for case in cases for word in words_of(case) if word.startswith(typed)})
+        return []
+
+    return complete
+
+
+complete_case = _completing(lambda case: (case.suite, case.id))
+_TAG: dict[str, Any] = {"multiple": True, "metavar": "TAG", "shell_complete": _completing(lambda case: case.tags)}
+
 _OPTIONS = (
-    click.argument("patterns", nargs=-1, metavar="[CASE]..."),
+    click.argument("patterns", nargs=-1, metavar="[CASE]...", shell_complete=complete_case),
     click.option("--all", "everything", is_flag=True, help="Every case."),
-    click.option("--tag", "tags", multiple=True, metavar="TAG", help="Only cases with one of these tags."),
-    click.option("--skip-tag", "skip_tags", multiple=True, metavar="TAG", help="Leave out cases with this tag."),
-    click.option("--cases", type=FOLDER, metavar="DIR", help="Where the suites are."),
+    click.option("--tag", "tags", help="Only cases with one of these tags.", **_TAG),
+    click.option("--skip-tag", "skip_tags", help="Leave out cases with this tag.", **_TAG),
+    cases_option,
     golden_option,
 )
 
@@ -72,3 +94,12 @@ def takes_cases(command: Callable[..., int]) -> Callable[..., int]:
     for option in reversed(_OPTIONS):
         decorated = option(decorated)
     return decorated
+
+
+def parse_shard(share: str, cases: Iterable[Case]) -> Shard:
+    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", share)
+    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
+        raise click.BadParameter(
+            f"give I/N with I from 1 to N, as in 2/4; N is at most {MOST_SHARDS}.", param_hint="--shard"
+        )
+    return Shard.of(int(match[1]), int(match[2]), (case.id for case in cases))

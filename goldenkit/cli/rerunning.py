@@ -1,0 +1,28 @@
+"""The command that a case's result ends with when the case did not pass."""
+
+import shlex
+from dataclasses import replace
+
+from goldenkit.cli.project import Project
+from goldenkit.results import CaseResult, Status
+from goldenkit.run.messages import RunOptions
+
+DEFAULT_TIMEOUT = 60.0
+
+
+def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> CaseResult:
+    if result.status in (Status.PASS, Status.SKIP):
+        return result
+    return replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options)]))
+
+
+def _flags(options: RunOptions) -> list[str]:
+    """Those that bear on a case's result. With --out, a rerun would replace the evidence of the failure."""
+    values = {
+        "--backend": options.backend,
+        "--rule": options.rule,
+        "--repeat": options.repeat > 1 and options.repeat,
+        "--timeout": options.timeout != DEFAULT_TIMEOUT and f"{options.timeout:g}",
+    }
+    flags = [word for flag, value in values.items() if value for word in (flag, str(value))]
+    return [*flags, "--sanitize"] if options.sanitize else flags
