@@ -134,6 +134,9 @@ def test_the_same_code_does_not_count_and_skipped_code_is_not_judged(project):
         out[threadIdx.x + zero] = in[threadIdx.x] + in[threadIdx.x];
     }
     __global__ void hopper(float* out) { asm volatile("fence.proxy.async;"); }
+    #if 0
+    } ) @
+    #endif
     """
     code = """
     class Hopper(Double):
@@ -150,6 +153,7 @@ def test_the_same_code_does_not_count_and_skipped_code_is_not_judged(project):
     assert "2 of 2 mutants killed (100%); not counted: 1 same code, 1 not judged" in outcome.text
     assert "1 mutant of cases/demo/kernel.cu not judged: its cases cannot run on cpu" in outcome.text
     assert "cases/demo/forgotten.cu is not judged" in outcome.text
+    assert "cases/demo/kernel.cu:7 is beyond the parser" in outcome.text
 
 
 def test_lost_atomics_and_barriers_are_killed(project, backend):

@@ -59,7 +59,11 @@ class Campaign:
             for source in dict.fromkeys(sources)
         }
         libraries = {path for source in sources for path in source.library_headers}
-        self.files = [path for path in files if path not in libraries or path.is_relative_to(options.cases_root)]
+        self.files = {
+            path: self._texts[path]
+            for path in files
+            if path not in libraries or path.is_relative_to(options.cases_root)
+        }
         self.mutants = [mutant for path in self.files for mutant in files[path][1]]
         self._compile_seconds = max((use.compiling / max(len(use.kernels), 1) for use in passed.values()), default=0)
         self._killers: dict[tuple[Path, int], Case] = {}  # of a mutant on that line

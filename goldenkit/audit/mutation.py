@@ -13,6 +13,7 @@ from typing import TypeAlias
 
 from goldenkit.audit.campaign import Campaign, Workspace, outcome
 from goldenkit.audit.mutants import Mutant
+from goldenkit.audit.syntax import first_unparsed_line
 from goldenkit.audit.tasks import RunOriginal, name_kernels
 from goldenkit.files import cache_directory, shown, writing
 from goldenkit.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
@@ -89,7 +90,7 @@ class _SuiteScorer:
         )
         campaign = Campaign(passed, left_out, self.options.run, self.workspace)
         chosen = candidates = [mutant for mutant in campaign.mutants if campaign.can_judge(mutant)]
-        notes = list(self._unused_files(campaign))
+        notes = list(self._blind_spots(campaign))
         if self.options.limit and self.options.limit < len(candidates):
             sample = set(random.Random(0).sample(candidates, self.options.limit))
             chosen = [mutant for mutant in candidates if mutant in sample]
@@ -131,7 +132,10 @@ class _SuiteScorer:
         details = tuple(self.workspace.in_real_names(cause.partition("\n")[0]) for cause in causes[:_MOST_NAMED])
         return CaseResult(self.suite, Status.ERROR, (Finding("unmutated", message, details),))
 
-    def _unused_files(self, campaign: Campaign) -> Iterator[str]:
+    def _blind_spots(self, campaign: Campaign) -> Iterator[str]:
+        for path, text in campaign.files.items():
+            if line := first_unparsed_line(text):
+                yield f"{shown(path)}:{line} is beyond the parser, so code there may have no mutants"
         folder, names = next(walk(self.cases[0].module.directory))
         for path in (folder / name for name in names if name.endswith((".cu", ".cuh"))):
             if path.resolve() not in campaign.files:

@@ -23,6 +23,11 @@ def parse(code: bytes) -> Node:
     return Parser(Language(tree_sitter_cuda.language())).parse(blanked).root_node
 
 
+def first_unparsed_line(source: str) -> int | None:
+    nodes = descendants(parse(source.encode(errors="surrogateescape")))
+    return next((node.start_point.row + 1 for node in nodes if node.is_error), None)
+
+
 def text_of(node: Node | None) -> str:
     return ((node and node.text) or b"").decode(errors="surrogateescape")
 
