@@ -174,10 +174,10 @@ def test_diff_never_passes_what_run_failed(nights):
 
 def test_a_run_without_out_also_leaves_its_failure(nights, project):
     fetched(nights, "cases")
-    project.run("strays")
-    assert kinds(diff("golden").only) == ["input-modified"]
+    project.run("strays", "crashes")
+    assert statuses(diff(".", "--allow-missing")) == {"Demo.strays": "fail", "Demo.crashes": "fail"}
     project.edit("cases/demo/suite.py", "105: STRAY", "105: 0")
-    assert project.run("strays").code == diff("golden").code == 0
+    assert project.run("strays").code == diff("golden/Demo.strays").code == 0
 
 
 def edit_manifest(case, change):

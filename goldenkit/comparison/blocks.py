@@ -14,7 +14,7 @@ from goldenkit.comparison.rules import RuleSpec
 from goldenkit.dtypes import Array, DType
 from goldenkit.errors import UnsupportedError
 
-LONGEST_GROUP_SPAN = 1 << 20  # elements from which no cut parts a group
+LONGEST_GROUP_SPAN = 1 << 17  # elements in a row with no place to cut between groups
 
 _Read: TypeAlias = Callable[[int, int], Array]
 _Block: TypeAlias = dict[str, Array]  # flat and of one length, by role

@@ -24,6 +24,7 @@ from goldenkit.words import counted
 # In numbers, of which a record holds several and a complex value two. `diagnose` takes up to 150 bytes for each.
 WHOLE = 1 << 20
 BLOCK = 1 << 18
+_GROUP_WEIGHT = 8  # pairing up a wide group takes that much more memory
 _MOST_PAINTED_FIELDS = 16
 
 
@@ -46,7 +47,7 @@ def examine(
     """`inputs` loads the arrays that a small wrong output may be a copy of, by what to call them."""
     dtype = operands.golden.dtype
     numbers = sum(leaf.size * (1 + (leaf.dtype.kind == "c")) for _, leaf in leaves(np.zeros(1, dtype)))
-    weight = max(numbers, dtype.itemsize // 8, 1)
+    weight = max(numbers, dtype.itemsize // 8, 1) * (_GROUP_WEIGHT if "groups" in operands.companions else 1)
     if math.prod(operands.golden.shape) * weight <= WHOLE:
         return _whole(name, operands, detail, inputs)
     return _Stream(name, operands, max(1, BLOCK // weight)).examine(detail)

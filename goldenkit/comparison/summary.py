@@ -97,9 +97,10 @@ class Mismatch:
 
     def finding(self, title: str, compared: int, rule: str, reason: str) -> Finding:
         count, special = self._extent.count, counts_text(self._special)
+        place = "every element that is compared" if count == compared < self._extent.seen else self._extent
         message = (
             f"{title}: {count} of {counted(compared, 'element')} {'is' if count == 1 else 'are'} wrong"
-            f" under rule {rule}{f' ({reason})' if reason else ''}. Where: {self._extent}."
+            f" under rule {rule}{f' ({reason})' if reason else ''}. Where: {place}."
             f"{f' Among them: {special}.' if special else ''}{self._story}"
         )
         output, golden, positions = self._worst

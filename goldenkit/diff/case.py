@@ -12,6 +12,7 @@ from goldenkit.diff.pair import MISSING, UNTOUCHED_UNCHECKED, Outcome, Pair, jud
 from goldenkit.errors import GoldenkitError
 from goldenkit.results import CaseResult, Finding, OutputResult, Status
 
+_OF_VALUES = ("mismatch", "overwritten", "weak")
 _GRAVITY = (Status.FAIL, Status.ERROR, Status.PASS, Status.SKIP)
 
 
@@ -103,7 +104,7 @@ def _with_recorded(result: CaseResult, recorded: CaseResult, contents: Contents,
             notes.append("the stored values pass, but the run did not")
         status = gravest([status, recorded.status])
         # The run's own diagnosis of the same data says more.
-        own = (finding for finding in findings if not same_view or finding.kind not in ("mismatch", "overwritten"))
+        own = (finding for finding in findings if not same_view or finding.kind not in _OF_VALUES)
         findings = tuple(dict.fromkeys([*recorded.findings, *(own if recorded.status is Status.FAIL else findings)]))
     elif status is Status.SKIP and recorded.status is Status.SKIP:
         findings = recorded.findings

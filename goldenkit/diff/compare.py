@@ -1,7 +1,7 @@
 """The three forms of `goldenkit diff`: two files, one tree, two trees."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -15,7 +15,8 @@ from goldenkit.diff.options import Options
 from goldenkit.diff.pair import Pair
 from goldenkit.errors import GoldenkitError, StoreError
 from goldenkit.files import shown
-from goldenkit.results import RunResult, Status
+from goldenkit.report_format import MOST_MAP_BYTES, with_maps_that_fit
+from goldenkit.results import CaseResult, RunResult, Status
 from goldenkit.store.manifest import MANIFEST, VERDICT
 from goldenkit.store.member import Member
 from goldenkit.store.tree import folded, folder_beside, is_tree, open_tree
@@ -87,7 +88,7 @@ def _as_case(golden: Path, output: Path, options: Options) -> Contents | None:
 def _one_tree(layout: Layout, options: Options) -> RunResult:
     detail = Detail(draws_passes=options.draws_passes)
     cases = (judge_case(name, read_folder(place, options), options, detail) for name, place in layout.places.items())
-    return replace(_origin(layout), cases=tuple(cases))
+    return replace(_origin(layout), cases=_collected(cases))
 
 
 def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
@@ -105,7 +106,20 @@ def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
 
     names = sorted(old.keys() | new.places.keys())
     cases = (account(name, contents(old, name), contents(now, name), options, new.name) for name in names)
-    return replace(_origin(new), cases=tuple(cases), notes=tuple(notes))
+    return replace(_origin(new), cases=_collected(cases), notes=tuple(notes))
+
+
+def _collected(cases: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
+    """Lets go of the heat maps that no report would have room for, as it goes."""
+    kept: list[CaseResult] = []
+    added = 0
+    for case in cases:
+        kept.append(case)
+        planes = (plane for output in case.outputs for picture in output.pictures for plane in picture.planes)
+        added += sum(len(row) for plane in planes for row in plane.rows)
+        if added > MOST_MAP_BYTES:
+            kept, added = list(with_maps_that_fit(tuple(kept))), 0
+    return tuple(kept)
 
 
 def _present(layout: Layout) -> dict[str, Place]:

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from unicodedata import normalize
 
 from goldenkit.diff.names import is_case_file
 from goldenkit.errors import StoreError
@@ -35,7 +36,7 @@ class Layout:
 
 def survey(tree: Tree) -> Layout:
     folders = {path: files for path, files in tree.folders.items() if _holds_case(files)}
-    reported, runs = _reports(tree, {path[:-1] for path, files in folders.items() if VERDICT in files})
+    reported, runs = _reports(tree, folders)
     own_name = _own_name(tree)
     places = {
         case_id: Place("/".join((tree.name, *path)), (own_name, *path), folders.get(path, {}), reported.get(path))
@@ -60,8 +61,9 @@ def _holds_case(files: Folder) -> bool:
     return any(name in (MANIFEST, VERDICT, UNREADABLE) or is_case_file(name) for name in files)
 
 
-def _reports(tree: Tree, artifacts: set[Parts]) -> tuple[dict[Parts, CaseResult], tuple[RunResult, ...]]:
-    """`artifacts` are the folders that `run --out` surely wrote. Elsewhere a report.json may be anyone's."""
+def _reports(tree: Tree, folders: dict[Parts, Folder]) -> tuple[dict[Parts, CaseResult], tuple[RunResult, ...]]:
+    """A report counts if it stands beside its cases' folders. Elsewhere a report.json may be anyone's."""
+    artifacts = {path[:-1] for path, files in folders.items() if VERDICT in files}
     cases: dict[Parts, CaseResult] = {}
     runs = []
     for path, files in tree.folders.items():
@@ -72,12 +74,12 @@ def _reports(tree: Tree, artifacts: set[Parts]) -> tuple[dict[Parts, CaseResult]
                 if path in artifacts:
                     cases[(*path, name)] = CaseResult.of_error(name, error)
                 continue
-            if run.command == "run":
+            listed = {(*path, normalize("NFC", case.id)): case for case in run.cases}
+            if run.command == "run" and (path in artifacts or not folders or not folders.keys().isdisjoint(listed)):
                 runs.append(replace(run, cases=()))
-                for case in run.cases:
-                    earlier = cases.setdefault((*path, case.id), case)
-                    if earlier.status is Status.PASS or case.status is Status.FAIL:
-                        cases[(*path, case.id)] = case
+                for place, case in listed.items():
+                    if cases.setdefault(place, case).status is Status.PASS or case.status is Status.FAIL:
+                        cases[place] = case
     return cases, tuple(runs)
 
 

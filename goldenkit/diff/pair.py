@@ -122,6 +122,8 @@ def _typed(pair: Pair, name: str, golden: Tensor, stored: StoredTensor, detail: 
     companions = {option: listed.verified() for option, listed in pair.companions.items()}
     for option, tensor in companions.items():
         _require_fits(option, tensor, golden)
+    if 0 in golden.shape:
+        companions = {}  # they may be large, and describe nothing
     if "groups" in companions and output.file.digest == golden.file.digest:
         del companions["groups"]  # nothing to reorder, however wide they are
     operands = Operands(output, golden, pair.reading.rule or "default", pair.atol, companions)

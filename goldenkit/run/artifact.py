@@ -45,7 +45,7 @@ def mark_failure(golden: Path, run: RunResult, result: CaseResult) -> None:
     directory = golden / result.id
     with suppress(StoreError):
         digests = {} if result.status is Status.PASS else _output_digests(directory, read_manifest(directory))
-        if digests:
+        if digests or result.status is Status.FAIL:
             write_atomically(
                 directory / VERDICT, Verdict(replace(run, cases=(result,)), digests, "original").to_bytes()
             )
