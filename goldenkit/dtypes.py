@@ -4,6 +4,7 @@ import re
 import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, Literal, TypeAlias
 
 import ml_dtypes
@@ -29,7 +30,7 @@ class Scalar:
     eps: float = 0.0  # of the default rule; 0 compares exactly
     spellings: str = ""
 
-    @property
+    @cached_property
     def dtype(self) -> DType:
         return np.dtype(getattr(ml_dtypes, self.name, self.name))
 

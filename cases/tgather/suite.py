@@ -64,9 +64,11 @@ class MaskGather:
 
     def launch(self, dev, src0, output):
         first, step = PATTERNS[self.pattern]
+        if step == 1 and src0[0].nbytes % 4 == 0:  # whole rows move faster as words
+            src0, output = src0.view(np.uint32), output.view(np.uint32)
         rows, kept = output.shape
-        kernel = dev.kernel(KERNELS, f"mask_gather<{gk.ctype(self.dtype)}, {first}, {step}, {DEPTH}>")
-        kernel((rows, -(-kept // (DEPTH * BLOCK))), BLOCK, (src0, output, self.shape[1], kept))
+        kernel = dev.kernel(KERNELS, f"mask_gather<{gk.ctype(src0.dtype)}, {first}, {step}, {DEPTH}>")
+        kernel((rows, -(-kept // (DEPTH * BLOCK))), BLOCK, (src0, output, src0.shape[1], kept))
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import TypeAlias
 
 import ml_dtypes
@@ -84,8 +85,7 @@ def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) 
     if rule.name == "default" and row.eps:
         eps = options.get("eps", row.eps)
         scale = min(np.longdouble(1), golden_rms())
-        smallest = np.longdouble(float(ml_dtypes.finfo(dtype).smallest_subnormal))
-        return Limit(max(eps * scale, smallest), eps, larger_of_both=True)
+        return Limit(max(eps * scale, _smallest(dtype)), eps, larger_of_both=True)
     if rule.name == "close":
         return Limit(options.get("atol", 0.0), options.get("rtol", 0.0))
     if rule.name == "ulp":
@@ -93,6 +93,11 @@ def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) 
     if rule.name in _PRESET_DEFAULTS or rule.name in _FOR_EVERY_DTYPE:
         return _preset_limit(rule, row)
     return Limit()
+
+
+@cache
+def _smallest(dtype: DType) -> np.longdouble:
+    return np.longdouble(float(ml_dtypes.finfo(dtype).smallest_subnormal))
 
 
 def _preset_limit(rule: Rule, row: Scalar) -> Limit:

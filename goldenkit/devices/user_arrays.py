@@ -1,16 +1,15 @@
 """CuPy and PyTorch arrays that a user's own program gives to `gk.compare`."""
 
-from dataclasses import dataclass
+import sys
 from math import prod
-from typing import Any
+from typing import Any, NamedTuple
 
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.dtypes import DType, is_torch_tensor, resolve, scalar, torch_dtype
 from goldenkit.errors import GoldenkitError
 
 
-@dataclass(frozen=True)
-class _Form:
+class _Form(NamedTuple):
     device: int
     dtype: DType
     shape: tuple[int, ...]
@@ -19,9 +18,9 @@ class _Form:
 def _located(array: Any) -> tuple[_Form, int] | None:
     """Its form and address, if its elements lie on a GPU in row-major order."""
     if is_torch_tensor(array):
-        dense = str(array.layout) == "torch.strided" and not (array.is_conj() or array.is_neg())
+        dense = array.layout is sys.modules["torch"].strided and not (array.is_conj() or array.is_neg())
         if array.is_cuda and dense and array.is_contiguous():
-            return _Form(array.device.index, torch_dtype(array), tuple(array.shape)), array.data_ptr()
+            return _Form(array.get_device(), torch_dtype(array), tuple(array.shape)), array.data_ptr()
     elif type(array).__module__.partition(".")[0] == "cupy" and array.flags.c_contiguous:
         return _Form(array.device.id, resolve(array.dtype), array.shape), array.data.ptr
     return None

@@ -9,6 +9,15 @@ struct Summary {
     unsigned doubts;
 };
 
+// One argument takes CuPy a third of the time that nine do.
+struct Sweep {
+    const void *output, *golden;
+    size_t count, step;  // packs in all; tiles from one that is visited to the next
+    Summary* summary;
+    const Summary* sample;
+    double floor, offset, rtol;
+};
+
 template <class T, int Lanes> struct alignas(Lanes * sizeof(T)) Pack { T lane[Lanes]; };
 
 constexpr int THREADS = 256, DEPTH = 4, TILE = THREADS * DEPTH;
@@ -21,9 +30,11 @@ template <class P> __device__ P load(const P* address) {
     return pack;
 }
 
-// Calls `visit` on each pair of packs in every `step`-th tile. Loading a few first keeps the memory busy.
+// Loading a few first keeps the memory busy.
 template <class P, class Visit>
-__device__ void for_each_pair(const P* output, const P* golden, size_t count, size_t step, Visit visit) {
+__device__ void for_each_pair(const Sweep& sweep, Visit visit) {
+    const P *output = static_cast<const P*>(sweep.output), *golden = static_cast<const P*>(sweep.golden);
+    const size_t count = sweep.count, step = sweep.step;
     for (size_t first = blockIdx.x * step * TILE + threadIdx.x; first < count; first += gridDim.x * step * TILE) {
         P got[DEPTH], wanted[DEPTH];
 #pragma unroll
@@ -47,18 +58,17 @@ __device__ double quotient(double a, double b) { return a / b; }
 
 // The limit is max(floor, offset + rtol |golden|). With a `sample`, the floor is scaled by min(1, its RMS).
 template <class T, class Real, int Lanes>
-__global__ void __launch_bounds__(THREADS, 3)
-    measure(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden, size_t count, size_t step, Summary* summary,
-            const Summary* sample, double floor, double offset, double rtol) {
-    if (sample) floor *= fmin(1.0, sqrt(sample->squares / max(sample->finite, 1ull)));
-    const Real least = floor, added = offset, relative = rtol;
+__global__ void __launch_bounds__(THREADS, 3) measure(const Sweep sweep) {
+    Summary* summary = sweep.summary;
+    double scale = sweep.sample ? fmin(1.0, sqrt(sweep.sample->squares / max(sweep.sample->finite, 1ull))) : 1.0;
+    const Real least = sweep.floor * scale, added = sweep.offset, relative = sweep.rtol;
     auto share = [&](Real got, Real wanted) {
         return quotient(fabs(got - wanted), fmax(least, added + relative * fabs(wanted)));
     };
     double squares = 0;
     unsigned long long finite = 0;
     Real used = 0;
-    for_each_pair(output, golden, count, step, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
+    for_each_pair<Pack<T, Lanes>>(sweep, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
         Real most = 0, total = 0, partial = 0;
 #pragma unroll
         for (int i = 0; i < Lanes; ++i) {
@@ -94,17 +104,16 @@ __global__ void __launch_bounds__(THREADS, 3)
 }
 
 template <class T, int Lanes>
-__global__ void __launch_bounds__(THREADS) differ(const Pack<T, Lanes>* output, const Pack<T, Lanes>* golden,
-                                                  size_t count, size_t step, Summary* summary) {
+__global__ void __launch_bounds__(THREADS) differ(const Sweep sweep) {
     T changed = 0;
-    for_each_pair(output, golden, count, step, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
+    for_each_pair<Pack<T, Lanes>>(sweep, [&](const Pack<T, Lanes>& one, const Pack<T, Lanes>& other) {
 #pragma unroll
         for (int i = 0; i < Lanes; ++i) changed |= one.lane[i] ^ other.lane[i];
     });
-    if (changed) summary->doubts = 1;
+    if (changed) sweep.summary->doubts = 1;
 }
 
-__global__ void differ_from_byte(const unsigned char* bytes, size_t count, unsigned char expected, Summary* summary) {
+__global__ void differ_from_byte(const unsigned char* bytes, size_t count, Summary* summary, unsigned char expected) {
     for (size_t i = blockIdx.x * THREADS + threadIdx.x; i < count; i += gridDim.x * THREADS)
         if (bytes[i] != expected) summary->doubts = 1;
 }

@@ -1,12 +1,13 @@
 """Clears outputs where they lie, on the device. It never fails one: the host has the last word on any doubt."""
 
+import math
 import struct
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import cupy
 import numpy as np
@@ -19,9 +20,10 @@ from goldenkit.devices.cuda.driver import checked, synchronize
 from goldenkit.devices.cuda.function import Function
 from goldenkit.devices.cuda.memory import ExactMapping
 from goldenkit.devices.source import KernelSource
-from goldenkit.dtypes import Array, DType, label, scalar
+from goldenkit.dtypes import Array, DType, ctype, label
 
-_SUMMARY = struct.Struct("<dQfI")
+_SUMMARY, _SWEEP = struct.Struct("<dQfI"), struct.Struct("<6Q3d")  # as in screen.cu
+_ONE, _NO_LIMIT = np.longdouble(1), Limit()
 _THREADS, _TILE, _PACK_BYTES = 256, 1024, 16
 _BLOCKS_PER_MULTIPROCESSOR = 3  # as in the launch bounds
 _SAMPLED_TILES = 128
@@ -30,15 +32,32 @@ _SMALLEST_RMS = 1e-15  # below it, squares in float32 lose their precision
 _SCALE_ERROR = 0.005  # that a sample may have before the pass is made again
 
 
-@dataclass(frozen=True)
-class _Summary:
+class _Summary(NamedTuple):
     squares: float
     finite: int
     used: float
     doubts: int
 
-    def rms(self) -> np.longdouble:
-        return np.longdouble(np.sqrt(self.squares / max(self.finite, 1)))
+    @property
+    def rms(self) -> float:
+        return math.sqrt(self.squares / max(self.finite, 1))
+
+
+class _Kernels(NamedTuple):
+    packs: str  # for whole aligned packs
+    rest: str  # for the elements that are left
+    element: int  # bytes
+
+
+_BYTES = _Kernels("differ<unsigned, 4>", "differ<unsigned char, 1>", 1)
+
+
+@cache
+def _measuring(dtype: DType) -> _Kernels | None:
+    if (real := _REALS.get(label(dtype))) is None:
+        return None
+    packs, rest = (f"measure<{ctype(dtype)}, {real}, {lanes}>" for lanes in (_PACK_BYTES // dtype.itemsize, 1))
+    return _Kernels(packs, rest, dtype.itemsize)
 
 
 class DeviceScreen:
@@ -46,7 +65,7 @@ class DeviceScreen:
 
     def __init__(self) -> None:
         self._memory, self._lock = ExactMapping(2 * _SUMMARY.size), threading.Lock()
-        self._whole, self._sample = _word(self._memory.address), _word(self._memory.address + _SUMMARY.size)
+        self._whole, self._sample = self._memory.address, self._memory.address + _SUMMARY.size
         self._blocks = _BLOCKS_PER_MULTIPROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
         self._kernel = cache(lambda name: Function(KernelSource.parse(Path(__file__).parent, "screen.cu", name, ())))
 
@@ -65,12 +84,13 @@ class DeviceScreen:
 
     def holds(self, address: int, size: int, byte: int) -> bool:
         with self._summaries() as found:
-            self._enqueue("differ_from_byte", self._blocks, _word(address), _word(size), bytes([byte]), self._whole)
+            words = (struct.pack("<Q", number) for number in (address, size, self._whole))
+            self._enqueue("differ_from_byte", self._blocks, *words, bytes([byte]))
         return not found[0].doubts
 
     def identical(self, one: int, other: int, size: int) -> bool:
         with self._summaries() as found:
-            self._sweep(("differ<unsigned, 4>", "differ<unsigned char, 1>"), (one, other), size, 1, 1, self._whole)
+            self._sweep(_BYTES, (one, other), size, self._whole)
         return not found[0].doubts
 
     def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
@@ -79,55 +99,49 @@ class DeviceScreen:
         if rule.name in PRESETS:
             return None
         size, used = byte_size(dtype, (count,)), None
-        if rule.name in ("default", "close") and label(dtype) in _REALS:
-            used = self._within((output, golden), dtype, size, rule)
+        if rule.name in ("default", "close") and (kernels := _measuring(dtype)):
+            used = self._within(kernels, (output, golden), dtype, size, rule)
         return 0.0 if used is None and self.identical(output, golden, size) else used
 
-    def _within(self, pair: tuple[int, int], dtype: DType, size: int, rule: Rule) -> float | None:
+    def _within(self, kernels: _Kernels, pair: tuple[int, int], dtype: DType, size: int, rule: Rule) -> float | None:
         """The default rule's scale comes from all of the golden. Estimating it from a sample saves a second pass."""
-        unscaled, scaled = limit_of(rule, dtype, lambda: np.longdouble(1)), rule.name == "default"
+        unscaled, scaled = limit_of(rule, dtype, lambda: _ONE), rule.name == "default"
         with self._summaries() as found:
             if scaled:
                 step = size // (_TILE * _PACK_BYTES * _SAMPLED_TILES) | 1
-                self._measure((pair[1], pair[1]), dtype, size, unscaled, self._sample, step=step)
-            self._measure(pair, dtype, size, unscaled, self._whole, sample=self._sample if scaled else _word(0))
+                self._sweep(kernels, (pair[1], pair[1]), size, self._sample, unscaled, step=step)
+            self._sweep(kernels, pair, size, self._whole, unscaled, sample=self._sample * scaled)
         whole, sample = found
-        limit = limit_of(rule, dtype, whole.rms)
-        if not limit.suits_float32 or (scaled and whole.rms() < _SMALLEST_RMS):
+        limit = limit_of(rule, dtype, lambda: np.longdouble(whole.rms))
+        if not limit.suits_float32 or (scaled and whole.rms < _SMALLEST_RMS):
             return None
-        excess = float(unscaled.atol * min(1, sample.rms()) / limit.atol) if scaled else 1.0
+        excess = float(unscaled.atol / limit.atol) * min(1.0, sample.rms) if scaled else 1.0
         if abs(excess - 1) > _SCALE_ERROR:
             with self._summaries() as found:
-                self._measure(pair, dtype, size, limit, self._whole)
+                self._sweep(kernels, pair, size, self._whole, limit)
             whole, excess = found[0], 1.0
         return whole.used if not whole.doubts and whole.used * max(excess, 1) < PLAINLY_WITHIN else None
 
-    def _measure(
+    def _sweep(
         self,
+        kernels: _Kernels,
         pair: tuple[int, int],
-        dtype: DType,
         size: int,
-        limit: Limit,
-        summary: bytes,
+        summary: int,
+        limit: Limit = _NO_LIMIT,
         *,
-        sample: bytes = bytes(8),
+        sample: int = 0,
         step: int = 1,
     ) -> None:
-        row = scalar(dtype)
-        wide, narrow = (f"measure<{row.ctype}, {_REALS[row.name]}, {n}>" for n in (_PACK_BYTES // dtype.itemsize, 1))
-        floor, offset = (limit.atol, 0.0) if limit.larger_of_both else (0.0, limit.atol)
-        numbers = [struct.pack("<d", number) for number in (floor, offset, limit.rtol)]
-        self._sweep((wide, narrow), pair, size, dtype.itemsize, step, summary, sample, *numbers)
-
-    def _sweep(
-        self, kernels: tuple[str, str], pair: tuple[int, int], size: int, element: int, step: int, *more: bytes
-    ) -> None:
-        """The first kernel takes whole aligned packs, and the second the elements that are left."""
         body = 0 if (pair[0] | pair[1]) % _PACK_BYTES else size - size % _PACK_BYTES
-        for name, start, count in zip(kernels, (0, body), (body // _PACK_BYTES, (size - body) // element), strict=True):
+        parts = (kernels.packs, 0, body // _PACK_BYTES), (kernels.rest, body, (size - body) // kernels.element)
+        floor, offset = (limit.atol, 0.0) if limit.larger_of_both else (0.0, limit.atol)
+        for name, start, count in parts:
             if count:
-                words = map(_word, (pair[0] + start, pair[1] + start, count, step))
-                self._enqueue(name, min(self._blocks, -(-count // (_TILE * step))), *words, *more)
+                sweep = _SWEEP.pack(
+                    pair[0] + start, pair[1] + start, count, step, summary, sample, floor, offset, limit.rtol
+                )
+                self._enqueue(name, min(self._blocks, -(-count // (_TILE * step))), sweep)
 
     def _enqueue(self, name: str, blocks: int, *arguments: bytes) -> None:
         self._kernel(name).enqueue((blocks, 1, 1), (_THREADS, 1, 1), arguments, 0, cupy.cuda.Stream.null)
@@ -144,10 +158,6 @@ class DeviceScreen:
             found += [
                 _Summary(*values) for values in _SUMMARY.iter_unpack(self._memory.read(0, self._memory.size).data)
             ]
-
-
-def _word(number: int) -> bytes:
-    return struct.pack("<Q", number)
 
 
 @cache
