@@ -52,11 +52,15 @@ def write_atomically(path: Path, data: bytes | Array | Iterator[Array]) -> None:
                 partial.unlink()
 
 
+def preferred_cache() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
+    return Path(os.environ.get("GOLDENKIT_CACHE") or Path(home, "goldenkit")).absolute()
+
+
 @cache
 def cache_directory(purpose: str) -> Path:
     """A folder for things that can be made again: compiled kernels, check results, the last failures."""
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
-    chosen = Path(os.environ.get("GOLDENKIT_CACHE") or Path(home, "goldenkit")).absolute()
+    chosen = preferred_cache()
     spare = Path(tempfile.gettempdir(), f"goldenkit-{os.getuid()}")
     for root in (chosen, spare):
         with suppress(OSError):

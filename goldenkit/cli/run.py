@@ -2,24 +2,22 @@
 
 import math
 import os
-import re
-import shlex
 import time
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from goldenkit.cli.choosing import FOLDER, Request, takes_cases
+from goldenkit.cli.choosing import FOLDER, Request, parse_shard, takes_cases
 from goldenkit.cli.reporting import Reports, takes_reports
+from goldenkit.cli.rerunning import DEFAULT_TIMEOUT, with_rerun
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.devices.choose import choose_backend
 from goldenkit.devices.gpus import find_gpus
 from goldenkit.errors import GoldenkitError
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import CasePrinter, print_summary
-from goldenkit.report_format import MOST_SHARDS
-from goldenkit.results import CaseResult, ExitCode, RunResult, Shard, Status
+from goldenkit.results import CaseResult, ExitCode, RunResult, Status
 from goldenkit.run.artifact import Artifact, mark_failure, versions
 from goldenkit.run.history import History
 from goldenkit.run.messages import RunOptions
@@ -28,7 +26,6 @@ from goldenkit.run.supervisor import run_cases
 from goldenkit.suite.case import Case
 from goldenkit.suite.selection import Selection, shard
 
-_DEFAULT_TIMEOUT = 60.0
 _MOST_DEFAULT_JOBS = 8
 
 
@@ -47,7 +44,7 @@ _MOST_DEFAULT_JOBS = 8
 @click.option(
     "--timeout",
     type=float,
-    default=_DEFAULT_TIMEOUT,
+    default=DEFAULT_TIMEOUT,
     show_default=True,
     metavar="SECONDS",
     help="For each launch, compiling excluded.",
@@ -98,7 +95,7 @@ def run(
     history = History(project.cases)
     cases, broken = request.resolve(default_to_all=failed)
     cases = _that_failed(cases, history) if failed else cases
-    part = None if share is None else _parse_shard(share, cases)
+    part = None if share is None else parse_shard(share, cases)
     cases = shard(cases, part.index, part.count) if part else cases
     choice = choose_backend("cuda" if sanitize else backend)
     if sanitize:
@@ -124,8 +121,7 @@ def run(
     by_id = {case.id: case for case in cases}
 
     def filed(result: CaseResult) -> CaseResult:
-        if result.status not in (Status.PASS, Status.SKIP):
-            result = replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options)]))
+        result = with_rerun(result, project, options)
         if artifact:
             return artifact.add(by_id[result.id], result)
         mark_failure(project.golden, blank, result)
@@ -173,27 +169,5 @@ def _that_failed(cases: list[Case], history: History) -> list[Case]:
     return cases
 
 
-def _parse_shard(share: str, cases: list[Case]) -> Shard:
-    match = re.fullmatch(r"(\d{1,9})/(\d{1,9})", share)
-    if not match or not 1 <= int(match[1]) <= int(match[2]) <= MOST_SHARDS:
-        raise click.BadParameter(
-            f"give I/N with I from 1 to N, as in 2/4; N is at most {MOST_SHARDS}.", param_hint="--shard"
-        )
-    return Shard.of(int(match[1]), int(match[2]), (case.id for case in cases))
-
-
 def _default_jobs(backend: str) -> int:
     return len(find_gpus().selectors) if backend == "cuda" else min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
-
-
-def _flags(options: RunOptions) -> list[str]:
-    """Those that bear on a case's result. With --out, a rerun would replace the evidence of the failure."""
-    values = {
-        "--backend": options.backend,
-        "--rule": options.rule,
-        "--repeat": options.repeat > 1 and options.repeat,
-        "--timeout": options.timeout != _DEFAULT_TIMEOUT and f"{options.timeout:g}",
-    }
-    return [word for flag, value in values.items() if value for word in (flag, str(value))] + [
-        "--sanitize"
-    ] * options.sanitize

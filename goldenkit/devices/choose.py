@@ -34,7 +34,9 @@ def require_gpu() -> str:
     """Returns its name."""
     gpus = find_gpus()
     if not (find_spec("cupy") and find_spec("cuda") and find_spec("cuda.bindings")):
-        raise UnsupportedError(f"there is a GPU, but no CuPy or cuda-bindings; install goldenkit's {gpus.extra} extra")
+        raise UnsupportedError(
+            "there is a GPU, but no CuPy or cuda-bindings; `goldenkit doctor` prints the command that installs them"
+        )
     return gpus.name
 
 

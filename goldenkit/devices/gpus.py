@@ -22,8 +22,8 @@ class Gpus:
 
     @property
     def extra(self) -> str:
-        """The extra of goldenkit that suits the driver."""
-        return f"cuda{min(self.cuda[0], 13)}"
+        """The extra of goldenkit that suits the driver. CUDA 13 compiles for nothing older than sm_75."""
+        return "cuda13" if self.cuda[0] >= 13 and self.capability >= 75 else "cuda12"
 
 
 @cache

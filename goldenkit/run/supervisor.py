@@ -24,7 +24,7 @@ def run_cases(
         results[result.id] = result
         on_result(result)
 
-    settled = [_before_any_launch(case, options) for case in cases]
+    settled = [before_any_launch(case, options) for case in cases]
     waiting = [
         Job(case.module.path, case.id, options) for case, result in zip(cases, settled, strict=True) if not result
     ]
@@ -36,7 +36,7 @@ def run_cases(
     return [results.get(case.id) or CaseResult(case.id, Status.ERROR, unjudged) for case in cases]
 
 
-def _before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
+def before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
     try:
         options.store.remove_outputs(case, options.out)
     except GoldenkitError as error:

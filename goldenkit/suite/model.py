@@ -22,9 +22,7 @@ class Suite:
     """
 
     def __init__(self, name: str, cases: Mapping[str, Any], *, weak: Mapping[str, str] | None = None) -> None:
-        check_name("suite name", name)
-        if "." in name or name.startswith("-") or _DEVICE_NAMES.fullmatch(name):
-            raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
+        check_suite_name(name)
         if not isinstance(cases, Mapping) or not cases:
             raise SuiteError(f"suite {name} needs a dict of case names to operations, with at least one case.")
         seen: dict[str, str] = {}
@@ -60,6 +58,12 @@ class Suite:
                 raise SuiteError(
                     f"suite {self.name}: weak= names {pattern!r}, which is no case.{did_you_mean(pattern, self.cases)}"
                 )
+
+
+def check_suite_name(name: str) -> None:
+    check_name("suite name", name)
+    if "." in name or name.startswith("-") or _DEVICE_NAMES.fullmatch(name):
+        raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
 
 
 def check_name(what: str, name: object) -> None:

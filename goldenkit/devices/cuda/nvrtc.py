@@ -14,11 +14,12 @@ from cuda.bindings import nvrtc
 
 from goldenkit.devices.compile_log import ENTRY_FILE, compile_error
 from goldenkit.devices.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
+from goldenkit.devices.host_code import compile_device_code
 from goldenkit.devices.source import KernelSource
 from goldenkit.errors import StoreError, UnsupportedError
 from goldenkit.files import cache_directory, digest, write_atomically
 
-_INSTALL = "Install goldenkit's cuda12 or cuda13 extra, whichever suits the driver."
+_INSTALL = "`goldenkit doctor` prints the command that installs what is missing."
 
 
 @dataclass(frozen=True)
@@ -28,15 +29,16 @@ class Cubin:
 
 
 @cache
-def _version() -> str:
+def find_nvrtc() -> tuple[tuple[int, int], str]:
+    """Its version and its file."""
     try:
-        return f"{nvrtc.nvrtcVersion()[1:]} {pathfinder.load_nvidia_dynamic_lib('nvrtc').abs_path}"
+        return nvrtc.nvrtcVersion()[1:], pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
     except RuntimeError as error:
         raise UnsupportedError(f"NVRTC cannot be loaded: {str(error).splitlines()[0]} {_INSTALL}") from None
 
 
 @cache
-def _include_folders() -> list[str]:
+def include_folders() -> list[str]:
     alias = "namespace std { using namespace ::cuda::std; }"
     headers = STANDARD_HEADERS | {name: f"#include <cuda/std/{name}>\n{alias}" for name in TEMPLATE_HEADERS}
     # The real cuda.h declares CUtensorMap.
@@ -55,12 +57,16 @@ def _include_folders() -> list[str]:
 
 def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
     """`architecture` is the device's, such as "90"; the source's own choice wins."""
+    return compile_device_code(source, "cuda", lambda chosen: _cached_cubin(chosen, architecture))
+
+
+def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
     options = [
         f"--gpu-architecture=sm_{source.architecture or architecture}",
         *([] if source.options_starting("-std=") else ["-std=c++17"]),
         *("--generate-line-info", "--device-as-default-execution-space"),
         *source.options,
-        *(f"-I{folder}" for folder in _include_folders()),
+        *(f"-I{folder}" for folder in include_folders()),
         *(f"--pre-include={header}" for header in (*source.implied_headers, source.path)),
     ]
     entry = (
@@ -68,7 +74,7 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
         f'extern "C" {{ __device__ goldenkit::Signature<decltype(&{source.name})> gk_signature{{}}; }}\n'
     )
     contents = (part for path, text in sorted(source.texts.items()) for part in (str(path), text))
-    key = digest(_version(), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, *contents)
+    key = digest(str(find_nvrtc()), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, *contents)
     cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
     if source.includes_known and cached.exists():
         symbol, _, image = cached.read_bytes().partition(b"\n")
