@@ -3,12 +3,13 @@
 import json
 import os
 import resource
+import shutil
 import signal
 import time
 
 import numpy as np
 import pytest
-from harness import kinds, messages, snapshot
+from harness import ROOT, kinds, messages, snapshot
 
 SUITE = "cases/demo/suite.py"
 
@@ -195,3 +196,13 @@ def test_ctrl_c_during_gen_leaves_whole_directories(project):
     assert "Traceback" not in text
     left = [path.name for path in project.golden.iterdir()]
     assert project("gen", "--check", *left).code == 0
+
+
+@pytest.mark.parametrize("released", sorted(ROOT.glob("tests/formats/*/project")), ids=lambda path: path.parent.name)
+def test_a_released_format_runs_unchanged(project, released):
+    shutil.copytree(released, project.root, dirs_exist_ok=True)
+    before = snapshot(project.golden)
+    assert project("gen", "--all", "--check").code == 0
+    outcome = project.run()
+    assert (outcome.code, set(outcome.cases)) == (0, {path.name for path in (released / "golden").iterdir()})
+    assert snapshot(project.golden).items() >= before.items()

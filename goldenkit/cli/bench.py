@@ -14,6 +14,7 @@ from goldenkit.bench.measure import measure
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, timeout_option
 from goldenkit.cli.reporting import Reports, takes_reports
+from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
 from goldenkit.devices.choose import require_gpu
 from goldenkit.errors import UnsupportedError
 from goldenkit.report.console import Screen
@@ -35,7 +36,7 @@ from goldenkit.suite.case import Case
     help="Fail the cases that are slower than in this earlier --json report.",
 )
 @backend_option
-@timeout_option(60.0)
+@timeout_option(DEFAULT_TIMEOUT)
 @takes_reports
 def bench(request: Request, reports: Reports, baseline_path: Path | None, backend: str, timeout: float) -> int:
     """Time kernels that pass their cases.

@@ -1,7 +1,5 @@
 """`goldenkit run`."""
 
-import math
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -9,10 +7,10 @@ from pathlib import Path
 import click
 
 from goldenkit.cli.choosing import FOLDER, Request, parse_shard, takes_cases
+from goldenkit.cli.launching import announce_backend, backend_option, timeout_option, usable_cores
 from goldenkit.cli.reporting import Reports, takes_reports
 from goldenkit.cli.rerunning import DEFAULT_TIMEOUT, with_rerun
 from goldenkit.comparison.rules import parse_rule
-from goldenkit.devices.choose import choose_backend
 from goldenkit.devices.gpus import find_gpus
 from goldenkit.errors import GoldenkitError
 from goldenkit.report.console import Screen
@@ -26,29 +24,18 @@ from goldenkit.run.supervisor import run_cases
 from goldenkit.suite.case import Case
 from goldenkit.suite.selection import Selection, shard
 
-_MOST_DEFAULT_JOBS = 8
-
 
 @click.command()
 @takes_cases
 @click.option("--failed", is_flag=True, help="Only the cases that did not pass when they last ran.")
 @click.option("--shard", "share", metavar="I/N", help="Only the I-th of N equal shares, counting from 1.")
-@click.option(
-    "--backend", type=click.Choice(["auto", "cuda", "cpu"]), default="auto", help="auto takes the GPU if there is one."
-)
+@backend_option
 @click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5,rtol=1e-3.")
 @click.option(
     "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Make and judge each case's launches N times."
 )
 @click.option("--sanitize", is_flag=True, help="Also run each case under compute-sanitizer's memcheck and racecheck.")
-@click.option(
-    "--timeout",
-    type=float,
-    default=DEFAULT_TIMEOUT,
-    show_default=True,
-    metavar="SECONDS",
-    help="For each launch, compiling excluded.",
-)
+@timeout_option(DEFAULT_TIMEOUT)
 @click.option(
     "-j",
     "--jobs",
@@ -87,8 +74,6 @@ def run(
     reports.claim()
     if keep and not out:
         raise click.UsageError("--keep says what --out keeps. Give --out DIR too.")
-    if not 0 < timeout < math.inf:
-        raise click.BadParameter("give a number of seconds above 0.", param_hint="--timeout")
     if sanitize and backend == "cpu":
         raise click.UsageError("--sanitize needs the cuda backend. The cpu backend always checks memory and ordering.")
     rule = None if rule is None else parse_rule(rule).text
@@ -97,7 +82,8 @@ def run(
     cases = _that_failed(cases, history) if failed else cases
     part = None if share is None else parse_shard(share, cases)
     cases = shard(cases, part.index, part.count) if part else cases
-    choice = choose_backend("cuda" if sanitize else backend)
+    screen = Screen()
+    choice = announce_backend(screen, "cuda" if sanitize else backend)
     if sanitize:
         find_sanitizer()
     blank = RunResult(
@@ -127,10 +113,6 @@ def run(
         mark_failure(project.golden, blank, result)
         return result
 
-    screen = Screen()
-    screen.line(
-        ("Backend: ", "bold"), f"{choice.backend} ({choice.device})", f", as {choice.reason}" * bool(choice.reason)
-    )
     printer = CasePrinter(screen, verbose=verbose)
     for suite in broken:
         printer(suite)
@@ -170,4 +152,4 @@ def _that_failed(cases: list[Case], history: History) -> list[Case]:
 
 
 def _default_jobs(backend: str) -> int:
-    return len(find_gpus().selectors) if backend == "cuda" else min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
+    return len(find_gpus().selectors) if backend == "cuda" else usable_cores()

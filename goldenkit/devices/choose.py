@@ -35,7 +35,7 @@ def require_gpu() -> str:
     gpus = find_gpus()
     if not (find_spec("cupy") and find_spec("cuda") and find_spec("cuda.bindings")):
         raise UnsupportedError(
-            "there is a GPU, but no CuPy or cuda-bindings; `goldenkit doctor` prints the command that installs them"
+            "there is a GPU, but no CuPy or cuda-bindings; `goldenkit doctor` says how to install them"
         )
     return gpus.name
 

@@ -1,5 +1,6 @@
 """Learns why a launch gave a wrong result by repeating it with one thing changed at a time."""
 
+import re
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 
@@ -90,8 +91,12 @@ class Inquiry:
 
 
 def _described(clues: Iterable[Clue], kind: str) -> list[str]:
-    chosen = [clue for clue in clues if clue.kind == kind][:_MOST_CLUES]
-    return list(dict.fromkeys(clue.describe() for clue in chosen))
+    """One for each set of source lines; other threads meeting there add nothing."""
+    by_lines: dict[frozenset[str], str] = {}
+    for clue in [clue for clue in clues if clue.kind == kind][:_MOST_CLUES]:
+        words = clue.describe()
+        by_lines.setdefault(frozenset(re.findall(r"\S+:\d+", words) or [words]), words)
+    return list(by_lines.values())
 
 
 def _with_clues(kind: str, message: str, lines: list[str]) -> Finding:
