@@ -10,6 +10,7 @@ from pathlib import Path
 from goldenkit.audit.mutants import Edit, Mutant, read_file
 from goldenkit.audit.syntax import reachable
 from goldenkit.audit.tasks import Compile, Copy, RunMutant, Usage
+from goldenkit.devices.host_code import host_bytes
 from goldenkit.devices.source import KernelSource
 from goldenkit.errors import CompileError, LaunchError, SuiteError
 from goldenkit.files import shown
@@ -64,9 +65,14 @@ class Campaign:
             for path in files
             if path not in libraries or path.is_relative_to(options.cases_root)
         }
-        self.mutants = [mutant for path in self.files for mutant in files[path][1]]
+        self._host_bytes = {source: host_bytes(source) for source in self._reach}
+        self.mutants = [mutant for path in self.files for mutant in files[path][1] if not self._is_on_host(mutant)]
         self._compile_seconds = max((use.compiling / max(len(use.kernels), 1) for use in passed.values()), default=0)
         self._killers: dict[tuple[Path, int], Case] = {}  # of a mutant on that line
+
+    def _is_on_host(self, mutant: Mutant) -> bool:
+        stretches = (found.get(mutant.path, ()) for s, found in self._host_bytes.items() if mutant.path in s.texts)
+        return all(any(mutant.edit.start in stretch for stretch in each) for each in stretches)
 
     def can_judge(self, mutant: Mutant) -> bool:
         """False for code that only the skipped cases use."""

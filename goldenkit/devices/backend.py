@@ -48,6 +48,7 @@ class KernelCall:
     arguments: Sequence[bytes]
     buffers: Sequence[Span]  # all that the kernel may touch
     conditions: Conditions
+    variables: dict[str, bytes]  # to set first, by name
 
 
 @dataclass(frozen=True)

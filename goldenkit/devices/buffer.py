@@ -128,5 +128,9 @@ def address_of(buffer: Buffer) -> int:
     return buffer._allocation.span.address + buffer._offset
 
 
+def bytes_of(buffer: Buffer) -> bytes:
+    return buffer._allocation.mapping.read(buffer._allocation.offset + buffer._offset, buffer.nbytes).tobytes()
+
+
 def element_bits(dtype: DType) -> int:
     return 4 if is_packed(dtype) else 8 * dtype.itemsize

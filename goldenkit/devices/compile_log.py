@@ -16,6 +16,7 @@ _LOCATED = re.compile(r"^(?P<file>[^\s].*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<brac
 
 
 def compile_error(source: KernelSource, log: str) -> CompileError:
+    source = source.original or source
     lines = [line for line in log.splitlines() if line.strip()]
     located = [match for line in lines if (match := _LOCATED.match(line))]
     errors = [match for match in located if re.match(r"(fatal |catastrophic )?error", match["text"])]
@@ -26,12 +27,32 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
     cause = errors[0]["text"] if errors else "error"
     start = lines.index(errors[0].string) + 1 if errors else 0
     rest = [line.replace(f"{Path.cwd()}/", "") for line in lines[start : start + _MOST_LINES]]
-    return CompileError("\n".join([f"{place}: {cause}{WHILE_COMPILING}{source.name})", *rest]))
+    advice = _advice(cause, _line_at(source, own[0]) if own else "")
+    return CompileError("\n".join([f"{place}: {cause}{WHILE_COMPILING}{source.name})", *advice, *rest]))
+
+
+def _line_at(source: KernelSource, place: re.Match[str]) -> str:
+    lines = source.texts[Path(place["file"]).resolve()].split("\n")
+    return "".join(lines[int(place["line"] or place["bracketed"]) - 1 :][:1])
+
+
+def _advice(cause: str, line: str) -> list[str]:
+    from goldenkit.devices.host_names import HOST_CODE, TORCH_TYPE
+
+    guard = "between `#ifndef __CUDACC_RTC__` and `#endif`"
+    if re.search(r"No such file|file not found|open source file", cause):
+        return [f'Give the header\'s folder with options="-I...", or if only host code needs it, put it {guard}.']
+    if TORCH_TYPE.search(line):
+        return [
+            "PyTorch's C++ types are not available. Use pointers, __half and __nv_bfloat16 in the kernel, "
+            "or call the built operator from launch() on buffer.array."
+        ]
+    return [f"Host code is not run, and this could not be left out. Put it {guard}."] * bool(HOST_CODE.search(line))
 
 
 def _bad_name(source: KernelSource, cause: str) -> CompileError:
     declared = r"__global__\s(?:__\w+__\s*\([^)]*\)|[^;{(])*?\b(?!__)(\w+)\s*\("
     kernels = {name for text in source.texts.values() for name in re.findall(declared, text)}
-    bare = source.name.partition("<")[0].rpartition("::")[2]
+    bare = source.bare_name
     hint = " Check its namespace and template arguments." if bare in kernels else did_you_mean(bare, kernels)
     return CompileError(f"{shown(source.path)} has no single kernel named {source.name} ({cause}).{hint}")

@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,6 +12,7 @@ from goldenkit.devices.backend import Backend, Clue, Dim3, KernelCall, Program, 
 from goldenkit.devices.buffer import Allocation, Buffer, element_bits, flush_end_offset
 from goldenkit.devices.conditions import Conditions
 from goldenkit.devices.source import KernelSource
+from goldenkit.devices.variables import pack_variables
 from goldenkit.dtypes import Array, DType, resolve
 from goldenkit.errors import LaunchError
 
@@ -53,8 +54,19 @@ class Kernel:
     def __init__(self, session: Session, source: KernelSource) -> None:
         self._session, self._source, self._program = session, source, session.compile(source)
 
-    def __call__(self, grid: Extent, block: Extent, args: Sequence[object] = (), shared_mem: int = 0) -> None:
-        """Runs the kernel and waits for it. A grid with no blocks runs nothing."""
+    def __call__(
+        self,
+        grid: Extent,
+        block: Extent,
+        args: Sequence[object] = (),
+        shared_mem: int = 0,
+        *,
+        variables: Mapping[str, object] | None = None,
+    ) -> None:
+        """Runs the kernel and waits for it. A grid with no blocks runs nothing.
+
+        `variables` are copied to the __constant__ or __device__ variables of those names first.
+        """
         session, name = self._session, self._source.name
         blocks, threads = _dim3(name, "grid", grid, 0, _LARGEST_GRID), _dim3(name, "block", block, 1, _LARGEST_BLOCK)
         if math.prod(threads) > _MOST_THREADS:
@@ -63,9 +75,10 @@ class Kernel:
         if not isinstance(args, tuple | list):
             raise LaunchError(f"{name}: give the arguments as a tuple: kernel(grid, block, (a, b)).")
         packed, arrays = pack_arguments(self._source, self._program.parameters, args, session.backend)
+        values = {} if variables is None else pack_variables(name, variables)
         if math.prod(blocks):
             spans = [*(allocation.span for allocation in session.allocations), *arrays]
-            call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions)
+            call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions, values)
             session.clues += self._program.launch(call)
             session.kernels_run += 1
 

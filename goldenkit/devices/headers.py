@@ -86,13 +86,34 @@ _STD_NAMES = {
     "stdlib": "abs",
     "string": "memcpy memset",
 }
+# Behind a using-directive they give way to those that the host's <array> brings along.
+_ALGORITHM = """
+namespace std {
+#ifdef GK_INLINE
+namespace fallback {}
+using namespace fallback;
+namespace fallback {
+#endif
+template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
+template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
+template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) {
+    return x < low ? low : high < x ? high : x;
+}
+#ifdef GK_INLINE
+}
+#endif
+}"""
 STANDARD_HEADERS = {
+    "algorithm": _ALGORITHM,
     **{f"{name}.h": text for name, text in _C_HEADERS.items()},
     **{f"c{name}": f"#include <{name}.h>\n{_in_std(_STD_NAMES.get(name, ''))}" for name in _C_HEADERS},
-    **dict.fromkeys(("cuda.h", "cuda_runtime.h", "cuda_runtime_api.h", "device_launch_parameters.h"), ""),
+    # A struct of parameters often carries the stream along.
+    "cuda_runtime_api.h": "typedef struct CUstream_st* cudaStream_t;",
+    "cuda_runtime.h": "#include <cuda_runtime_api.h>\nnamespace std {}",
+    **dict.fromkeys(("cuda.h", "device_launch_parameters.h", "device_functions.h"), ""),
 }
 # The host's compiler has these as <name>, and NVRTC as <cuda/std/name>. Each backend supplies the other spelling.
-TEMPLATE_HEADERS = ("limits", "type_traits", "utility")
+TEMPLATE_HEADERS = ("array", "initializer_list", "limits", "tuple", "type_traits", "utility")
 
 
 def header_folder(headers: Mapping[str, str]) -> Path:

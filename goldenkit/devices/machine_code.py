@@ -1,8 +1,8 @@
 """Tells whether two sources compile to the same instructions and constants."""
 
 import os
-import struct
 
+from goldenkit.devices import elf
 from goldenkit.devices.source import KernelSource
 from goldenkit.files import digest
 
@@ -26,13 +26,11 @@ def code_digest(backend: str, source: KernelSource) -> str:
 
 
 def _loaded_sections(image: bytes, ignored_flags: int) -> list[bytes]:
-    """Of a little-endian ELF64 file. One without content, such as shared memory, is represented by its size."""
-    (table,), (stride, count) = struct.unpack_from("<Q", image, 40), struct.unpack_from("<HH", image, 58)
-    sections = []
-    for number in range(count):
-        _, kind, flags, _, offset, size = struct.unpack_from("<IIQQQQ", image, table + number * stride)
+    """One without content, such as shared memory, is represented by its size."""
+    contents = []
+    for kind, flags, offset, size, _ in elf.sections(image):
         if kind == _NO_BITS:
-            sections.append(b"%d" % size)
+            contents.append(b"%d" % size)
         elif flags & _LOADED and kind != _NOTE and not flags & ignored_flags:
-            sections.append(image[offset : offset + size])
-    return sections
+            contents.append(image[offset : offset + size])
+    return contents

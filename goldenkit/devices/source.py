@@ -39,6 +39,7 @@ class KernelSource:
     options: tuple[str, ...]  # one word each, with absolute include paths and no architecture
     architecture: str | None  # "90a"
     build_folder: Path | None = None  # takes the compiled kernel in place of the cache
+    original: "KernelSource | None" = None  # of a copy without host code, whose #line directives lead there
 
     @classmethod
     def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
@@ -52,6 +53,11 @@ class KernelSource:
             else:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
         return cls(path, " ".join(name.split()), (*kept, f"-I{path.parent}", f"-I{directory}"), architecture)
+
+    @property
+    def bare_name(self) -> str:
+        """Without its namespace and template arguments."""
+        return self.name.partition("<")[0].rpartition("::")[2].strip()
 
     def options_starting(self, *prefixes: str) -> list[str]:
         return [option for option in self.options if option.startswith(prefixes)]
@@ -72,7 +78,7 @@ class KernelSource:
                 scan.texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
             except OSError as error:
                 raise CompileError(f"cannot read {shown(path)}: {error.strerror}.") from None
-            code = _without_comments(re.sub(r"\\\r?\n", "", text))
+            code = without_comments(re.sub(r"\\\r?\n", "", text))
             scan.complete &= "__has_include" not in code
             for quoted, angled, computed in _INCLUDE.findall(code):
                 scan.complete &= not computed
@@ -122,14 +128,17 @@ class KernelSource:
         own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
         defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
         headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
+        if self.original:
+            # The host's headers, now gone, would have brought these along.
+            headers += ["cuda_runtime.h", "algorithm", "cmath", "cstddef", *([] if defines_integers else ["cstdint"])]
         return headers + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
 
     def parameter_declarations(self, count: int) -> list[str] | None:
         """As written in the source, for messages. The compiler knows the types but not the names."""
-        bare = re.escape(self.name.partition("<")[0].rpartition("::")[2].strip())
+        bare = re.escape(self.bare_name)
         for text in self.texts.values():
-            for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", _without_comments(text)):
-                declarations = _split_outside_brackets(match[1])
+            for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", without_comments(text)):
+                declarations = split_outside_brackets(match[1])
                 if len(declarations) == count:
                     return declarations
         return None
@@ -148,14 +157,14 @@ def _one_word_each(options: Sequence[str]) -> Iterator[str]:
         yield prefix + (value.strip() or next(words, ""))
 
 
-def _without_comments(text: str) -> str:
+def without_comments(text: str) -> str:
     return _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", text)
 
 
-def _split_outside_brackets(text: str) -> list[str]:
+def split_outside_brackets(text: str) -> list[str]:
     parts, depth = [""], 0
     for character in text:
-        depth += (character in "(<[") - (character in ")>]")
+        depth += (character in "(<[{") - (character in ")>]}")
         if character == "," and not depth:
             parts.append("")
         else:

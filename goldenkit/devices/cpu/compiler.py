@@ -3,15 +3,18 @@
 import fcntl
 import re
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from subprocess import CompletedProcess
 
 from goldenkit.devices.compile_log import ENTRY_FILE, compile_error
+from goldenkit.devices.cpu.clang_ir import check_copies
 from goldenkit.devices.cpu.rewrite import rewrite
 from goldenkit.devices.cpu.toolchain import find_toolchain, run_tool
 from goldenkit.devices.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
+from goldenkit.devices.host_code import compile_device_code
 from goldenkit.devices.source import KernelSource
 from goldenkit.errors import WHILE_COMPILING, GoldenkitError, UnsupportedError
 from goldenkit.files import cache_directory, digest, writing
@@ -30,13 +33,18 @@ _CODE = (
 )
 # Only the instrumentation is used; the runtime has its own hooks. Sinking would hide a load before its bounds test.
 _GCC = ("-fsanitize=thread,alignment,bounds", "-fno-tree-sink", "-fno-gnu-unique")
-_CLANG = ("-fsanitize=thread,alignment,array-bounds", "-mllvm", "-tsan-instrument-read-before-write")
+_CLANG = (
+    *("-fsanitize=thread,alignment,array-bounds", "-mllvm", "-tsan-instrument-read-before-write"),
+    # Lanes may shuffle a variable that only one has set, and clang would conclude that every lane sets it.
+    "-ftrivial-auto-var-init=pattern",
+)
 _WRAPPED = ("memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam")
 
 _GPU_ONLY = re.compile(
     r"\b(?:cub|thrust|cutlass|cute|cuda|cooperative_groups|nv)/[\w/.]+"
-    r"|\b(?:cooperative_groups|mma|curand\w*|cuda_pipeline\w*|cuda_awbarrier\w*|cuComplex)\.h"
+    r"|\b(?:mma|curand\w*|cuda_pipeline\w*|cuda_awbarrier\w*|cuComplex)\.h"
     r"|\b(?:CUtensorMap|cudaTextureObject_t|cudaSurfaceObject_t|nvcuda|__cluster\w+|__isShared|__cvta_\w+)\b"
+    r"|\b(?:this_cluster|cluster_group|block_tile_memory|memcpy_async|a thread_block_tile of several warps)\b"
 )
 
 _built: dict[str, Path] = {}
@@ -51,6 +59,11 @@ def _headers() -> Path:
 
 
 def gpu_only(feature: str) -> UnsupportedError:
+    if feature.startswith("grid.sync()"):
+        return UnsupportedError(
+            f"{feature} needs a cooperative launch, which dev.kernel does not make. "
+            "Split the kernel there, or launch it with CuPy on buffer.array."
+        )
     return UnsupportedError(
         f"the cpu backend cannot run {feature}. "
         'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
@@ -80,7 +93,7 @@ def build_kernel(source: KernelSource) -> Path:
     """Finding a kernel in the cache takes a run of the preprocessor, which costs more than most small cases do."""
     key = digest(repr(source), *(part for path, text in source.texts.items() for part in (str(path), text)))
     if not (source.includes_known and key in _built and _built[key].exists()):
-        _built[key] = _build_kernel(source)
+        _built[key] = compile_device_code(source, "cpu", _build_kernel)
     return _built[key]
 
 
@@ -105,7 +118,7 @@ def _build_kernel(source: KernelSource) -> Path:
 
     def build(library: Path) -> None:
         code = library.with_suffix(".o")
-        result = run_tool(*toolchain.command, *flags, "-pipe", "-x", "c++-cpp-output", "-c", "-", "-o", code, feed=text)
+        result = _compile(flags, text, code)
         if not result.returncode:
             linker = ",".join(["-Wl", "--gc-sections", "--no-undefined", *(f"--wrap={name}" for name in _WRAPPED)])
             result = run_tool(*toolchain.command, "-shared", linker, code, runtime, "-o", library)
@@ -113,6 +126,17 @@ def _build_kernel(source: KernelSource) -> Path:
             raise _failure(source, result.stderr)
 
     return _cached(f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so", build, source.build_folder)
+
+
+def _compile(flags: Sequence[str], text: str, code: Path) -> CompletedProcess[str]:
+    toolchain, language = find_toolchain(), "c++-cpp-output"
+    if toolchain.is_clang:
+        unoptimised = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+        result = run_tool(*toolchain.command, *flags, *unoptimised, "-x", language, "-", "-o", "-", feed=text)
+        if result.returncode:
+            return result
+        language, text = "ir", check_copies(result.stdout)
+    return run_tool(*toolchain.command, *flags, "-pipe", "-x", language, "-c", "-", "-o", code, feed=text)
 
 
 def _failure(source: KernelSource, log: str) -> GoldenkitError:

@@ -5,15 +5,18 @@ import ctypes
 import linecache
 import re
 import weakref
-from functools import lru_cache
+from functools import lru_cache, partial
 from pathlib import Path
 
 from goldenkit.devices.backend import Span
 from goldenkit.devices.cpu.compiler import STAND_INS
 from goldenkit.devices.cpu.toolchain import run_tool
+from goldenkit.devices.elf import data_symbols
+from goldenkit.devices.variables import Variable
 from goldenkit.errors import StoreError
 from goldenkit.files import shown
 
+_WRITABLE = 1  # a flag of ELF sections
 _SYMBOL = re.compile(
     r"^(?P<name>.+?)\s*\|(?P<value>[0-9a-f]+)\|[^|]*\|\s*(?P<type>TLS|OBJECT)\|(?P<size>[0-9a-f]+)\|", re.M
 )
@@ -43,6 +46,16 @@ class KernelLibrary:
         anchor_offset = next(int(symbol["value"], 16) for symbol in symbols if symbol["name"] == "gk_shared_anchor")
         self.shared_arrays = _spans(symbols, "TLS", "shared array ", anchor - anchor_offset)
         self.variables = _spans(symbols, "OBJECT", "variable ", self.begin)
+
+    def writable_variables(self, image: bytes) -> list[Variable]:
+        def write(address: int, data: bytes) -> None:
+            ctypes.memmove(address, data, len(data))
+
+        return [
+            Variable(found.name, found.size, partial(write, self.begin + found.value))
+            for found in data_symbols(image)
+            if found.section.flags & _WRITABLE
+        ]
 
     def source_line(self, code_offset: int) -> tuple[str, str] | None:
         """ "kernel.cu:12" and that line's text, for a return address."""

@@ -13,6 +13,7 @@ from goldenkit.devices.cpu.library import KernelLibrary, load
 from goldenkit.devices.cpu.narration import Narrator
 from goldenkit.devices.signature import read_signature
 from goldenkit.devices.source import KernelSource
+from goldenkit.devices.variables import Variables
 from goldenkit.dtypes import Array
 from goldenkit.errors import CompileError, LaunchError
 from goldenkit.files import shown
@@ -35,8 +36,10 @@ class CpuProgram:
     def __init__(self, source: KernelSource) -> None:
         self._source, self._runtime = source, _runtime()
         path = build_kernel(source)
-        self.parameters = read_signature(path.read_bytes())
+        image = path.read_bytes()
+        self.parameters = read_signature(image)
         self._library = KernelLibrary(path)
+        self._variables = Variables(source, self._library.writable_variables(image))
         self._static_shared = sum(span.size for span in self._library.shared_arrays)
         if self._static_shared > _MOST_STATIC_SHARED:
             raise CompileError(
@@ -53,6 +56,7 @@ class CpuProgram:
                 f"{self._source.name}: shared_mem={call.shared_bytes} is more than a block can have "
                 f"({_MOST_SHARED - self._static_shared} bytes)."
             )
+        self._variables.fill(call.variables)
         library = self._library
         dynamic = Span("dynamic shared memory", self._runtime.gk_dynamic_shared(), call.shared_bytes)
         shared = [*library.shared_arrays, dynamic]

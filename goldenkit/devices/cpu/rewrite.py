@@ -13,11 +13,14 @@ _LINE_MARKER = re.compile(r"^#.*$", re.MULTILINE)
 _TOKEN = re.compile(rf"^#.*$|{_LITERAL}|\b(?:__shared__|__cluster_dims__|asm|__asm__|__asm)\b", re.MULTILINE)
 _ASM = re.compile(r"\w+(?:\s+|volatile\b|__volatile__\b|inline\b)*\(")
 _CLUSTER = re.compile(rf"\w+\s*{_PARENTHESES}([^{{;]*[{{;])")
+_DEVICE = re.compile(r"__device__\b(?<!\w__device__)")
+_VARIABLE = re.compile(rf"(?:{_ALIGNMENT.pattern}|\[[^\]]*\]|\b(?!operator\b)\w+\b|[^\w(;={{\[])*+[;={{]")
 _UNSIZED_ARRAY = re.compile(r"(\w+)\s*\[\s*\]")
 _SYSTEM_HEADER = re.compile(r'# \d+ ".*"(?: \d)* 3\b')
 
 
 def rewrite(text: str) -> str:
+    text = _DEVICE.sub(_device, text)
     pieces, done, in_system_header = [], 0, False
     for token in _TOKEN.finditer(text):
         word, start = token[0], token.start()
@@ -44,6 +47,11 @@ def rewrite(text: str) -> str:
         pieces += [text[done:start], replacement]
         done = end
     return "".join([*pieces, text[done:]])
+
+
+def _device(word: re.Match[str]) -> str:
+    """`launch` may set a variable, so the compiler must not take its first value for granted."""
+    return "__attribute__((used))" if _VARIABLE.match(word.string, word.end()) else " " * len(word[0])
 
 
 def _shared(declaration: str) -> str:

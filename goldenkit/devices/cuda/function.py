@@ -9,6 +9,7 @@ from cuda.bindings import driver
 from goldenkit.devices.backend import Dim3
 from goldenkit.devices.cuda.driver import checked, synchronize
 from goldenkit.devices.cuda.nvrtc import compile_cubin
+from goldenkit.devices.cuda.symbols import module_variables
 from goldenkit.devices.signature import read_signature
 from goldenkit.devices.source import KernelSource
 from goldenkit.errors import UnsupportedError
@@ -34,6 +35,7 @@ class Function:
                 f"this GPU (sm_{device.compute_capability}) cannot load {source.name}: {error}. "
                 "Check the architecture in its options, and that the driver is as new as NVRTC."
             ) from None
+        self.variables = module_variables(source, cubin.image, module)
         static = checked(driver.cuFuncGetAttribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function.ptr))
         self.most_shared: int = checked(driver.cuDeviceGetAttribute(_MOST_SHARED, device.id)) - static
         opt_in = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES

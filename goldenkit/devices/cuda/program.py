@@ -36,6 +36,7 @@ class CudaProgram:
             raise LaunchError(
                 f"{name}: shared_mem={call.shared_bytes} is more than a block can have ({most_shared} bytes)."
             )
+        self._function.variables.fill(call.variables)
         synchronize("a kernel")
         try:
             self._run(call)

@@ -28,6 +28,7 @@ class _UnwatchedProgram:
         self.parameters = self._function.parameters
 
     def launch(self, call: KernelCall) -> list[Clue]:
+        self._function.variables.fill(call.variables)
         self._function.enqueue(call.grid, call.block, call.arguments, call.shared_bytes)
         return []
 

@@ -44,6 +44,9 @@ void flush_subnormals() {
 #endif
 }
 
+// A GPU keeps local arrays in registers, where any cast is aligned.
+bool must_be_aligned(uint64_t address) { return thread && address - reinterpret_cast<uint64_t>(thread->stack) >= StackSize; }
+
 // The layouts that -fsanitize=alignment,bounds hands to its handlers.
 struct TypeName { uint16_t kind, info; char name[1]; };
 struct Check { const char* file; uint32_t line, column; const TypeName* type; };
@@ -99,9 +102,11 @@ GK_EXPORT void gk_unsupported(const char* feature) { stop(Stop::Unsupported, acc
 GK_NO_HEAP(malloc) GK_NO_HEAP(_Znwm) GK_NO_HEAP(_Znam)
 
 GK_EXPORT void __ubsan_handle_type_mismatch_v1(const Check* check, uint64_t address) {
-    // A GPU keeps local arrays in registers, where any cast is aligned.
-    if (!thread || address - reinterpret_cast<uint64_t>(thread->stack) < StackSize) return;
-    stop(Stop::Misaligned, access_by_thread(GK_CALLER, address), "%s", check->type->name);
+    if (must_be_aligned(address)) stop(Stop::Misaligned, access_by_thread(GK_CALLER, address), "%s", check->type->name);
+}
+
+GK_EXPORT void gk_misaligned(size_t address, size_t alignment) {
+    if (must_be_aligned(address)) stop(Stop::Misaligned, access_by_thread(GK_CALLER, address), "%zu-byte vector or struct", alignment);
 }
 
 GK_EXPORT void __ubsan_handle_out_of_bounds(const Check* check, uint64_t index) {

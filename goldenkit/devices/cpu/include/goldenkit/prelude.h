@@ -7,12 +7,12 @@
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 
-// __shared__, __cluster_dims__ and asm are left for rewrite.py.
+// __device__, __shared__, __cluster_dims__ and asm are left for rewrite.py.
 #define __global__
-#define __device__
+#define __device__ __device__
 #define __host__
-#define __constant__
-#define __managed__
+#define __constant__ __attribute__((used))
+#define __managed__ __attribute__((used))
 #define __grid_constant__
 #define __noinline__
 #define __forceinline__ inline
@@ -41,6 +41,13 @@ template <class To, class From> GK_INLINE To bit_cast(From from) {
 }
 template <class T> struct Identity { using type = T; };
 }  // namespace goldenkit
+
+#ifdef __clang__
+// clang_ir.py puts a call before each copy of a struct.
+extern "C" GK_INLINE __attribute__((used, no_sanitize("alignment"))) void gk_check_alignment(const void* address, size_t alignment) {
+    if ((size_t)address & (alignment - 1)) gk_misaligned((size_t)address, alignment);
+}
+#endif
 
 #include "vectors.h"
 #include "maths.h"

@@ -23,6 +23,7 @@ void gk_atomic_end();
 void gk_sleep();
 long long gk_clock();
 void* gk_dynamic_shared();
+void gk_misaligned(__SIZE_TYPE__ address, __SIZE_TYPE__ alignment);
 [[noreturn]] void gk_trap(const char* why);
 [[noreturn]] void gk_unsupported(const char* feature);
 

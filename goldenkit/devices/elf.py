@@ -1,0 +1,53 @@
+"""Reads little-endian ELF64 files, which cubins and the cpu backend's libraries both are."""
+
+import re
+import struct
+from collections.abc import Iterator
+from typing import NamedTuple
+
+_SYMBOL_TABLE = 2  # a type of section
+_OBJECTS = (1, 13)  # types of symbol: ELF's own, and CUDA's
+
+
+class Section(NamedTuple):
+    kind: int
+    flags: int
+    offset: int
+    size: int
+    link: int
+
+
+class DataSymbol(NamedTuple):
+    symbol: str
+    name: str  # as in the source, without its namespace
+    value: int
+    size: int
+    section: Section
+
+
+def sections(image: bytes) -> list[Section]:
+    (table,), (stride, count) = struct.unpack_from("<Q", image, 40), struct.unpack_from("<HH", image, 58)
+    return [Section(*struct.unpack_from("<4xIQ8xQQI", image, table + number * stride)) for number in range(count)]
+
+
+def data_symbols(image: bytes) -> Iterator[DataSymbol]:
+    """The variables at namespace scope, other than templates."""
+    found = sections(image)
+    for table in (section for section in found if section.kind == _SYMBOL_TABLE):
+        entries = struct.iter_unpack("<IBxHQQ", image[table.offset : table.offset + table.size])
+        for name_offset, kind, home, value, size in entries:
+            if kind & 15 in _OBJECTS and 0 < home < len(found):
+                start = found[table.link].offset + name_offset
+                symbol = image[start : image.index(0, start)].decode(errors="replace")
+                if name := _source_name(symbol):
+                    yield DataSymbol(symbol, name, value, size, found[home])
+
+
+def _source_name(symbol: str) -> str:
+    if not symbol.startswith("_Z"):
+        return symbol
+    name, rest = "", symbol[2:].removeprefix("N")
+    while length := re.match(r"L?(\d+)", rest):
+        end = length.end() + int(length[1])
+        name, rest = rest[length.end() : end], rest[end:]
+    return name if rest in ("", "E") else ""
