@@ -318,3 +318,15 @@ def test_the_worst_elements_nan_counts_and_the_map():
         "    row 0  ........",
         "    row 1  ..####..",
     ]
+
+
+def test_millions_of_wrong_elements_get_the_shorter_diagnosis():
+    golden = np.random.default_rng(0).uniform(1, 2, (3000, 1024)).astype(np.float32)
+    output = golden.copy()
+    output[500:] *= 2
+    output[2999, 7] = 99
+    first, _, worst, *rest = gk.compare(output, golden).diagnosis.splitlines()
+    assert "2560000 of 3072000 elements are wrong under rule default. Where: rows 500-2999." in first
+    assert "scaled by 2" in first
+    assert worst.split()[:3] == ["(2999,", "7)", "99.0"]
+    assert "#" in rest[-1]

@@ -40,7 +40,7 @@ def locate(marked: Array, considered: Array) -> str | None:
     others = [_box(marked, considered), *_triangles(marked, considered)] if marked.ndim > 1 else []
     regions = [region for region in (*others, flat) if _convincing(region, count, total)]
     if not regions:
-        return None
+        return "nearly every element" if count > 0.95 * total else None
     best = min(regions, key=lambda region: region.size)
     words = best.words
     if count < best.size:

@@ -7,9 +7,9 @@ from dataclasses import replace
 import numpy as np
 
 from goldenkit.comparison.assess import Part
-from goldenkit.comparison.diagnosis import counts_text, special_counts, worst_pairs, worst_table
 from goldenkit.comparison.likeness import stories
 from goldenkit.comparison.regions import index_text
+from goldenkit.comparison.worst import counts_text, special_counts, worst_pairs, worst_table
 from goldenkit.dtypes import Array
 from goldenkit.results import Finding
 from goldenkit.words import counted
