@@ -109,8 +109,8 @@ def test_what_counts(project, backend):
     __device__ float doubled(float x) {
         int zero{}, bits = __float_as_int(x);
         float terms[] = {__int_as_float(bits + zero), x};
-        volatile bool done = true;
-        while (!done) {}
+        __shared__ volatile bool done;
+        while (done = true, !done) {}
         return *terms + *(sizeof(char) + terms);
     }
     """
@@ -122,8 +122,8 @@ def test_what_counts(project, backend):
     assert found["return Fancy ? x : x;"] == ("survived", "no chosen case compiles this code")
     assert found["return x;"] == ("survived", "no chosen case uses this code")
     assert found["return *terms + *(sizeof(char) - terms);"] == ("not-compiling", "")
-    assert found["volatile bool done = false;"] == ("killed", "timeout in Demo.small")
-    assert fates(outcome)["volatile bool done = false;"]["file"] == "library/real.cuh"
+    assert found["while (done = false, !done) {}"] == ("killed", "timeout in Demo.small")
+    assert fates(outcome)["while (done = false, !done) {}"]["file"] == "library/real.cuh"
     assert outcome.code == 0
 
 
@@ -177,7 +177,10 @@ def test_lost_atomics_and_barriers_are_killed(project, backend):
     """
     outcome = mutate(project.add_suite('{"small": Count(1024)}', code=code, kernel=kernel), backend=backend)
     by_place = {(mutant["line"], mutant["fault"]): mutant["fate"] for mutant in outcome.only["mutation"]["mutants"]}
-    assert by_place[5, "atomic"] == by_place[6, "barrier"] == "killed"
+    assert by_place[5, "atomic"] == "killed"
+    # A GPU may well run the warps in the lucky order.
+    if backend == "cpu":
+        assert by_place[4, "barrier"] == by_place[6, "barrier"] == "killed"
 
 
 def test_limit_takes_the_same_sample_each_time(project):

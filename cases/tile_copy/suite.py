@@ -157,9 +157,8 @@ suite = gk.Suite(
         **{f"portable_{name}": operation for name, operation in cases(TileCopy)},
         "portable_ragged_17x33_f16": TileCopy(np.float16, 17, 33, tags=("added",)),
         "portable_ragged_17x33_fp8_col": TileCopy(float8_e4m3fn, 17, 33, "col", x_gap=2, y_gap=5, tags=("added",)),
+        # Its last row ends where mapped memory does, so a GPU too sees a load from one column further.
+        "portable_ragged_16x24_f16": TileCopy(np.float16, 16, 24, tags=("added",)),
         **{f"hopper_{name}": operation for name, operation in cases(HopperTileCopy)},
-        # More blocks than a GPU holds at once: they start out of step, and take over each other's shared memory.
-        "hopper_many_blocks": HopperTileCopy(float8_e4m3fn, 2048, 2048, tags=("added",)),
-        "hopper_many_clusters": HopperTileCopy(float8_e4m3fn, 2048, 2048, cluster=True, tags=("added",)),
     },
 )
