@@ -106,3 +106,16 @@ def test_no_process_is_left_behind(project, backend, number):
         assert "interrupted" in text
         assert "Traceback" not in text
     eventually(lambda: not any(map(is_running, pids.read_text().split())))
+
+
+def test_a_counter_in_scratch_is_blamed_and_not_the_output_that_it_leaves_unwritten(project, backend):
+    kernel = """
+    __global__ void twice(const float* in, unsigned* ticket, float* out, int n) {
+        if (atomicAdd(ticket, 1) == 0) for (int i = 0; i < n; ++i) out[i] = 2 * in[i];
+    }"""
+    project.add_suite(kernel=kernel).edit(
+        "cases/demo/suite.py", "-(-self.n // 64), 64, (src0,", "1, 1, (src0, dev.empty(1, 'int'),"
+    )
+    case = project.run(backend=backend).only
+    assert kinds(case).count("uninitialised") == 1
+    assert "what scratch memory held" in messages(case)

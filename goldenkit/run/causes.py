@@ -70,9 +70,11 @@ class Inquiry:
         self._unwritten.add(cleared)
         if not self._matters(cleared):
             return []
+        trials = {suspect: self._zeroing([suspect]) for suspect in suspects}
+        # Where a bad counter in scratch leaves the output unwritten, what the output held is no cause.
+        cures = {suspect: trial for suspect, trial in trials.items() if trial.right}
         findings = []
-        for suspect in suspects:
-            trial = self._zeroing([suspect])
+        for suspect, trial in (cures or trials).items():
             if self._matters(trial):
                 message = f"the result depends on what {suspect} held before the launch"
                 if trial.right and suspect in trial.conditions.zeroed:
