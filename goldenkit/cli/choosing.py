@@ -38,11 +38,11 @@ def _completing(
     return complete
 
 
-complete_case = _completing(lambda case: (case.suite, case.id))
+_complete_case = _completing(lambda case: (case.suite, case.id))
 _TAG: dict[str, Any] = {"multiple": True, "metavar": "TAG", "shell_complete": _completing(lambda case: case.tags)}
 
 _OPTIONS = (
-    click.argument("patterns", nargs=-1, metavar="[CASE]...", shell_complete=complete_case),
+    click.argument("patterns", nargs=-1, metavar="[CASE]...", shell_complete=_complete_case),
     click.option("--all", "everything", is_flag=True, help="Every case."),
     click.option("--tag", "tags", help="Only cases with one of these tags.", **_TAG),
     click.option("--skip-tag", "skip_tags", help="Leave out cases with this tag.", **_TAG),

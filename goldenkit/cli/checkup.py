@@ -1,0 +1,125 @@
+"""What this machine has of each part that a backend needs, and how to get what it lacks."""
+
+import os
+import re
+import shlex
+import sys
+import tomllib
+from dataclasses import dataclass
+from importlib import metadata
+from importlib.util import find_spec
+from pathlib import Path
+
+from goldenkit.devices.cpu.toolchain import find_toolchain
+from goldenkit.devices.gpus import Gpus, find_gpus
+from goldenkit.errors import GoldenkitError, UnsupportedError
+from goldenkit.files import cache_directory, preferred_cache
+from goldenkit.run.artifact import versions
+from goldenkit.words import listed
+
+_OLDEST_CUDA = 12
+_DRIVER = "NVIDIA driver 525 or later"
+
+
+@dataclass(frozen=True)
+class Check:
+    subject: str
+    text: str
+    ok: bool = True
+    fix: str = ""  # empty when the text gives it, or another check's fix comes first
+
+
+def check_machine() -> list[Check]:
+    gpus: Gpus | None = None
+    try:
+        gpus = find_gpus()
+        gpu = Check("GPU", f"{len(gpus.selectors)} × {gpus.name}, sm_{gpus.capability}")
+    except UnsupportedError as error:
+        gpu = _no_gpu(error)
+    return [gpu, _driver(gpus), _cupy(gpus), _nvrtc(gpus), _compiler(), _cache()]
+
+
+def _no_gpu(error: UnsupportedError) -> Check:
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None and "answers" in str(error):
+        return Check("GPU", f"{error}, with CUDA_VISIBLE_DEVICES={visible!r}", False, "unset CUDA_VISIBLE_DEVICES")
+    fix = f"if there is one, install {_DRIVER} and see that nvidia-smi lists it. Start a container with --gpus all."
+    return Check("GPU", str(error), False, fix)
+
+
+def _driver(gpus: Gpus | None) -> Check:
+    release = versions("cuda").get("driver")
+    if gpus is None:
+        return Check("driver", f"{release}, with no usable GPU" if release else "none answers", False)
+    text = f"{release or 'installed'}, for CUDA up to {gpus.cuda[0]}.{gpus.cuda[1]}"
+    if gpus.cuda[0] < _OLDEST_CUDA:
+        return Check("driver", f"{text}; goldenkit needs CUDA {_OLDEST_CUDA}", False, f"install {_DRIVER}.")
+    return Check("driver", text)
+
+
+def _cupy(gpus: Gpus | None) -> Check:
+    """By its packages' names. Only a worker imports it."""
+    packages = {name: metadata.version(name) for name in metadata.packages_distributions().get("cupy", ())}
+    if not find_spec("cupy"):
+        return Check("CuPy", "not installed", False, _installing(gpus))
+    text = listed(f"{name} {version}" for name, version in sorted(packages.items())) if packages else "installed"
+    built_for = max((int(match[1]) for name in packages if (match := re.search(r"cuda(\d\d)", name))), default=0)
+    if len(packages) > 1:
+        return Check("CuPy", f"{text} overwrite each other", False, _installing(gpus, *sorted(packages)))
+    if gpus and not _suits(built_for, gpus):
+        return Check("CuPy", f"{text} is too new for this GPU or its driver", False, _installing(gpus, *packages))
+    return Check("CuPy", text)
+
+
+def _nvrtc(gpus: Gpus | None) -> Check:
+    try:
+        from goldenkit.devices.cuda.nvrtc import find_nvrtc, include_folders
+
+        (major, minor), path = find_nvrtc()
+        include_folders()
+    except ImportError:
+        return Check("NVRTC", "cuda-bindings, which loads it, is not installed", False, _installing(gpus))
+    except GoldenkitError as error:
+        return Check("NVRTC", str(error).partition(" `goldenkit doctor`")[0], False, _installing(gpus))
+    if gpus and not _suits(major, gpus):
+        return Check("NVRTC", f"{major}.{minor} is too new for this GPU or its driver", False, _installing(gpus))
+    return Check("NVRTC", f"{major}.{minor}, {path}")
+
+
+def _suits(cuda: int, gpus: Gpus) -> bool:
+    return cuda <= int(gpus.extra.removeprefix("cuda"))
+
+
+def _compiler() -> Check:
+    try:
+        toolchain = find_toolchain()
+    except UnsupportedError as error:
+        return Check("compiler", str(error), False)
+    return Check("compiler", f"{toolchain.version}, {shlex.join(toolchain.command)}")
+
+
+def _cache() -> Check:
+    try:
+        root = cache_directory("doctor").parent
+    except GoldenkitError as error:
+        return Check("cache", str(error), False)
+    if root != preferred_cache():
+        text = f"{preferred_cache()} cannot be written, so {root} serves"
+        return Check("cache", text, False, "set GOLDENKIT_CACHE to a writable folder.")
+    return Check("cache", str(root))
+
+
+def _installing(gpus: Gpus | None, *unwanted: str) -> str:
+    """A shell command. It names the extra's packages, since goldenkit itself is on no index."""
+    pip = [sys.executable, "-m", "pip"]
+    commands = [[*pip, "uninstall", "-y", *unwanted]] if unwanted else []
+    commands.append([*pip, "install", *_requirements(gpus.extra if gpus else "cuda13")])
+    return ("" if gpus else "for a GPU with driver 580 or later: ") + " && ".join(map(shlex.join, commands))
+
+
+def _requirements(extra: str) -> list[str]:
+    checkout = Path(__file__).parents[2] / "pyproject.toml"
+    try:
+        entries = (entry.partition(";") for entry in metadata.requires("goldenkit") or ())
+    except metadata.PackageNotFoundError:  # it runs from a checkout, by PYTHONPATH
+        return list(tomllib.loads(checkout.read_text("utf-8"))["project"]["optional-dependencies"][extra])
+    return [requirement.strip() for requirement, _, marker in entries if extra in marker]

@@ -1,0 +1,25 @@
+"""The options of the pytest plugin. Every pytest run loads this module, so it imports the rest only for --goldenkit."""
+
+from pathlib import Path
+
+import pytest
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    add = parser.getgroup("goldenkit").addoption
+    add("--goldenkit", action="store_true", help="Collect each goldenkit case as a test.")
+    add(
+        "--goldenkit-backend", choices=["auto", "cuda", "cpu"], default="auto", help="auto takes a GPU if there is one."
+    )
+    add("--goldenkit-rule", metavar="RULE", help="Replace every output's rule.")
+    add("--goldenkit-cases", type=Path, metavar="DIR", help="Where the suites are.")
+    add("--goldenkit-golden", type=Path, metavar="DIR", help="Where the case directories are.")
+    add("--goldenkit-shard", metavar="I/N", help="Only the I-th of N equal shares of the cases, counting from 1.")
+    add("--goldenkit-timeout", type=float, metavar="SECONDS", help="For each launch, compiling excluded.")
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    if config.option.goldenkit:
+        from goldenkit.cli.pytest_session import start
+
+        start(config)
