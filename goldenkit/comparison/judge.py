@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
 
 from goldenkit.comparison import pto
-from goldenkit.comparison.chunks import in_parallel, known_identical, spans
+from goldenkit.comparison.chunks import CHUNK, in_parallel, known_identical, spans
 from goldenkit.comparison.limits import PLAINLY_WITHIN, Limit, limit_of
 from goldenkit.comparison.rules import PRESETS, Rule
 from goldenkit.comparison.values import (
@@ -157,6 +157,11 @@ def _unequal(output: Array, golden: Array) -> Array:
     return Judge.of(_EXACT, golden).wrong_pairs(output, golden, np.broadcast_to(0.0, golden.shape))
 
 
+@lru_cache(maxsize=4, typed=True)
+def _filled(value: np.floating) -> Array:
+    return np.full(CHUNK, value)
+
+
 def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> float | None:
     """The tolerance used, if a quick look in low precision finds every pair well inside its limit.
 
@@ -169,7 +174,11 @@ def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> 
     wanted: Array = golden.astype(working, copy=False)
     error, allowed = output.astype(working, copy=False) - wanted, np.abs(wanted)
     allowed *= working(limit.rtol)
-    (np.maximum if limit.larger_of_both else np.add)(allowed, working(limit.atol), out=allowed)
+    if limit.larger_of_both:
+        # NumPy's maximum is three times as fast against an array as against a scalar.
+        np.maximum(allowed, _filled(working(limit.atol))[: allowed.size], out=allowed)
+    else:
+        allowed += working(limit.atol)
     if atol.strides[0] or atol[0]:
         allowed += atol
         if not allowed.max() < np.inf:

@@ -120,11 +120,12 @@ def root_mean_square(values: Array | Iterable[Array]) -> np.longdouble:
 
 def _sum_of_squares(values: Array, span: slice) -> tuple[np.longdouble, int]:
     """Of the finite values, and how many those are."""
-    wide = widen(values[span])
+    squares = widen(values[span]).view(np.float64)
     with np.errstate(all="ignore"):
-        plain = np.square(wide.view(np.float64)).sum()
+        plain = np.square(squares, out=squares).sum()
         if 1e-200 < plain < np.inf:
-            return np.longdouble(plain), wide.size
+            return np.longdouble(plain), values[span].size
+        wide = widen(values[span])
         finite = wide[np.isfinite(wide)]
         parts = finite.view(np.float64)
         peak = np.abs(parts).max(initial=0.0) or 1.0
