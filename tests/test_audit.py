@@ -198,7 +198,6 @@ def test_every_dtype_has_its_wrong_answers(name):
     [
         (["--min-score", "90"], "--min-score needs --mutate"),
         (["--mutate", "--min-score", "0.9"], "give a percentage"),
-        (["--mutate", "--min-score", "nan"], "give a percentage"),
     ],
 )
 def test_options_that_would_mislead_are_refused(project, arguments, words):

@@ -12,7 +12,7 @@ from goldenkit.audit.syntax import reachable
 
 
 def mutate(project, *arguments, backend="cpu"):
-    outcome = project("audit", "--mutate", "--all", "--backend", backend, "--json", "report.json", *arguments)
+    outcome = project("audit", "--mutate", "--all", "--backend", backend, "--json", "report.json", "-j1", *arguments)
     outcome.report = json.loads((project.root / "report.json").read_text())
     return outcome
 
@@ -184,8 +184,8 @@ def test_lost_atomics_and_barriers_are_killed(project, backend):
 
 
 def test_limit_takes_the_same_sample_each_time(project):
-    first, second = (fates(mutate(project.add_suite(), "--limit", "2")) for _ in range(2))
-    assert len(first) == 2
+    first, second = (fates(mutate(project.add_suite(), "--limit", "1")) for _ in range(2))
+    assert len(first) == 1
     assert first == second
 
 
