@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 import goldenkit as gk
 from goldenkit.comparison.assess import assess
+from goldenkit.comparison.chunks import CHUNK
 from goldenkit.dtypes import TABLE
 
 WIDE = [name for name, row in TABLE.items() if row.bits > 8]
@@ -103,3 +104,27 @@ def test_every_pair_of_narrow_values(name):
     assert wrong_mask(output, golden, "bits") == (output.view("u1") != golden.view("u1")).tolist()
     assert wrong_mask(output, golden, "ulp:2") == expected(lambda a, b: abs(ladder[a] - ladder[b]) > 2)
     assert wrong_mask(output, golden, "close:atol=2,rtol=0.25") == expected(lambda a, b: 4 * abs(a - b) > 8 + abs(b))
+
+
+@pytest.mark.parametrize("name", ["float64", "float32", "float16", "bfloat16"])
+@pytest.mark.parametrize("scale", [1e-3, 1.0, 900.0])
+def test_the_quick_test_agrees_at_the_very_limit(name, scale):
+    """It decides only where all else in a piece is plainly right, so one element at a time walks across its limit."""
+    row = TABLE[name]
+    golden = (scale * np.random.default_rng(0).uniform(0.05, 1, 8)).astype(row.dtype)
+    floor = min(1, np.sqrt(np.mean(golden.astype(np.float64) ** 2)))
+    for place, value in enumerate(golden.astype(np.float64)):
+        for step in range(-2, 3):
+            output = golden.copy()
+            output[place] = value + row.eps * max(value, floor)
+            output.view(f"i{golden.itemsize}")[place] += step
+            assert_agrees(output, golden, "default", oracle.default_wrong(output, golden))
+
+
+@pytest.mark.parametrize("rule", ["default", "exact", "bits", "ulp:1", "torch"])
+def test_every_piece_of_a_long_array_is_judged(rule):
+    golden = np.ones(17 * CHUNK + 3, np.float32)
+    places = [0, *range(CHUNK - 1, golden.size, CHUNK), 9 * CHUNK, golden.size - 1]
+    output = golden.copy()
+    output[places] = 1.001
+    assert np.flatnonzero(assess(output, gk.Expect(golden, rule=rule)).wrong_mask).tolist() == sorted(places)
