@@ -10,11 +10,15 @@ give_up() {
 
 # Prints the extra that suits the NVIDIA driver, or nothing where there is no GPU.
 cuda_extra() {
-    local major
+    local major oldest
     major=$(nvidia-smi 2>/dev/null | sed -n 's/.*CUDA[A-Z ]* Version: *\([0-9]*\).*/\1/p' | head -n 1) || true
-    if [ "${major:-0}" -ge 13 ]; then
+    [ "${major:-0}" -ge 12 ] || return 0
+    # CUDA 13 compiles for nothing older than sm_75, though its driver still runs such GPUs.
+    oldest=$(nvidia-smi --query-gpu=compute_cap --format=csv,noheader 2>/dev/null |
+        sed -n 's/^\([0-9][0-9]*\)\.\([0-9]\)$/\1\2/p' | sort -n | head -n 1) || true
+    if [ "$major" -ge 13 ] && [ "${oldest:-75}" -ge 75 ]; then
         echo cuda13
-    elif [ "${major:-0}" -eq 12 ]; then
+    else
         echo cuda12
     fi
 }

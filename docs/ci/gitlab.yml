@@ -1,0 +1,74 @@
+# Copy to .gitlab-ci.yml, or include it from there, and set GOLDENKIT_SOURCE.
+variables:
+  # The repository that you got goldenkit from, at a tag or commit.
+  GOLDENKIT_SOURCE: git+https://example.com/you/goldenkit.git@COMMIT
+
+# One pipeline for each push: the merge request's if there is one, else the branch's.
+workflow:
+  rules:
+    - if: $CI_PIPELINE_SOURCE == "push" && $CI_COMMIT_BRANCH && $CI_OPEN_MERGE_REQUESTS
+      when: never
+    - when: always
+
+.goldenkit:
+  image: python:3.12 # it has g++ and git
+  before_script:
+    - python -m pip install "$GOLDENKIT_SOURCE"
+  artifacts:
+    when: always
+    paths: [results]
+
+cpu:
+  extends: .goldenkit
+  script:
+    - >
+      goldenkit run --all --backend cpu --out results/cpu --keep failed
+      --html results/cpu.html --junit results/cpu.xml
+  artifacts:
+    reports:
+      junit: results/cpu.xml
+
+changes:
+  extends: .goldenkit
+  needs: [cpu]
+  rules:
+    - if: $CI_MERGE_REQUEST_DIFF_BASE_SHA
+      when: always
+  variables:
+    GIT_DEPTH: "0"
+  script:
+    - base=$(mktemp -d)
+    - git worktree add --detach "$base/tree" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+    # The base may have failures of its own, or no cases yet.
+    - (cd "$base/tree" && goldenkit run --all --backend cpu --out ../results --keep failed) || true
+    - |
+      if [ -d "$base/results" ]; then
+        goldenkit diff "$base/results" results/cpu --allow-missing --html results/changes.html
+      fi
+
+# Set the CI/CD variable GPU_RUNNER to the tag of your GPU runners.
+gpu:
+  extends: .goldenkit
+  rules:
+    - if: $GPU_RUNNER
+  tags: [$GPU_RUNNER]
+  parallel: 2
+  before_script:
+    # Take cuda12 for a driver older than 580, or a GPU older than sm_75.
+    - python -m pip install "goldenkit[cuda13] @ $GOLDENKIT_SOURCE"
+  script:
+    - goldenkit run --all --backend cuda --shard "$CI_NODE_INDEX/$CI_NODE_TOTAL" --out results/gpu --keep failed
+
+gpu-report:
+  extends: .goldenkit
+  needs: [gpu]
+  rules:
+    - if: $GPU_RUNNER
+      when: always
+  script:
+    - >
+      goldenkit report results/gpu/report-*-of-*.json --allow-missing
+      --html results/gpu.html --junit results/gpu.xml
+  artifacts:
+    reports:
+      junit: results/gpu.xml

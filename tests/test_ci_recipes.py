@@ -1,0 +1,119 @@
+"""Lints the recipes of docs/ci, and runs their commands in a git repository as the CI services would."""
+
+import json
+import os
+import shlex
+import shutil
+import subprocess
+import sys
+from xml.etree import ElementTree
+
+import pytest
+from harness import COMMAND, ROOT, Project
+
+yaml = pytest.importorskip("yaml", reason="needs PyYAML, from the dev extra")
+
+RECIPES = ROOT / "docs/ci"
+GIT = "git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false"
+
+
+def recipe(service):
+    return yaml.safe_load((RECIPES / f"{service}.yml").read_text())
+
+
+def succeeds(*command):
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
+def test_actionlint_accepts_the_github_recipe():
+    succeeds("actionlint", RECIPES / "github.yml")
+
+
+@pytest.mark.parametrize(("service", "schema"), [("github", "github-workflows"), ("gitlab", "gitlab-ci")])
+def test_a_recipe_fits_its_services_schema(service, schema):
+    pytest.importorskip("check_jsonschema", reason="needs check-jsonschema, from the dev extra")
+    succeeds(sys.executable, "-m", "check_jsonschema", "--builtin-schema", schema, RECIPES / f"{service}.yml")
+
+
+class Repository(Project):
+    def __init__(self, scratch, backend="cpu"):
+        super().__init__(scratch / "repository")
+        self.backend, self.summary = backend, scratch / "summary.md"
+        for folder in ("repository", "bin", "temp"):
+            (scratch / folder).mkdir()
+        (scratch / "bin/goldenkit").write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
+        (scratch / "bin/goldenkit").chmod(0o755)
+        self.environment |= {
+            "PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}",
+            "GITHUB_STEP_SUMMARY": str(self.summary),
+            "RUNNER_TEMP": str(scratch / "temp"),
+            "TMPDIR": str(scratch / "temp"),
+            "CI_MERGE_REQUEST_DIFF_BASE_SHA": "HEAD^",
+        }
+        assert self.shell("git init -q") == 0
+
+    def shell(self, script, **variables):
+        command = ["bash", "-ec", script.replace("--backend cuda", f"--backend {self.backend}")]
+        return subprocess.run(command, cwd=self.root, env=self.environment | variables, check=False).returncode
+
+    def commit(self):
+        assert self.shell(f"git add -A && {GIT} commit -q --allow-empty -m change") == 0
+
+    def jobs(self, service, *names, **variables):
+        """The exit code of each step or job, installing aside. All share one folder, as if by artifacts."""
+        if service == "github":
+            steps = [step for name in names for step in recipe(service)["jobs"][name]["steps"]]
+            scripts = [step["run"] for step in steps if "pip install" not in step.get("run", "pip install")]
+        else:
+            scripts = ["\n".join(recipe(service)[name]["script"]) for name in names]
+        return [self.shell(script, **variables) for script in scripts]
+
+    def cpu_jobs(self, service):
+        return self.jobs(service, *(["cpu"] if service == "github" else ["cpu", "changes"]))
+
+    def junit_failures(self, job):
+        report = ElementTree.parse(self.root / recipe("gitlab")[job]["artifacts"]["reports"]["junit"])
+        return [case.get("name") for case in report.iter("testcase") if case.find("failure") is not None]
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_a_change_that_breaks_a_kernel_fails_and_is_called_new(service, tmp_path):
+    repository = Repository(tmp_path).add_suite()
+    repository.commit()
+    repository.edit("cases/demo/kernel.cu", "2 * in", "3 * in")
+    repository.commit()
+    assert repository.cpu_jobs(service) == [1, 1]
+    assert "newly-failing" in (repository.root / "results/changes.html").read_text()
+    assert (repository.root / "results/cpu/Demo.small/output.bin").exists()
+    if service == "github":
+        assert "newly failing" in repository.summary.read_text().lower()
+    else:
+        assert repository.junit_failures("cpu") == ["small"]
+
+
+@pytest.mark.parametrize(("service", "base"), [("github", "empty"), ("gitlab", "broken")])
+def test_a_good_change_passes_whatever_its_base(service, base, tmp_path):
+    repository = Repository(tmp_path)
+    if base == "broken":
+        repository.add_suite('{"small": Double(100), "removed": Double(5)}')
+        repository.edit("cases/demo/kernel.cu", "2 * in", "3 * in")
+    repository.commit()
+    repository.add_suite()
+    repository.commit()
+    assert repository.cpu_jobs(service) == [0, 0]
+    assert (repository.root / "results/changes.html").exists() == (base == "broken")
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_shards_pass_only_when_all_have_reported(service, backend, tmp_path):
+    repository = Repository(tmp_path, backend).add_suite('{"a": Double(1), "b": Double(2)}')
+    for index, merged in ((1, 2), (2, 0)):
+        assert repository.jobs(service, "gpu", SHARD=f"{index}/2", CI_NODE_INDEX=str(index), CI_NODE_TOTAL="2") == [0]
+        assert repository.jobs(service, "gpu-report") == [merged]
+    reports = [json.loads(path.read_text()) for path in (repository.root / "results/gpu").glob("report-*.json")]
+    assert sorted(case["id"] for report in reports for case in report["cases"]) == ["Demo.a", "Demo.b"]
+    assert (
+        "2 passed" in (repository.summary if service == "github" else repository.root / "results/gpu.html").read_text()
+    )

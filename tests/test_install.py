@@ -1,0 +1,106 @@
+"""Installs goldenkit into empty environments, and uses it there as a new user would."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import zipfile
+
+import pytest
+from harness import ROOT
+
+from goldenkit import __version__
+
+needs_index = pytest.mark.skipif("GOLDENKIT_PYTHON" in os.environ, reason="GOLDENKIT_PYTHON means an offline machine")
+PIP = (sys.executable, "-m", "pip", "--disable-pip-version-check")
+
+
+def call(*command, cwd=None, **variables):
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(("PYTHONPATH", "PYTEST_"))}
+    done = subprocess.run(command, cwd=cwd, env=environment | variables, capture_output=True, text=True, check=False)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The package as it is now, whether committed or not, less whatever git ignores."""
+    root = tmp_path_factory.mktemp("repository")
+    shutil.copytree(ROOT / "goldenkit", root / "goldenkit", ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", ".gitignore", ".gitattributes"):
+        shutil.copy(ROOT / name, root)
+    author = ("-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false")
+    for command in (("init",), ("add", "-A"), (*author, "commit", "-m", "all")):
+        call("git", *command, cwd=root)
+    return root
+
+
+@pytest.fixture(scope="module")
+def wheel(repository):
+    call(*PIP, "wheel", "--no-deps", "--wheel-dir", repository / "dist", repository)
+    (built,) = (repository / "dist").iterdir()
+    return built
+
+
+def start_a_project(folder, *requirements):
+    """Returns the environment's programs."""
+    programs = folder / ".venv/bin"
+    call(sys.executable, "-m", "venv", "--without-pip", programs.parent)
+    call(*PIP, "--python", programs / "python", "install", "--no-compile", *requirements)
+    assert call(programs / "goldenkit", "--version") == f"goldenkit, version {__version__}\n"
+    call(programs / "goldenkit", "new", "demo", cwd=folder)
+    assert "3 passed" in call(programs / "goldenkit", "run", "--all", "--jobs", "1", "--html", "a.html", cwd=folder)
+    return programs
+
+
+@needs_index
+def test_the_wheel_holds_every_file_of_the_package_and_no_other(repository, wheel):
+    packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
+    assert "goldenkit/py.typed" in packed
+    assert packed == {str(path.relative_to(repository)) for path in repository.glob("goldenkit/**/*") if path.is_file()}
+
+
+@needs_index
+def test_the_wheel_works_in_an_empty_environment(wheel, tmp_path):
+    programs = start_a_project(tmp_path, wheel)
+    # Completing a command's name loads every command, and so every dependency.
+    words = {"_GOLDENKIT_COMPLETE": "bash_complete", "COMP_WORDS": "goldenkit ", "COMP_CWORD": "1"}
+    assert "plain,sweep" in call(programs / "goldenkit", **words)
+
+
+@needs_index
+def test_a_git_url_works_in_an_empty_environment_and_brings_the_pytest_plugin(repository, tmp_path):
+    programs = start_a_project(tmp_path, f"git+{repository.as_uri()}", "pytest")
+    assert "3 passed" in call(programs / "pytest", "--goldenkit", cwd=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("typed", "offered"),
+    [
+        ("run De", ["Demo", "Demo.big", "Demo.small"]),
+        ("run --tag s", ["slow"]),
+        ("run --cases nowhere De", []),
+    ],
+)
+def test_bash_completes_cases_and_tags(project, typed, offered):
+    project.add_suite("{'small': Double(1), 'big': Double(9)}", code="print('plain,noise')\nDouble.tags = ['slow']\n")
+    project.write("bin/goldenkit", f'#!/bin/sh\nexec "{sys.executable}" -m goldenkit "$@"\n')
+    (project.root / "bin/goldenkit").chmod(0o755)
+    script = f"""
+        PATH=$PWD/bin:$PATH
+        eval "$(_GOLDENKIT_COMPLETE=bash_source goldenkit)"
+        COMP_WORDS=(goldenkit {typed}) COMP_CWORD={len(typed.split())}
+        _goldenkit_completion goldenkit
+        echo "${{COMPREPLY[@]}}"
+    """
+    assert call("bash", "-c", script, cwd=project.root, PYTHONPATH=project.environment["PYTHONPATH"]).split() == offered
+
+
+def test_nothing_tells_anyone_to_install_goldenkit_by_name():
+    """It is on no index, where the name could be a stranger's. `goldenkit[extra] @ URL` asks no index for it."""
+    by_name = re.compile(r"""(?:pipx?|uv|tool) (?:install|add)(?: [^`\n&;]*)? ["']?goldenkit(?![\w/-]|(\[.*\])? @)""")
+    assert by_name.search("pip install -U 'goldenkit[cuda13]'")
+    paths = [path for top in ("docs", "goldenkit", "scripts", ".ci") for path in (ROOT / top).rglob("*")]
+    texts = {path: path.read_text(errors="replace") for path in (*paths, *ROOT.glob("*.md")) if path.is_file()}
+    assert not [(path, found[0]) for path, text in texts.items() if (found := by_name.search(text))]
