@@ -166,6 +166,6 @@ class _Summary:
             rule = f", every rule replaced by {self._run.rule}" if self._run.rule else ""
             lines.append(f"{counted(self._cases, 'case')} on {self._run.backend}{rule}")
         elif self._tests:
-            lines.append(f"no case of {shown(self._root)} was among the selected tests")
+            lines.append(f"the selected tests include no case from {shown(self._root)}/")
         for line in lines:
             terminalreporter.write_line(printable(f"goldenkit: {line}"))
