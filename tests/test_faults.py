@@ -6,6 +6,8 @@ import re
 import pytest
 from harness import TEST_CASES, Project, kinds, messages, needs_gpu
 
+from goldenkit.devices.cpu.toolchain import find_toolchain
+
 # The finding that each fault must get, and words that it must hold on either backend.
 PLANTED = {
     "PaddingUnwritten": ("unwritten", "everything from element 1000 on was never written"),
@@ -66,9 +68,11 @@ ON_CPU = {
     "BlockOrder": ("race", "reverse order"),
     "DivergentBarrier": ("barrier", "waits for thread 64"),
     "ShuffleMaskTooWide": ("barrier", "0xffffffff"),
+    "ShuffleFromExitedLane": ("uninitialised", "depends on a shuffle .* from lane 16"),
     "NullPointer": ("crash", "null pointer"),
     "EndlessSpin": ("timeout", "still running"),
 }
+UNSET_LOCALS = ("LocalNotInitialised", "LocalArrayNotInitialised")
 
 
 def run_twins(folder, *arguments, backend):
@@ -98,7 +102,7 @@ def test_no_false_alarm(twins):
 
 
 def test_every_twin_is_listed_here(twins):
-    assert {name.rpartition("_")[0] for name in twins} <= {*PLANTED, *FAULTS, *ON_CPU}
+    assert {name.rpartition("_")[0] for name in twins} <= {*PLANTED, *FAULTS, *ON_CPU, *UNSET_LOCALS}
 
 
 @pytest.mark.parametrize("name", PLANTED | FAULTS)
@@ -113,6 +117,14 @@ def test_fault(twins, backend, name):
 def test_fault_with_its_source_line(twins, name):
     kind, words = ON_CPU[name]
     assert_caught(twins, name, kind, rf"{words}.*kernels\.cu:\d+")
+
+
+@pytest.mark.parametrize("backend", ["cpu"], scope="session")
+@pytest.mark.parametrize("name", UNSET_LOCALS)
+def test_an_unset_local_variable_spoils_the_result(twins, name):
+    if not find_toolchain().poisoning:
+        pytest.skip("this needs g++ 12 or clang")
+    assert_caught(twins, name, "mismatch", "256 of 256 elements")
 
 
 def test_printf_is_kept_once_with_its_case(twins):

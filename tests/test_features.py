@@ -1,9 +1,11 @@
 """Right kernels that use much of CUDA pass, and the cpu backend's stand-ins compute what a GPU recorded."""
 
+import os
 import shutil
+from pathlib import Path
 
 import pytest
-from harness import TEST_CASES, messages
+from harness import TEST_CASES, kinds, messages
 
 
 def assert_all_pass(outcome, skipped=()):
@@ -20,10 +22,15 @@ def test_features_and_intrinsics(project, backend):
     assert_all_pass(outcome, NEED_A_GPU * (backend == "cpu"))
 
 
+def test_published_files_run_unedited(project, backend):
+    assert_all_pass(project.run("Published", "--cases", TEST_CASES, backend=backend))
+
+
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
 def test_with_clang(project):
     project.environment["CXX"] = "clang++"
-    outcome = project.run("Features", "Intrinsics", "--cases", TEST_CASES)
+    published = ("Published.Stencil", "Published.Collectives", "Published.Compaction")
+    outcome = project.run("Features", "Intrinsics", *published, "--cases", TEST_CASES)
     assert "clang" in outcome.report["device"]
     assert_all_pass(outcome, NEED_A_GPU)
 
@@ -41,6 +48,18 @@ def test_clang_catches_each_kind_of_fault_that_rests_on_the_compiler(project):
     ]
     outcome = project.run(*(f"{fault}_bug" for fault in faults), "--cases", TEST_CASES)
     assert [case["status"] for case in outcome.cases.values() if "kernels.cu:" in messages(case)] == ["fail"] * 6
+
+
+def test_the_fibers_of_other_processors(project):
+    project.environment["CXX"] = f"{os.environ.get('CXX', 'c++')} -DGK_PORTABLE_FIBERS"
+    right = ["Features.Softmax", "Features.GridBarrier"]
+    outcome = project.run(
+        *right, "DivergentBarrier_bug", "LostUpdate_bug", "EndlessSpin_bug", "--cases", TEST_CASES, "--timeout", 3
+    )
+    assert sorted(kinds(case)[:1] for case in outcome.cases.values()) == [[], [], ["barrier"], ["race"], ["timeout"]]
+    assert "still running" in messages(outcome.cases["Faults.EndlessSpin_bug"])
+    runtimes = Path(os.environ["GOLDENKIT_CACHE"]).glob("cpu/runtime-*.so")
+    assert any(b"swapcontext" in runtime.read_bytes() for runtime in runtimes)
 
 
 @pytest.mark.parametrize("case", NEED_A_GPU)

@@ -55,7 +55,7 @@ class KernelCall:
 class Clue:
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
-    kind: Literal["missing-barrier", "conflict", "unset-shared", "input-write"]
+    kind: Literal["missing-barrier", "conflict", "unset-shared", "absent-lane", "input-write"]
     subject: str  # the buffer or shared array
     describe: Callable[[], str]  # lazy, because finding source lines takes time
 

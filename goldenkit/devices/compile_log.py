@@ -21,7 +21,7 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
     located = [match for line in lines if (match := _LOCATED.match(line))]
     errors = [match for match in located if re.match(r"(fatal |catastrophic )?error", match["text"])]
     own = [match for match in (*errors[:1], *located) if Path(match["file"]).resolve() in source.texts]
-    if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "signature.h"):
+    if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "call.h", "signature.h"):
         return _bad_name(source, errors[0]["text"])
     place = f"{shown(own[0]['file'])}:{own[0]['line'] or own[0]['bracketed']}" if own else shown(source.path)
     cause = errors[0]["text"] if errors else "error"

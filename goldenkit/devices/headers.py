@@ -34,6 +34,10 @@ _C_HEADERS = {
         M_LN10="2.302585092994046",
         M_PI="3.141592653589793",
         M_PI_2="1.5707963267948966",
+        M_PI_4="0.7853981633974483",
+        M_1_PI="0.3183098861837907",
+        M_2_PI="0.6366197723675814",
+        M_LOG10E="0.4342944819032518",
         M_2_SQRTPI="1.1283791670955126",
         M_SQRT2="1.4142135623730951",
         M_SQRT1_2="0.7071067811865476",
@@ -74,12 +78,17 @@ _C_HEADERS = {
         **{f"UINT{bits}_MAX": f"{2**bits - 1}{'U' * (bits > 16)}" for bits in (8, 16, 32, 64)},
         SIZE_MAX="UINT64_MAX",
     ),
+    "inttypes": "#include <stdint.h>\n",
     # Both compilers have what a kernel can use from these built in.
-    **dict.fromkeys(("assert", "stddef", "stdio", "stdlib", "string"), ""),
+    **dict.fromkeys(("assert", "stdbool", "stddef", "stdio", "stdlib", "string"), ""),
 }
+_MATHS = (
+    "fabs fmin fmax fma fmod sqrt cbrt pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan atan2 sinh "
+    "cosh tanh asinh acosh atanh erf erfc lgamma tgamma floor ceil trunc round lround rint lrint nearbyint copysign "
+    "hypot ldexp frexp modf remainder nextafter"
+)
 _STD_NAMES = {
-    "math": "abs fabs fmin fmax fma fmod sqrt cbrt pow exp exp2 expm1 log log2 log10 log1p sin cos tan asin acos atan "
-    "atan2 sinh cosh tanh erf erfc floor ceil trunc round rint nearbyint copysign hypot ldexp isnan isinf isfinite",
+    "math": "abs isnan isinf isfinite signbit " + " ".join(f"{name} {name}f" for name in _MATHS.split()),
     "stdint": " ".join(f"{sign}int{bits}_t" for bits in _INTEGERS for sign in ("", "u")),
     "stddef": "size_t ptrdiff_t",
     "stdio": "printf",
@@ -90,27 +99,32 @@ _STD_NAMES = {
 _ALGORITHM = """
 namespace std {
 #ifdef GK_INLINE
-namespace fallback {}
-using namespace fallback;
-namespace fallback {
+namespace gk_fallback {}
+using namespace gk_fallback;
+namespace gk_fallback {
 #endif
-template <class T> constexpr const T& min(const T& a, const T& b) { return b < a ? b : a; }
-template <class T> constexpr const T& max(const T& a, const T& b) { return a < b ? b : a; }
-template <class T> constexpr const T& clamp(const T& x, const T& low, const T& high) {
-    return x < low ? low : high < x ? high : x;
+template <class _T> constexpr const _T& (min)(const _T& __a, const _T& __b) { return __b < __a ? __b : __a; }
+template <class _T> constexpr const _T& (max)(const _T& __a, const _T& __b) { return __a < __b ? __b : __a; }
+template <class _T> constexpr const _T& (clamp)(const _T& __x, const _T& __low, const _T& __high) {
+    return __x < __low ? __low : __high < __x ? __high : __x;
 }
 #ifdef GK_INLINE
 }
 #endif
 }"""
+_VERSION = "(__CUDACC_VER_MAJOR__ * 1000 + __CUDACC_VER_MINOR__ * 10)"
 STANDARD_HEADERS = {
     "algorithm": _ALGORITHM,
     **{f"{name}.h": text for name, text in _C_HEADERS.items()},
     **{f"c{name}": f"#include <{name}.h>\n{_in_std(_STD_NAMES.get(name, ''))}" for name in _C_HEADERS},
+    "sys/types.h": "".join(
+        f"#ifndef u{name}\ntypedef unsigned {name} u{name};\n#endif\n" for name in ("short", "int", "long")
+    ),
     # A struct of parameters often carries the stream along.
-    "cuda_runtime_api.h": "typedef struct CUstream_st* cudaStream_t;",
+    "cuda_runtime_api.h": "typedef struct CUstream_st* cudaStream_t;\n" + _macros(CUDART_VERSION=_VERSION),
+    "cuda.h": _macros(CUDA_VERSION=_VERSION),
     "cuda_runtime.h": "#include <cuda_runtime_api.h>\nnamespace std {}",
-    **dict.fromkeys(("cuda.h", "device_launch_parameters.h", "device_functions.h"), ""),
+    **dict.fromkeys(("device_launch_parameters.h", "device_functions.h"), ""),
 }
 # The host's compiler has these as <name>, and NVRTC as <cuda/std/name>. Each backend supplies the other spelling.
 TEMPLATE_HEADERS = ("array", "initializer_list", "limits", "tuple", "type_traits", "utility")

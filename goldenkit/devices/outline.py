@@ -18,6 +18,8 @@ _TOKEN = re.compile(
 )
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
+_BEFORE_A_BODY = {"const", "volatile", "noexcept", "override", "final", "try", "&", "NOEXCEPT"}
+_TRAILERS = {"->", "requires"}
 _ATTRIBUTE = re.compile(r"__\w+__|__declspec|alignas|decltype|noexcept|explicit|requires")
 _NOT_A_NAME = {"void", "bool", "char", "short", "int", "long", "float", "double", "unsigned", "const", "static_assert"}
 
@@ -152,19 +154,21 @@ class _Splitter:
                 else:
                     members = list(self.split(at + 1, closing))
                 after_colon = False
-            elif word == "{" and has_parameters and not (after_colon and words[at - 1] not in (")", "}")):
+            elif word == "{" and has_parameters and self._opens_a_body(first, at, after_colon):
                 return closing + 1, self._made("function", first, at, closing + 1, set() if is_operator else names)
             elif word == "(" and _ATTRIBUTE.fullmatch(words[at - 1]):
                 pass
             elif word in ("(", "[", "{", ",", "=", ":") and not after_colon:
+                is_pointer = words[at : at + 2] == ["(", "*"] and closing == at + 3
+                name = words[at + 2] if is_pointer else name
                 names.add(name)
                 has_parameters |= word == "("
                 after_colon, in_initialiser = word == ":", word == "=" and not is_operator
                 head_end = head_end or (at if in_initialiser or word == "{" else 0)
             elif word in _CLASS_KEYS:
-                is_class = True
+                is_class, name = True, ""
             elif word.isidentifier() and not (after_colon or word == "final" or _ATTRIBUTE.fullmatch(word)):
-                name = "" if has_parameters and not is_class and words[at + 1] != "(" else word
+                name = word
             at = closing + 1
         after = min(max(at + (words[at] == ";"), first + 1), end)
         is_macro_use = words[first].isupper() and words[first + 1] == "("
@@ -173,6 +177,13 @@ class _Splitter:
         declaration = self._made(kind, first, head_end or after, after, set() if unnamed else {*names, name})
         declaration.members = [member for member in members if member.kind != "other" or _is_prototype(member)]
         return after, declaration
+
+    def _opens_a_body(self, first: int, brace: int, after_colon: bool) -> bool:
+        """The other brace that can follow parentheses is an initialiser: `S() : x{1}`, `ALIGN(16) int x{1}`."""
+        before = self._words[brace - 1]
+        if before in (")", "}") or after_colon:
+            return before in (")", "}")
+        return before in _BEFORE_A_BODY or bool(_TRAILERS & {*self._words[first:brace]})
 
     def _made(
         self, kind: Literal["function", "type", "other"], first: int, head_end: int, after: int, names: set[str]

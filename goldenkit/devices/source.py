@@ -128,10 +128,20 @@ class KernelSource:
         own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
         defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
         headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
+        if _borrows_short_names("\n".join(self.texts.values())):
+            headers.append("sys/types.h")
         if self.original:
             # The host's headers, now gone, would have brought these along.
             headers += ["cuda_runtime.h", "algorithm", "cmath", "cstddef", *([] if defines_integers else ["cstdint"])]
+            headers += ["cuda.h"] * any("CUDA_VERSION" in text for text in self.texts.values())
         return headers + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
+
+    @property
+    def macros(self) -> list[str]:
+        """Those that the user may define, other than the ones that are meant to steer a system header."""
+        names = {name for text in self.texts.values() for name in re.findall(r"#[ \t]*define[ \t]+([A-Za-z]\w*)", text)}
+        names.update(name for option in self.options for name in re.findall(r"^-D([A-Za-z]\w*)", option))
+        return sorted(names - {"NDEBUG"})
 
     def parameter_declarations(self, count: int) -> list[str] | None:
         """As written in the source, for messages. The compiler knows the types but not the names."""
@@ -142,6 +152,12 @@ class KernelSource:
                 if len(declarations) == count:
                     return declarations
         return None
+
+
+def _borrows_short_names(text: str) -> bool:
+    """nvcc has uint, ushort and ulong by accident of the host's headers."""
+    name = r"\bu(?:short|int|long)\b"
+    return bool(re.search(name, text)) and not re.search(rf"{name}\s*[;=]", text)
 
 
 def _one_word_each(options: Sequence[str]) -> Iterator[str]:

@@ -100,7 +100,7 @@ class Split:
         reached: set[Declaration] = set()
         words, called = set(self._asked_for.split()), set(self._asked_for.split())
         waiting = set(self._declarations) - self._for_host
-        more = set(roots)
+        more = {*roots, *(part for part in waiting if part.names & words)}
         while more:
             reached |= more
             code = self._expanded(" ".join(map(_own_code, more)))
@@ -116,7 +116,7 @@ class Split:
     def _is_implied(self, member: Declaration, owner: Declaration) -> bool:
         """Whether it can matter without being named."""
         special = not member.names or member.names & owner.names or re.search(r"\b(virtual|override)\b", member.head)
-        return bool(special) or not self._must_be_called(member)
+        return bool(special) or member.kind == "type" or "constexpr" in member.head or self._is_for_device(member)
 
     def _must_be_called(self, part: Declaration) -> bool:
         """So that a kernel's variable `scale` does not bring in the host's function scale()."""

@@ -80,6 +80,10 @@ class Inquiry:
                 if trial.right and suspect in trial.conditions.zeroed:
                     message += ", and is right if that is zeros"
                 lines = _described(failed.clues, "unset-shared") if suspect == SHARED else []
+                # The cpu backend answers such a shuffle with the poison of shared memory.
+                if suspect == SHARED and (shuffles := _described(failed.clues, "absent-lane")):
+                    message = message if lines else "the result depends on a shuffle from a lane that took no part"
+                    lines += shuffles
                 findings.append(_with_clues("uninitialised", message, lines))
         return findings or [Finding("uninitialised", "the result depends on memory that nothing had written")]
 

@@ -61,6 +61,7 @@ class Launch(ctypes.Structure):
         ("fault", Access),
         ("text", ctypes.c_char * 1024),
         ("unset_read", Access),
+        ("absent_read", Access),
         ("conflict_count", c_uint64),
         ("conflicts", Conflict * 256),
     )

@@ -35,8 +35,8 @@ _CODE = (
 _GCC = ("-fsanitize=thread,alignment,bounds", "-fno-tree-sink", "-fno-gnu-unique")
 _CLANG = (
     *("-fsanitize=thread,alignment,array-bounds", "-mllvm", "-tsan-instrument-read-before-write"),
-    # Lanes may shuffle a variable that only one has set, and clang would conclude that every lane sets it.
-    "-ftrivial-auto-var-init=pattern",
+    # Two checks that share their last instructions have no source line.
+    *("-mllvm", "-enable-tail-merge=false"),
 )
 _WRAPPED = ("memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam")
 
@@ -55,7 +55,24 @@ def _headers() -> Path:
     alias = "namespace std {}\nnamespace cuda { namespace std { using namespace ::std; } }"
     names = (*TEMPLATE_HEADERS, *(name for name in STANDARD_HEADERS if not name.endswith(".h")))
     aliases = {f"cuda/std/{name}": f"#include <{name}>\n{alias}" for name in names}
-    return header_folder({**STANDARD_HEADERS, **aliases, "vector_types.h": "", "vector_functions.h": ""})
+    built_in = ("vector_types.h", "vector_functions.h", "math_functions.h", "device_atomic_functions.h")
+    return header_folder({**STANDARD_HEADERS, **aliases, **dict.fromkeys(built_in, "")})
+
+
+@cache
+def _shields(*macros: str) -> Path:
+    """A folder that comes before the stand-ins, and includes each with the user's macros hidden."""
+    public = [*STAND_INS.glob("*.h"), *STAND_INS.glob("cooperative_groups/*.h")]
+    paths = sorted([*public, STAND_INS / "goldenkit/prelude.h", STAND_INS / "goldenkit/call.h"])
+    return header_folder({str(path.relative_to(STAND_INS)): _shielded(path, macros) for path in paths})
+
+
+def _shielded(header: Path, macros: Sequence[str]) -> str:
+    """An #include of one of goldenkit's headers that the user's macros, such as N or T, cannot reach."""
+    flags = {name: f"GK_HID_{digest(str(header))[:8]}_{name}" for name in macros}
+    hide = (f'#ifdef {n}\n#define {flag}\n#pragma push_macro("{n}")\n#undef {n}\n#endif\n' for n, flag in flags.items())
+    restore = (f'#ifdef {flag}\n#pragma pop_macro("{name}")\n#endif\n' for name, flag in flags.items())
+    return "".join([*hide, f"#include <{header}>\n", *restore])
 
 
 def gpu_only(feature: str) -> UnsupportedError:
@@ -98,14 +115,14 @@ def build_kernel(source: KernelSource) -> Path:
 
 
 def _build_kernel(source: KernelSource) -> Path:
-    toolchain, runtime = find_toolchain(), build_runtime()
+    toolchain, runtime, shields = find_toolchain(), build_runtime(), _shields(*source.macros)
     standard = ["-std=c++17", *source.options_starting("-std=")][-1]
     architecture = int(re.sub(r"\D", "", source.architecture or "90")) * 10
     preprocessed = run_tool(
         *(*toolchain.command, standard, *_LANGUAGE, "-E", "-x", "c++", f"-D__CUDA_ARCH__={architecture}"),
         *source.options_starting("-D", "-U", "-I"),
-        *(f"-I{folder}" for folder in (STAND_INS, INCLUDE, _headers())),
-        *("-include", STAND_INS / "goldenkit/prelude.h"),
+        *(f"-I{folder}" for folder in (shields, STAND_INS, INCLUDE, _headers())),
+        *("-include", shields / "goldenkit/prelude.h"),
         *(word for header in source.implied_headers for word in ("-include", header)),
         *("-include", source.path, "-"),
         feed=f'#line 1 "{ENTRY_FILE}"\n#define GK_KERNEL {source.name}\n#include <goldenkit/entry.h>\n',
@@ -114,7 +131,7 @@ def _build_kernel(source: KernelSource) -> Path:
     if preprocessed.returncode:
         raise _failure(source, preprocessed.stderr)
     text = rewrite(preprocessed.stdout)
-    flags = (standard, *_LANGUAGE, *_CODE, *(_CLANG if toolchain.is_clang else _GCC))
+    flags = (standard, *_LANGUAGE, *_CODE, *(_CLANG if toolchain.is_clang else _GCC), *toolchain.poisoning)
 
     def build(library: Path) -> None:
         code = library.with_suffix(".o")

@@ -63,6 +63,8 @@ class Narrator:
             yield Clue("missing-barrier" if certain else "conflict", "", partial(self._conflict, conflict))
         if request.unset_read.size:
             yield Clue("unset-shared", "", partial(self._unset_read, request.unset_read))
+        if request.absent_read.size:
+            yield Clue("absent-lane", "", partial(self._absent_read, request.absent_read))
         for span, region in zip(self.call.buffers, request.regions, strict=False):
             if region.first_write:
                 yield Clue("input-write", span.name, partial(self._input_write, region.first_write))
@@ -91,6 +93,10 @@ class Narrator:
 
     def _unset_read(self, access: abi.Access) -> str:
         return f"{self._who(access)} read {self._place(access.address)}{self._at(access.code)} before anything wrote it"
+
+    def _absent_read(self, access: abi.Access) -> str:
+        lane = f"lane {access.address}{self._at(access.code)}"
+        return f"{self._who(access)} shuffled from {lane}, which had exited, was never launched or is not in the mask"
 
     def _input_write(self, code: int) -> str:
         return f"by {self.kernel}{self._at(code)}"

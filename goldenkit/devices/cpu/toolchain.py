@@ -1,6 +1,7 @@
 """Finds and runs the host's C++ compiler and binutils."""
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -22,6 +23,16 @@ class Toolchain:
     @property
     def is_clang(self) -> bool:
         return "clang" in self.version
+
+    @property
+    def poisoning(self) -> tuple[str, ...]:
+        """The flag that fills unset local variables, if there is one.
+
+        Without it a sum may start from a lucky zero, and clang takes a variable that one lane sets and all lanes
+        shuffle to be set by all.
+        """
+        major = re.search(r"\) (\d+)\.", self.version)
+        return ("-ftrivial-auto-var-init=pattern",) if self.is_clang or (major and int(major[1]) >= 12) else ()
 
 
 def run_tool(*command: str | Path, feed: str = "", folder: Path | None = None) -> subprocess.CompletedProcess[str]:

@@ -3,6 +3,7 @@
 CuPy's own route would flush float32 subnormals to zero and would not notice an edited header.
 """
 
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -19,6 +20,9 @@ from goldenkit.devices.source import KernelSource
 from goldenkit.errors import StoreError, UnsupportedError
 from goldenkit.files import cache_directory, digest, write_atomically
 
+_USERS_MACRO = re.compile(
+    r"-(?P<action>[DU])(?!NDEBUG\b)(?P<name>[A-Za-z]\w*)(?P<parameters>\([^)]*\))?(?:=(?P<value>.*))?"
+)
 _INSTALL = "`goldenkit doctor` prints the command that installs what is missing."
 
 
@@ -65,14 +69,11 @@ def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
         f"--gpu-architecture=sm_{source.architecture or architecture}",
         *([] if source.options_starting("-std=") else ["-std=c++17"]),
         *("--generate-line-info", "--device-as-default-execution-space"),
-        *source.options,
+        *(option for option in source.options if not _USERS_MACRO.fullmatch(option)),
         *(f"-I{folder}" for folder in include_folders()),
-        *(f"--pre-include={header}" for header in (*source.implied_headers, source.path)),
+        *(f"--pre-include={header}" for header in (_first_header(source), *source.implied_headers, source.path)),
     ]
-    entry = (
-        "#include <goldenkit/signature.h>\n"
-        f'extern "C" {{ __device__ goldenkit::Signature<decltype(&{source.name})> gk_signature{{}}; }}\n'
-    )
+    entry = f'extern "C" {{ __device__ gk_signature_of<decltype(&{source.name})> gk_signature{{}}; }}\n'
     contents = (part for path, text in sorted(source.texts.items()) for part in (str(path), text))
     key = digest(str(find_nvrtc()), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, *contents)
     cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
@@ -84,6 +85,17 @@ def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
         with suppress(StoreError):
             write_atomically(cached, cubin.symbol.encode() + b"\n" + cubin.image)
     return cubin
+
+
+def _first_header(source: KernelSource) -> Path:
+    """Defines the options' macros only after NVRTC's own header and ours, which -DT=float would break."""
+    lines = ["#include <goldenkit/signature.h>"]
+    for macro in filter(None, map(_USERS_MACRO.fullmatch, source.options)):
+        lines.append(f"#undef {macro['name']}")
+        if macro["action"] == "D":
+            value = 1 if macro["value"] is None else macro["value"]
+            lines.append(f"#define {macro['name']}{macro['parameters'] or ''} {value}")
+    return header_folder({"gk_first.h": "\n".join(lines)}) / "gk_first.h"
 
 
 def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:

@@ -204,3 +204,23 @@ template <bool BUG> __global__ void score(const float* in, Scored* out, int n) {
     out[i].score = in[i] / 3.0f;
     if (!BUG || i % 2) out[i].index = i;
 }
+
+template <bool BUG> __global__ void local_sum(const float* in, float* out) {
+    float sum;
+    if (!BUG) sum = 0;
+    for (int half = 0; half < 2; ++half) sum += in[threadIdx.x] / 2;
+    out[threadIdx.x] = sum;
+}
+
+template <bool BUG> __global__ void local_sums(const float* in, float* out, int last) {
+    float sums[4];
+    for (int k = 0; k < 4 - BUG; ++k) sums[k] = 0;
+    sums[last] += in[threadIdx.x];
+    out[threadIdx.x] = sums[last];
+}
+
+template <bool BUG> __global__ void add_from_upper_half(const float* in, float* out) {
+    out[threadIdx.x] = in[threadIdx.x];
+    if (BUG && threadIdx.x % 32 >= 16) return;
+    out[threadIdx.x] += __shfl_down_sync(~0u, 0.0f, 16);
+}

@@ -201,6 +201,21 @@ class ShuffleMaskTooWide(OneBlock):
         self.run(dev, "partial_shuffle", src0, output, grid=1)
 
 
+class ShuffleFromExitedLane(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "add_from_upper_half", src0, output, grid=1)
+
+
+class LocalNotInitialised(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "local_sum", src0, output, grid=1)
+
+
+class LocalArrayNotInitialised(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "local_sums", src0, output, 3, grid=1)
+
+
 class FailedAssert(Twin):
     def launch(self, dev, src0, output):
         self.run(dev, "asserting", src0, output, N)

@@ -10,6 +10,9 @@
 #include "state.h"
 
 namespace goldenkit {
+
+volatile bool time_is_up;
+
 namespace {
 
 sigjmp_buf escape;
@@ -26,9 +29,9 @@ void on_signal(int number, siginfo_t* info, void* context) {
 #endif
     // Other faults are located by a return address, which lies just after the instruction.
     Access where = access_by_thread(instruction + 1, reinterpret_cast<uint64_t>(info->si_addr));
-    // The supervisor repeats SIGURG once time is up, until one finds the kernel in its own code.
-    if (number == SIGURG && !where.code) return;
-    if (number == SIGURG) stop(Stop::Timeout, where, "was still running when time ran out");
+    // The supervisor repeats SIGURG once time is up. Outside the kernel's own code there is no line to name yet.
+    if (number == SIGURG && !where.code) return void(time_is_up = true);
+    if (number == SIGURG) stop_for_time(where);
     if (number == SIGFPE) stop(Stop::Crash, where, "divided an integer by zero");
     if (number == SIGSEGV || number == SIGBUS) stop(Stop::Crash, where, "touched an illegal address");
     stop(Stop::Crash, where, "hit an illegal instruction, as when a function ends without returning its value");
@@ -68,6 +71,8 @@ void stop(Stop why, Access where, const char* format, ...) {
     siglongjmp(escape, 1);
 }
 
+void stop_for_time(Access where) { stop(Stop::Timeout, where, "was still running when time ran out"); }
+
 GK_EXPORT void gk_launch(Launch* request) {
     static char signal_stack[1 << 17];
     stack_t ours = {signal_stack, 0, sizeof signal_stack}, theirs;
@@ -80,6 +85,7 @@ GK_EXPORT void gk_launch(Launch* request) {
     fegetenv(&environment);
 
     launch = request;
+    time_is_up = false;
     if (!sigsetjmp(escape, 1)) {
         if (launch->flush_subnormals) flush_subnormals();
         watch_memory();

@@ -47,6 +47,7 @@ struct Launch {
     Access fault;
     char text[1024];
     Access unset_read;  // the first read of shared memory that the block had not written; size 0 if none
+    Access absent_read;  // the first shuffle from a lane that took no part, which is its address; size 0 if none
     uint64_t conflict_count;
     Conflict conflicts[MostConflicts];
 };

@@ -108,6 +108,7 @@ inline void observe(const volatile void* pointer, uint64_t size, Action action, 
         if (!place->region->first_write) return void(self->polls = 0);
     }
 
+    if (time_is_up) stop_for_time(access_by_thread(caller));
     self->polls = action != Action::Write && address == self->polled_address ? self->polls + 1 : 0;
     self->polled_address = address;
     if (--time_left < 0) time_left = 1 << 16, wait_as(State::Stalled);

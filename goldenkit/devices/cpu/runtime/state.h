@@ -72,6 +72,8 @@ bool complete_warp_operations(Thread* lanes, unsigned count);
 void watch_memory();
 void forget_memory();
 // faults.cpp
+extern volatile bool time_is_up;
+[[noreturn]] void stop_for_time(Access where);
 Access access_by_thread(uint64_t caller, uint64_t address = 0, uint64_t size = 0, Action action = Action::Read);
 [[noreturn, gnu::format(printf, 3, 4)]] void stop(Stop why, Access where, const char* format, ...);
 

@@ -45,8 +45,13 @@ uint64_t result_for(Thread* lanes, unsigned group, int lane) {
         case WarpOp::Sync: case WarpOp::ActiveMask: return group;
         case WarpOp::Index: case WarpOp::Up: case WarpOp::Down: case WarpOp::Xor: {
             int source = shuffle_source(self, lane);
+            if (group >> source & 1) return lanes[source].value;
+            if (!launch->absent_read.size) {
+                launch->absent_read = access_by_thread(self.caller, source, 1);
+                launch->absent_read.thread = self.linear;
+            }
             // What a lane that is not taking part gives is undefined, so it is poison.
-            return group >> source & 1 ? lanes[source].value : launch->shared_poison * 0x0101010101010101;
+            return launch->shared_poison * 0x0101010101010101;
         }
         case WarpOp::Ballot: return votes();
         case WarpOp::All: return votes() == group;

@@ -6,6 +6,10 @@ struct __half;
 struct __half2;
 struct __nv_bfloat16;
 struct __nv_bfloat162;
+#define GOLDENKIT_DECLARE(BITS, FORMAT) \
+    struct __nv_fp##BITS##_##FORMAT; struct __nv_fp##BITS##x2_##FORMAT; struct __nv_fp##BITS##x4_##FORMAT;
+GOLDENKIT_DECLARE(8, e4m3) GOLDENKIT_DECLARE(8, e5m2) GOLDENKIT_DECLARE(8, e8m0)
+GOLDENKIT_DECLARE(6, e2m3) GOLDENKIT_DECLARE(6, e3m2) GOLDENKIT_DECLARE(4, e2m1)
 
 namespace goldenkit {
 
@@ -53,21 +57,13 @@ GOLDENKIT_TYPE(__nv_bfloat162, BFloat16, 2, 2)
     GOLDENKIT_TYPE(__nv_fp##BITS##x2_##FORMAT, KIND, 1, 2)  \
     GOLDENKIT_TYPE(__nv_fp##BITS##x4_##FORMAT, KIND, 1, 4)
 
-#ifdef __CUDA_FP8_TYPES_EXIST__
 GOLDENKIT_BYTE_FLOATS(8, e4m3, E4M3)
 GOLDENKIT_BYTE_FLOATS(8, e5m2, E5M2)
-#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ >= 1208
 GOLDENKIT_BYTE_FLOATS(8, e8m0, E8M0)
-#endif
-#endif
-#ifdef __CUDA_FP6_TYPES_EXIST__
 GOLDENKIT_BYTE_FLOATS(6, e2m3, E2M3)
 GOLDENKIT_BYTE_FLOATS(6, e3m2, E3M2)
-#endif
-#ifdef __CUDA_FP4_TYPES_EXIST__
 GOLDENKIT_TYPE(__nv_fp4x2_e2m1, E2M1, 1, 1)
 GOLDENKIT_TYPE(__nv_fp4x4_e2m1, E2M1, 1, 2)
-#endif
 
 // A pointer to a type that is only declared takes any buffer, as void* does.
 template <class T, class = decltype(sizeof(0))> struct Complete : Type<void> {};
@@ -99,3 +95,6 @@ template <class... A> struct Signature<void (*)(A...)> {
 template <class... A> struct Signature<void (*)(A...) noexcept> : Signature<void (*)(A...)> {};
 
 }  // namespace goldenkit
+
+// For use where the user's macros are in force.
+template <class Kernel> using gk_signature_of = goldenkit::Signature<Kernel>;

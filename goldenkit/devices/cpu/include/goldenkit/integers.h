@@ -2,8 +2,8 @@
 #pragma once
 
 #define GK_MIN_MAX(MIN, MAX, R, A, B)                                 \
-    GK_INLINE R MIN(A a, B b) { return (R)a < (R)b ? (R)a : (R)b; }   \
-    GK_INLINE R MAX(A a, B b) { return (R)a > (R)b ? (R)a : (R)b; }
+    GK_DEFAULT R MIN(A a, B b) { return (R)a < (R)b ? (R)a : (R)b; }  \
+    GK_DEFAULT R MAX(A a, B b) { return (R)a > (R)b ? (R)a : (R)b; }
 #define GK_SIGNED_AND_UNSIGNED(T)                               \
     GK_MIN_MAX(min, max, T, T, T)                               \
     GK_MIN_MAX(min, max, unsigned T, unsigned T, unsigned T)    \

@@ -113,8 +113,8 @@ GK_OTHER_FUNCTIONS(double, , )
 GK_OVERLOADS(float)
 GK_OVERLOADS(double)
 #define GK_FLOAT_MIN_MAX(R, A, B)                                  \
-    GK_INLINE R min(A a, B b) { return fmin(R(a), R(b)); }         \
-    GK_INLINE R max(A a, B b) { return fmax(R(a), R(b)); }
+    GK_DEFAULT R min(A a, B b) { return fmin(R(a), R(b)); }        \
+    GK_DEFAULT R max(A a, B b) { return fmax(R(a), R(b)); }
 GK_FLOAT_MIN_MAX(float, float, float)
 GK_FLOAT_MIN_MAX(double, double, double)
 GK_FLOAT_MIN_MAX(double, float, double)

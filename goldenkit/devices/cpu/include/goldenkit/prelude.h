@@ -11,15 +11,16 @@
 #define __global__
 #define __device__ __device__
 #define __host__
-#define __constant__ __attribute__((used))
-#define __managed__ __attribute__((used))
+#define __constant__ __attribute__((__used__))
+#define __managed__ __attribute__((__used__))
 #define __grid_constant__
 #define __noinline__
 #define __forceinline__ inline
 #define __inline_hint__
 #define __launch_bounds__(...)
 #define __maxnreg__(...)
-#define __align__(bytes) __attribute__((aligned(bytes)))
+#define __align__(bytes) __attribute__((__aligned__(bytes)))
+#define __builtin_align__(bytes) __align__(bytes)
 // The compiler would take these as a promise that no other thread writes during a barrier.
 #define __restrict__
 #define __restrict
@@ -27,6 +28,8 @@
 
 // Inlined even at -O1, so that a fault inside one of these leads back to the user's line.
 #define GK_INLINE inline __attribute__((always_inline))
+// Gives way to the user's own function of the same signature, as CUDA's min and max do.
+#define GK_DEFAULT template <class = void> GK_INLINE
 
 typedef __SIZE_TYPE__ size_t;
 typedef __PTRDIFF_TYPE__ ptrdiff_t;

@@ -20,11 +20,14 @@ template <class T> GK_INLINE T shuffle(WarpOp op, unsigned mask, T value, int la
 }  // namespace goldenkit
 
 // Macros, because each place in the source is a barrier of its own however the compiler merges or copies code.
-#define GK_BARRIER(REDUCE, predicate) gk_barrier(goldenkit::Reduce::REDUCE, predicate, __COUNTER__, __FILE__, __LINE__)
-#define __syncthreads() GK_BARRIER(None, 0)
-#define __syncthreads_count(...) GK_BARRIER(Count, (__VA_ARGS__))
-#define __syncthreads_and(...) GK_BARRIER(And, (__VA_ARGS__))
-#define __syncthreads_or(...) GK_BARRIER(Or, (__VA_ARGS__))
+// They expand among the user's macros, hence the prefixed names.
+constexpr auto gk_none = goldenkit::Reduce::None, gk_count = goldenkit::Reduce::Count;
+constexpr auto gk_and = goldenkit::Reduce::And, gk_or = goldenkit::Reduce::Or;
+#define GK_BARRIER(reduce, predicate) gk_barrier(reduce, predicate, __COUNTER__, __FILE__, __LINE__)
+#define __syncthreads() GK_BARRIER(gk_none, 0)
+#define __syncthreads_count(...) GK_BARRIER(gk_count, (__VA_ARGS__))
+#define __syncthreads_and(...) GK_BARRIER(gk_and, (__VA_ARGS__))
+#define __syncthreads_or(...) GK_BARRIER(gk_or, (__VA_ARGS__))
 
 GK_INLINE void __threadfence() { __asm__ __volatile__("" ::: "memory"); }
 GK_INLINE void __threadfence_block() { __threadfence(); }
