@@ -43,6 +43,7 @@ def source_of(project, text, name="k"):
         "struct S { virtual void v() { throw 1; } «S(int n) : a{n}, b(n) { cudaFree(0); }» }; __device__ S s;",
         "struct S { ALIGN(16) int padding{1}; «auto f() const -> int { return 1; }» }; __device__ S s;",
         "template <class T> constexpr int W = 1; template <> constexpr int W<V> = 8; __device__ int d = W<V>;",
+        "«void f() NO_THROW { g(); }» __device__ int d;",
         "«void f() { each([=] __device__(int i) { a[i] = 0; }); }»",
         "«auto f = [](int x) { return x; };» «std::function<void(int)> g;» «int (*h)(int) = nullptr;»",
         "template <int N> __device__ enable_if_t<N == 1 && (N > 0)> d() {} «template <int N> auto h() -> V<N> {}»",

@@ -18,7 +18,7 @@ _TOKEN = re.compile(
 )
 _OPENING, _CLOSING = ("(", "[", "{"), (")", "]", "}")
 _CLASS_KEYS = {"struct", "class", "union", "enum"}
-_BEFORE_A_BODY = {"const", "volatile", "noexcept", "override", "final", "try", "&", "NOEXCEPT"}
+_BEFORE_A_BODY = {"const", "volatile", "noexcept", "override", "final", "try", "&"}
 _TRAILERS = {"->", "requires"}
 _ATTRIBUTE = re.compile(r"__\w+__|__declspec|alignas|decltype|noexcept|explicit|requires")
 _NOT_A_NAME = {"void", "bool", "char", "short", "int", "long", "float", "double", "unsigned", "const", "static_assert"}
@@ -183,7 +183,8 @@ class _Splitter:
         before = self._words[brace - 1]
         if before in (")", "}") or after_colon:
             return before in (")", "}")
-        return before in _BEFORE_A_BODY or bool(_TRAILERS & {*self._words[first:brace]})
+        is_macro = before.isupper() and self._words[brace - 2] in (")", "const")
+        return is_macro or before in _BEFORE_A_BODY or bool(_TRAILERS & {*self._words[first:brace]})
 
     def _made(
         self, kind: Literal["function", "type", "other"], first: int, head_end: int, after: int, names: set[str]
