@@ -1,7 +1,16 @@
 import os
 
 import pytest
-from harness import Project, gpu_missing
+from harness import Project, gpu_missing, needs_gpu
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """So that `-m gpu` runs what CI cannot."""
+    for item in items:
+        on_cuda = hasattr(item, "callspec") and item.callspec.params.get("backend") == "cuda"
+        if on_cuda or any(mark is needs_gpu.mark for mark in item.iter_markers()):
+            item.add_marker("gpu")
 
 
 @pytest.fixture(scope="session", autouse=True)
