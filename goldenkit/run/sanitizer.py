@@ -48,11 +48,11 @@ def sanitize(job: Job, result: CaseResult, lane: Lane) -> CaseResult:
                 timed_out = any(finding.kind == "timeout" for finding in done.result.findings)
                 worker.finish(0 if timed_out else 30)
             text = log.read_text(errors="replace") if log.exists() else ""
-        result = _merged(result, tool, text, done.result, done.buffers)
+        result = merged(result, tool, text, done.result, done.buffers)
     return result
 
 
-def _merged(plain: CaseResult, tool: str, log: str, sanitized: CaseResult, buffers: Sequence[Span]) -> CaseResult:
+def merged(plain: CaseResult, tool: str, log: str, sanitized: CaseResult, buffers: Sequence[Span]) -> CaseResult:
     if found := parse_log(tool, log, buffers):
         return replace(plain, status=Status.FAIL, findings=(*plain.findings, *found))
     summary = _SUMMARY.search(log)
