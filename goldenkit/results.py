@@ -186,6 +186,10 @@ class CaseResult:
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":
         return cls(case_id, Status.ERROR, (Finding.of(error),))
 
+    @classmethod
+    def interrupted(cls, case_id: str) -> "CaseResult":
+        return cls(case_id, Status.ERROR, (Finding("interrupted", "the run was interrupted before this was judged"),))
+
     @property
     def is_broken_suite(self) -> bool:
         """A suite that did not load stands in for its cases, under its file's path."""

@@ -44,7 +44,7 @@ def score_suites(cases: Sequence[Case], options: MutationOptions, progress: Prog
     with _workspace() as workspace, open_lanes(options.jobs) as lanes:
         for suite in dict.fromkeys(case.suite for case in cases):
             started = time.monotonic()
-            result = CaseResult(suite, Status.ERROR, (Finding("interrupted", "the run was interrupted"),))
+            result = CaseResult.interrupted(suite)
             with suppress(KeyboardInterrupt):
                 if not lanes[0].interrupted.is_set():
                     chosen = [case for case in cases if case.suite == suite]

@@ -9,14 +9,9 @@ from click.core import ParameterSource
 
 from goldenkit.audit.cases import audit_cases
 from goldenkit.cli.choosing import Request, takes_cases
-from goldenkit.cli.launching import (
-    announce_backend,
-    backend_option,
-    rule_option,
-    timeout_option,
-    usable_cores,
-)
+from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option, usable_cores
 from goldenkit.cli.reporting import Reports, takes_reports
+from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.report.console import Screen
 from goldenkit.report.search import long_progress, print_audit_summary, print_scores
@@ -46,7 +41,7 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str) -
 @backend_option
 @click.option("--limit", type=click.IntRange(min=1), metavar="N", help="Try a fixed sample of N mutants of each suite.")
 @click.option("--min-score", default="0", callback=_percentage, metavar="PERCENT", help="Fail a suite that kills less.")
-@timeout_option(60.0)
+@timeout_option(DEFAULT_TIMEOUT)
 @click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes.  [default: the cores, up to 8]"
 )

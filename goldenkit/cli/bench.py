@@ -19,7 +19,7 @@ from goldenkit.devices.choose import require_gpu
 from goldenkit.errors import UnsupportedError
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import CasePrinter, print_summary
-from goldenkit.results import CaseResult, Finding, RunResult, Status
+from goldenkit.results import CaseResult, RunResult, Status
 from goldenkit.run.artifact import versions
 from goldenkit.run.lanes import Lane
 from goldenkit.run.messages import Job, RunOptions
@@ -73,8 +73,7 @@ def bench(request: Request, reports: Reports, baseline_path: Path | None, backen
             timed.append(result)
             advance(case.id)
     printer.close()
-    unjudged = (Finding("interrupted", "the run was interrupted before this case was timed"),)
-    results += [*timed, *(CaseResult(case.id, Status.ERROR, unjudged) for case in cases[len(timed) :])]
+    results += [*timed, *(CaseResult.interrupted(case.id) for case in cases[len(timed) :])]
     seconds = time.monotonic() - started
     outcome = RunResult("cuda", choice.device, tuple(results), seconds, command="bench", versions=versions("cuda"))
     print_summary(screen, outcome)

@@ -17,7 +17,7 @@ _MOST_DEFAULT_JOBS = 8
 backend_option = click.option(
     "--backend", type=click.Choice(["auto", "cuda", "cpu"]), default="auto", help="auto takes the GPU if there is one."
 )
-rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in pto.")
+rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5.")
 
 
 def positive_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:

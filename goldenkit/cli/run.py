@@ -7,7 +7,7 @@ from pathlib import Path
 import click
 
 from goldenkit.cli.choosing import FOLDER, Request, parse_shard, takes_cases
-from goldenkit.cli.launching import announce_backend, backend_option, timeout_option, usable_cores
+from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option, usable_cores
 from goldenkit.cli.reporting import Reports, takes_reports
 from goldenkit.cli.rerunning import DEFAULT_TIMEOUT, with_rerun
 from goldenkit.comparison.rules import parse_rule
@@ -30,7 +30,7 @@ from goldenkit.suite.selection import Selection, shard
 @click.option("--failed", is_flag=True, help="Only the cases that did not pass when they last ran.")
 @click.option("--shard", "share", metavar="I/N", help="Only the I-th of N equal shares, counting from 1.")
 @backend_option
-@click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5,rtol=1e-3.")
+@rule_option
 @click.option(
     "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Make and judge each case's launches N times."
 )

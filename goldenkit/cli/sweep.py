@@ -16,7 +16,7 @@ from goldenkit.comparison.rules import parse_rule
 from goldenkit.report.console import Screen
 from goldenkit.report.search import long_progress, print_examples
 from goldenkit.report.terminal import CasePrinter, tally
-from goldenkit.results import CaseResult, Finding, RunResult, Status
+from goldenkit.results import CaseResult, RunResult, Status
 from goldenkit.run.lanes import Lane
 from goldenkit.run.messages import RunOptions
 from goldenkit.store.policy import GoldenStore
@@ -89,9 +89,8 @@ def sweep(
             swept.append(result)
             if lane.interrupted.is_set():
                 break
-    unjudged = (Finding("interrupted", "the run was interrupted before this operation was swept"),)
     for space in spaces[len(swept) :]:
-        swept.append(CaseResult(space.id, Status.ERROR, unjudged))
+        swept.append(CaseResult.interrupted(space.id))
         printer(swept[-1])
     printer.close()
     results += swept

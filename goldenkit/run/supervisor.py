@@ -32,8 +32,7 @@ def run_cases(
         for result in filter(None, settled):
             record(result)
         in_parallel(lanes, waiting, run_case, record)
-    unjudged = (Finding("interrupted", "the run was interrupted before this case was judged"),)
-    return [results.get(case.id) or CaseResult(case.id, Status.ERROR, unjudged) for case in cases]
+    return [results.get(case.id) or CaseResult.interrupted(case.id) for case in cases]
 
 
 def before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
