@@ -12,6 +12,7 @@ import pytest
 from diffing import write
 from harness import COMMAND
 
+import goldenkit as gk
 from goldenkit.comparison import blocks, streaming
 from goldenkit.comparison.blocks import Operands, WideGroupError
 from goldenkit.comparison.streaming import Detail, examine
@@ -148,3 +149,11 @@ def test_memory_does_not_grow_with_the_files(project):
 
     assert peak_mebibytes(1) < 256  # the largest tensor that is diagnosed whole
     assert peak_mebibytes(8) < 128  # less than the two files alone
+
+
+@pytest.mark.parametrize("width", [1024, 2048])
+def test_wide_failing_groups_with_repeated_values_count_only_what_is_wrong(width):
+    golden = np.random.default_rng(0).integers(0, 300, (4, width))
+    output = golden[:, ::-1].copy()
+    output[:, :3] = -1
+    assert gk.compare(output, gk.Expect(golden, groups=np.arange(4)[:, None])).wrong == 12

@@ -1,6 +1,5 @@
 """Pairs each output element with a golden element of its group, so that order within a group does not matter."""
 
-from collections import defaultdict
 from collections.abc import Callable
 from typing import TypeAlias
 
@@ -13,7 +12,8 @@ from goldenkit.dtypes import Array, leaves, scalar
 PairTest: TypeAlias = Callable[[Array, Array], Array]
 
 LARGEST_SEARCHED_GROUP = 1024
-_ENOUGH_FAILED_GROUPS = 64
+# After one group has failed, searching on only refines the count. These bound the work spent on that.
+_ENOUGH_FAILED_GROUPS, _ENOUGH_FAILED_PAIRS = 64, 1 << 21
 
 
 def pair_up(output: Array, golden: Array, groups: Array, wrong_pairs: PairTest) -> Array:
@@ -26,21 +26,23 @@ def pair_up(output: Array, golden: Array, groups: Array, wrong_pairs: PairTest) 
     output_order = np.lexsort([*reversed(output_keys), groups])
     golden_order = np.lexsort([*reversed(golden_keys), groups])
     ids = groups[output_order]
-    failed = 0
+    failed = failed_pairs = 0
     for group in np.unique(ids[wrong_pairs(output_order, golden_order)]):
         span = slice(np.searchsorted(ids, group), np.searchsorted(ids, group, side="right"))
         got, wanted = output_order[span], golden_order[span]
-        if got.size <= LARGEST_SEARCHED_GROUP:
+        if got.size <= LARGEST_SEARCHED_GROUP and failed_pairs < _ENOUGH_FAILED_PAIRS:
             fits = ~wrong_pairs(np.repeat(got, got.size), np.tile(wanted, got.size)).reshape(got.size, got.size)
             matched = _maximum_matching(fits)
         else:
             matched = _match_equal([key[got] for key in output_keys], [key[wanted] for key in golden_keys])
-        matched[matched < 0] = np.setdiff1d(np.arange(got.size), matched)
+        unused = np.ones(got.size, bool)
+        unused[matched[matched >= 0]] = False
+        matched[matched < 0] = np.flatnonzero(unused)
         remaining = np.count_nonzero(wrong_pairs(got, wanted[matched]))
         if remaining < np.count_nonzero(wrong_pairs(got, wanted)):
             golden_order[span] = wanted[matched]
-        # By now the verdict is certain, and searching on would only refine the count.
-        failed += bool(remaining)
+        if remaining:
+            failed, failed_pairs = failed + 1, failed_pairs + got.size**2
         if failed == _ENOUGH_FAILED_GROUPS:
             break
     partners = np.empty_like(golden_order)
@@ -70,8 +72,9 @@ def _maximum_matching(fits: Array) -> Array:
     size = len(fits)
     column_of = np.where(fits.diagonal(), np.arange(size), -1)
     row_of = column_of.copy()
-    for first in np.flatnonzero(column_of < 0):
-        reached_from, frontier = np.full(size, -1), np.array([first])
+    reached_from = np.full(size, -1)  # kept after a search that fails: those columns lead nowhere
+    for first in np.flatnonzero((column_of < 0) & fits.any(axis=1)):
+        frontier = np.array([first])
         while frontier.size:
             edges = fits[frontier] & (reached_from < 0)
             columns = np.flatnonzero(edges.any(axis=0))
@@ -83,6 +86,7 @@ def _maximum_matching(fits: Array) -> Array:
                     row = reached_from[column]
                     row_of[column] = row
                     column_of[row], column = column, column_of[row]
+                reached_from[:] = -1
                 break
             frontier = row_of[columns]
     return column_of
@@ -90,8 +94,15 @@ def _maximum_matching(fits: Array) -> Array:
 
 def _match_equal(output_keys: list[Array], golden_keys: list[Array]) -> Array:
     """For each output element an equal golden one, or -1."""
-    unused = defaultdict(list)
-    for position, key in enumerate(zip(*(key.tolist() for key in golden_keys), strict=True)):
-        unused[key].append(position)
-    keys = zip(*(key.tolist() for key in output_keys), strict=True)
-    return np.array([unused[key].pop() if unused[key] else -1 for key in keys])
+    size = output_keys[0].size
+    keys = [np.concatenate(sides) for sides in zip(output_keys, golden_keys, strict=True)]
+    order = np.lexsort(keys)  # stable, so each run of equal keys has its outputs first
+    starts = np.arange(2 * size) == 0
+    for key in keys:
+        starts[1:] |= key[order[1:]] != key[order[:-1]]
+    run, outputs = np.cumsum(starts), np.flatnonzero(order < size)
+    partners = outputs + np.bincount(run[outputs])[run[outputs]]
+    found = np.append(run, 0)[np.minimum(partners, 2 * size)] == run[outputs]
+    matched = np.full(size, -1)
+    matched[order[outputs[found]]] = order[partners[found]] - size
+    return matched
