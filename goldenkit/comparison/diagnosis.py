@@ -11,7 +11,7 @@ from goldenkit.comparison.chunks import spans
 from goldenkit.comparison.likeness import stories
 from goldenkit.comparison.regions import index_text, locate
 from goldenkit.comparison.rules import PRESETS, parse_rule
-from goldenkit.comparison.summary import Mismatch
+from goldenkit.comparison.summary import Mismatch, mismatch_text
 from goldenkit.comparison.textmap import text_map
 from goldenkit.comparison.values import count_marked
 from goldenkit.comparison.worst import counts_text, special_counts, worst_table
@@ -84,12 +84,9 @@ def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapp
     count, total = int(np.count_nonzero(wrong)), int(np.count_nonzero(part.compared))
     if count > _MOST_STUDIED:
         return _vast_mismatch(title, written, part, wrong)
-    message = f"{title}: {count} of {counted(total, 'element')} {'is' if count == 1 else 'are'} wrong"
-    message += f" under rule {part.rule.text}" + (f" ({part.verdict.reason})" if part.verdict.reason else "")
-    place = locate(wrong, part.compared)
-    message += f". Where: {place or 'scattered'}."
-    if special := _special_counts(part.output[wrong], part.golden[wrong]):
-        message += f" Among them: {special}."
+    place = locate(wrong, part.compared) or "scattered"
+    special = _special_counts(part.output[wrong], part.golden[wrong])
+    message = mismatch_text(title, count, total, part.rule.text, part.verdict.reason, place, special)
     if told := stories(written, wrong, sources or {}):
         message += f" Looks like: {'; '.join(told)}."
     elif rule := passing_rule(part):

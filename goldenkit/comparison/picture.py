@@ -146,7 +146,8 @@ class Painter:
         errors = _errors(output[unlike], golden[unlike])
         self._differs |= bool(unlike.size)
         self._bins[0, 0] += np.count_nonzero(compared) - unlike.size
-        np.add.at(self._bins.reshape(-1), _bin_of(errors) + wrong[unlike] * self._bins.shape[1], 1)
+        bins = _bin_of(errors) + wrong[unlike] * self._bins.shape[1]
+        self._bins += np.bincount(bins, minlength=self._bins.size).reshape(self._bins.shape)
         badness = compared.astype(np.int64) + _NOT_COMPARED
         badness[unlike] = errors.view(np.int64) >> 1 | wrong[unlike] * _WRONG
 

@@ -17,6 +17,15 @@ from goldenkit.words import counted
 _STORY_SPAN = 1 << 16  # elements
 
 
+def mismatch_text(title: str, count: int, compared: int, rule: str, reason: str, place: str, special: str) -> str:
+    """How every message about wrong values begins."""
+    return (
+        f"{title}: {count} of {counted(compared, 'element')} {'is' if count == 1 else 'are'} wrong"
+        f" under rule {rule}{f' ({reason})' if reason else ''}. Where: {place}."
+        f"{f' Among them: {special}.' if special else ''}"
+    )
+
+
 class Extent:
     """Where the marked elements of an array lie."""
 
@@ -79,7 +88,8 @@ class Mismatch:
             return
         if not self._worst:
             self._tell(part, wrong, start)
-        columns = [part.output.reshape(-1)[wrong], part.golden.reshape(-1)[wrong], positions]
+        pick = slice(None) if positions.size == wrong.size else positions - start
+        columns = [part.output.reshape(-1)[pick], part.golden.reshape(-1)[pick], positions]
         self._special.update(special_counts(*columns[:2]))
         if self._worst:
             columns = [np.concatenate(pair) for pair in zip(self._worst, columns, strict=True)]
@@ -98,10 +108,6 @@ class Mismatch:
     def finding(self, title: str, compared: int, rule: str, reason: str) -> Finding:
         count, special = self._extent.count, counts_text(self._special)
         place = "every element that is compared" if count == compared < self._extent.seen else self._extent
-        message = (
-            f"{title}: {count} of {counted(compared, 'element')} {'is' if count == 1 else 'are'} wrong"
-            f" under rule {rule}{f' ({reason})' if reason else ''}. Where: {place}."
-            f"{f' Among them: {special}.' if special else ''}{self._story}"
-        )
+        message = mismatch_text(title, count, compared, rule, reason, str(place), special) + self._story
         output, golden, positions = self._worst
         return Finding("mismatch", message, tuple(worst_table(output, golden, positions, self._extent.shape)))
