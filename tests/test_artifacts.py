@@ -197,6 +197,8 @@ def edit_array(path, change):
         (lambda case: [edit_array(case / name, npy) for name in ("golden.bin", "output.bin")], "pass", ""),
         (lambda case: (case / "output.bin").rename(case / "output_z.bin"), "pass", ""),
         (lambda case: edit_array(case / "output.bin", lambda values: values + 1), "fail", "not the one that the run"),
+        (lambda case: shutil.copy(case / "src0.bin", case / "output_z.bin"), "fail", "output (output_z.bin)"),
+        (lambda case: [write(case / f"{name}_idx.bin", name.encode()) for name in ("golden", "output")], "fail", ""),
         (lambda case: edit_array(case / "output.bin", lambda values: values[:60]), "fail", "240 bytes"),
         (lambda case: edit_array(case / "golden.bin", lambda values: values + 1), "error", "was changed"),
         (lambda case: edit_manifest(case, lambda text: text[:99]), "error", "case.json is damaged"),
@@ -245,6 +247,12 @@ def test_shards_merge_into_one_tree(nights, project):
         project.run("same", "strays", "--shard", share, "--out", "tree")
     assert statuses(diff("tree")) == {"Demo.same": "pass", "Demo.strays": "fail"}
     assert command("report", "tree/report-1-of-2.json", "tree/report-2-of-2.json").code == 1
+    assert command("report", "--json", "tree/report-1-of-2.json", "tree/report-2-of-2.json").code == 2
+    lost = json.loads(Path("tree/report-1-of-2.json").read_text())["cases"][0]["id"]
+    shutil.rmtree(f"tree/{lost}")
+    Path("tree/report-1-of-2.json").unlink()
+    assert statuses(diff("tree"))["shard 1 of 2"] == "error"
+    assert statuses(diff("tree", "--allow-missing"))["shard 1 of 2"] == "skip"
 
 
 def test_out_never_replaces_goldens(nights, project):
@@ -265,6 +273,35 @@ def test_a_foreign_directory_gets_a_manifest_in_the_tree(nights, project):
     assert statuses(outcome) == {"Demo.drifts": "pass", "Demo.breaks": "fail"}
     assert outcome.cases["Demo.drifts"]["outputs"][0]["rule"] == "close:atol=0.001"
     assert not any(project.golden.rglob("*.json"))
+
+
+def test_a_foreign_directory_keeps_a_failure_and_gets_nothing_for_a_pass(nights, project):
+    fetched(nights, "cases")
+    for name in ("same", "strays", "breaks"):
+        shutil.copytree(nights.golden / f"Demo.{name}", f"golden/Demo.{name}", ignore=shutil.ignore_patterns("*.json"))
+    project.run("same", "strays", "breaks")
+    assert sorted(snapshot(Path("golden/Demo.same"))) == ["golden.bin", "output.bin", "src0.bin"]
+    verdicts = {"Demo.same": "pass", "Demo.strays": "fail", "Demo.breaks": "fail"}
+    assert statuses(diff("golden", "--dtype", "float", "--rule", "close:atol=1e9")) == verdicts
+    assert diff("golden/Demo.strays/golden.bin", "golden/Demo.strays/output.bin", "--dtype", "float").code == 1
+    # The C++ test has run since, and got the values right.
+    shutil.copy("golden/Demo.breaks/golden.bin", "golden/Demo.breaks/output.bin")
+    assert statuses(diff("golden")) == verdicts | {"Demo.breaks": "pass"}
+    project("gen", "strays")
+    assert not any(Path("golden/Demo.strays").glob("output*"))
+
+
+def test_show_says_what_the_values_cannot(nights):
+    fetched(nights, "lean")
+    assert "The run failed, with input-modified" in command("show", "lean/Demo.strays").text
+    assert "--keep all" in command("show", "lean/Demo.same").text
+
+
+def test_a_failure_that_became_a_skip_is_no_success(nights):
+    (new,) = fetched(nights, "new")
+    skip = (new / "Demo.gpu/output.verdict.json").read_bytes()
+    write("later/Demo.crashes/output.verdict.json", skip)
+    assert changes(diff(new, "later"))["Demo.crashes"] == ("removed", "error")
 
 
 def test_a_killed_run_leaves_no_pass(project):

@@ -1,5 +1,6 @@
 """`goldenkit diff TREE` and `diff BASE NEW` on the trees that C++ harnesses leave."""
 
+import os
 import unicodedata
 from pathlib import Path
 
@@ -209,3 +210,45 @@ def test_a_tree_without_cases():
     assert "holds no case" in diff("empty").text
     outcome = diff(write("outer.zip", zip_of({"inner.zip": zip_of(case(GOLDEN))})))
     assert outcome.code == 2 and "inner.zip: unpack" in outcome.text
+
+
+def test_a_case_keeps_its_past_when_another_of_its_name_turns_up():
+    one = write_tree("one", {"add/case1": case(GOLDEN), "add/case2": case(GOLDEN)})
+    two = write_tree(
+        "two", {"job/add/case1": case(WRONG), "job/add/case2": case(GOLDEN), "job/mul/case1": case(GOLDEN)}
+    )
+    same = {"case2": ("identical", "pass")}
+    assert changes(diff(one, two)) == same | {"add/case1": ("newly-failing", "fail"), "mul/case1": ("added", "pass")}
+    assert changes(diff(two, one)) == same | {"case1": ("fixed", "pass"), "mul/case1": ("removed", "error")}
+
+
+def test_inputs_in_a_folder_of_their_own_are_no_case():
+    assert diff(write_tree("tree", {"add/input": {"input0.bin": WRONG}, "add/output": case(GOLDEN)})).code == 0
+
+
+def test_a_changed_input_with_a_suffix_is_noticed():
+    trees = (
+        write_tree("base", {"T.a": case(GOLDEN, input_x=GOLDEN)}),
+        write_tree("new", {"T.a": case(GOLDEN, input_x=NEAR)}),
+    )
+    assert changes(diff(*trees)) == {"T.a": ("golden-changed", "pass")}
+
+
+@pytest.mark.parametrize("name", ["y_golden.bin", "expected.npy", "shard2.zip"])
+def test_what_was_not_compared_is_named(name):
+    outcome = diff(write_tree("tree", {"T.a": case(GOLDEN), "T.b": {name: GOLDEN}}))
+    assert f"not compared: tree/T.b/{name}" in outcome.text
+
+
+def test_a_forgotten_report_name_costs_no_artifact():
+    data = zip_of(case(GOLDEN))
+    assert diff("--html", write("a.zip", data), write("b.zip", data)).code == 2
+    assert Path("a.zip").read_bytes() == data
+
+
+def test_a_closed_pipe_changes_neither_the_exit_code_nor_the_reports(project):
+    reader, writer = os.pipe()
+    os.close(reader)
+    process = project.start("diff", write_tree("tree", {"T.a": case(GOLDEN)}), "--json", "r.json", stdout=writer)
+    os.close(writer)
+    assert process.wait() == 0 and Path("r.json").exists()

@@ -60,6 +60,7 @@ def test_the_rest_can_be_shown_but_is_no_success(sharded):
     [
         (["a.json", "--html", "./a.json"], "is a file that this command reads"),
         (["a.json", "--html", "x", "--junit", "x"], "is also given to --junit"),
+        (["--html", "a.json", "b.json"], "would replace a.json"),
         (["a.json", "./a.json"], "given twice"),
         (["a.json", "absent.json"], "cannot read absent.json"),
     ],

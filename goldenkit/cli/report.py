@@ -5,6 +5,7 @@ from pathlib import Path
 import click
 
 from goldenkit.cli.reporting import Reports, takes_reports
+from goldenkit.errors import StoreError
 from goldenkit.files import shown
 from goldenkit.report.console import Screen
 from goldenkit.report.merge import merge
@@ -22,11 +23,19 @@ def report(files: tuple[Path, ...], allow_missing: bool, reports: Reports, verbo
 
     Each FILE is one that --json wrote. The exit code is the one that a single run of all their cases would have had.
     """
+    if (merged := reports.path("json")) and merged.is_file() and _is_shard(merged):  # `report --json shard*.json`
+        raise click.UsageError(f"--json would replace {shown(merged)}, a shard's report. Choose another name.")
     reports.claim(reading=files)
     names = [shown(path) for path in files]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise click.UsageError(f"{repeated} is given twice. Give each report once.")
     run = merge(dict(zip(names, map(read_report, files), strict=True)), allow_missing=allow_missing)
-    code = reports.write(run)  # first, since a reader such as `head` may cut the printing short
     print_report(Screen(), run, verbose=verbose)
-    return code
+    return reports.write(run)
+
+
+def _is_shard(path: Path) -> bool:
+    try:
+        return read_report(path).shard is not None
+    except StoreError:
+        return False

@@ -13,6 +13,9 @@ from goldenkit.files import shown
 from goldenkit.report.console import Screen
 from goldenkit.report.destination import ReportFile
 from goldenkit.results import ExitCode, RunResult, Status, exit_code
+from goldenkit.store.manifest import MANIFEST, VERDICT
+from goldenkit.store.tensorfile import SUFFIXES
+from goldenkit.store.tree import ARCHIVES
 
 # By option: its help, and the module and function that render it. They load only when asked for.
 _FORMATS = {
@@ -34,6 +37,9 @@ class Reports:
         """Whether passing cases should get pictures too. Drawing takes several times as long as comparing."""
         return "html" in self._paths
 
+    def path(self, option: str) -> Path | None:
+        return self._paths.get(option)
+
     def claim(self, reading: Iterable[Path] = ()) -> dict[str, ReportFile]:
         """Call before the work: it removes old reports, and refuses a bad path or one of the files to be read."""
         if self._files is None:
@@ -41,6 +47,11 @@ class Reports:
             for name, path in self._paths.items():
                 if use := taken.get(path.resolve()):
                     raise click.UsageError(f"--{name} {shown(path)} {use}. Choose another name.")
+                if _holds_other_work(name, path):
+                    raise click.UsageError(
+                        f"--{name} would replace {shown(path)}, which is no such report. "
+                        f"Put the report's own name after --{name}."
+                    )
                 if path.is_file() or not path.exists():
                     taken[path.resolve()] = f"is also given to --{name}"
             self._files = {name: ReportFile(path) for name, path in self._paths.items()}
@@ -57,6 +68,13 @@ class Reports:
                 Screen(stderr=True).line(("error: ", "bold red"), str(error))
                 statuses.append(Status.ERROR)
         return exit_code(statuses)
+
+
+def _holds_other_work(option: str, path: Path) -> bool:
+    """With the report's name left out, as in `diff --html a.zip b.zip`, the option takes the next file for it."""
+    suffix = path.suffix.lower()
+    is_other_json = suffix == ".json" and (option != "json" or path.name in (MANIFEST, VERDICT))
+    return (is_other_json or suffix in (*SUFFIXES, *ARCHIVES)) and path.is_file()
 
 
 def takes_reports(command: Callable[..., int]) -> Callable[..., int]:

@@ -83,6 +83,9 @@ class _View:
         }
         related = [file for entry in pairs.values() for file in (entry.golden, entry.output)] or [str(chosen)]
         self.screen.line((manifest.id, "bold"), f"  seed {manifest.seed}")
+        for finding in stored.failure:
+            if finding.kind != "mismatch":  # that one is worked out below, from the values
+                self.screen.line((f"The run failed, with {finding.kind}: ", "bold red"), finding.message)
         print_statistics(self.screen, {file: array for file, array in arrays.items() if not chosen or file in related})
         if chosen and not pairs:
             self.screen.line()

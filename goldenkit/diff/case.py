@@ -69,7 +69,7 @@ def _judge_slot(slot: Slot, contents: Contents, options: Options, detail: Detail
         return [Outcome.missing(f"{pair.output.name} has no golden: {pair.golden.name} is missing.")]
     outcomes = judge_safely(pair, detail, options.tensor)
     too_wide = any(finding.kind == WideGroupError.kind for finding in outcomes[0].findings)
-    if too_wide and _unchanged(slot) and not options.given.rule:
+    if too_wide and slot.is_as_recorded and not options.given.rule:
         return [_from_record(slot, contents, options, "its groups are too wide for diff; the verdict is the run's")]
     return outcomes
 
@@ -90,13 +90,15 @@ def _from_record(slot: Slot, contents: Contents, options: Options, note: str) ->
 
 def _with_recorded(result: CaseResult, recorded: CaseResult, contents: Contents, options: Options) -> CaseResult:
     """The run saw every launch, and more than the outputs. Nothing that it failed passes here."""
-    unchanged = contents.verdict is not None and all(_unchanged(slot) for slot in contents.slots.values())
-    same_view = unchanged and not options.given.rule
+    verdict, slots = contents.verdict, contents.slots.values()
+    unchanged = verdict is not None and all(slot.is_as_recorded for slot in slots)
+    same_view = unchanged and not options.given.rule and all(slot.pair.entry for slot in slots)
     notes, findings, outputs, status = list(result.notes), result.findings, result.outputs, result.status
-    if contents.verdict and not unchanged and contents.verdict.digests:
+    if any(slot.is_replaced for slot in slots):
         notes.append("its output is not the one that the run wrote")
-    if contents.verdict and contents.verdict.run.rule and not options.given.rule:
-        notes.append(f"the run replaced every rule by {contents.verdict.run.rule}, and so does this")
+    rule = verdict.run.rule if verdict and not options.given.rule else None
+    if rule and any(slot.pair.reading.rule == rule for slot in slots):
+        notes.append(f"the run replaced every rule by {rule}, and so does this")
     if unchanged:
         notes = [note for note in notes if note != UNTOUCHED_UNCHECKED]
     if recorded.status in (Status.FAIL, Status.ERROR):
@@ -113,13 +115,6 @@ def _with_recorded(result: CaseResult, recorded: CaseResult, contents: Contents,
     return settled(
         replace(recorded, id=result.id, status=status, findings=findings, notes=tuple(notes), outputs=outputs)
     )
-
-
-def _unchanged(slot: Slot) -> bool:
-    try:
-        return slot.digest == slot.recorded_digest
-    except GoldenkitError:
-        return False
 
 
 def _with_recorded_use(outputs: Iterable[OutputResult], recorded: CaseResult) -> Iterator[OutputResult]:

@@ -1,7 +1,6 @@
 """What became of one case between two trees."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
 
 from goldenkit.comparison.streaming import Detail
@@ -12,7 +11,6 @@ from goldenkit.diff.options import Options, Reading
 from goldenkit.diff.pair import MISSING, Outcome, Pair
 from goldenkit.errors import StoreError
 from goldenkit.results import CaseResult, Change, Finding, Status
-from goldenkit.store.member import Member
 from goldenkit.store.tree import folded
 from goldenkit.words import counted, listed
 
@@ -33,7 +31,7 @@ def account(case_id: str, base: Contents | None, new: Contents | None, options: 
     after = replace(after, status_before=before.status, tolerance_before=before.tolerance_used)
     if not new:
         return replace(after, change=Change.REMOVED)
-    return _between(base, new, before, _with_losses(base, new, after, options), options)
+    return _between(base, new, before, _with_losses(base, new, before, after, options), options)
 
 
 def _between(base: Contents, new: Contents, before: CaseResult, after: CaseResult, options: Options) -> CaseResult:
@@ -75,7 +73,8 @@ def _change(before: CaseResult, after: CaseResult, regenerated: bool, drifted: b
 
 def _has_verdict(result: CaseResult) -> bool:
     """A failure or an error is one; an output that is simply not there is none."""
-    only_missing = result.status is Status.ERROR and all(finding.kind == MISSING for finding in result.findings)
+    kinds = {finding.kind for finding in result.findings}
+    only_missing = result.status is Status.ERROR and kinds - {"skipped", "unsupported"} == {MISSING}
     return result.status is not Status.SKIP and not only_missing
 
 
@@ -83,12 +82,14 @@ def _worsened(result: CaseResult, status: Status, *findings: Finding) -> CaseRes
     return settled(replace(result, status=gravest([result.status, status]), findings=(*result.findings, *findings)))
 
 
-def _with_losses(base: Contents, new: Contents, after: CaseResult, options: Options) -> CaseResult:
-    """An output that the first tree has must not vanish quietly, as by a skip or a shorter manifest."""
+def _with_losses(base: Contents, new: Contents, before: CaseResult, after: CaseResult, options: Options) -> CaseResult:
+    """A verdict or an output that the first tree has must not vanish quietly, as by a skip or a shorter manifest."""
     if after.status not in (Status.PASS, Status.SKIP) or options.allow_missing:
         return after
     had = [name for name, slot in base.slots.items() if slot.has_output or slot.recorded_digest]
     lost = [name for name in had if name not in new.slots or after.status is Status.SKIP]
+    if not lost and after.status is Status.SKIP and _has_verdict(before):
+        lost = ["a verdict"]
     if not lost:
         return after
     return _worsened(after, Status.ERROR, Finding(MISSING, f"{new.place.label} no longer has {listed(lost)}."))
@@ -118,27 +119,20 @@ def _regenerated(base: Contents, new: Contents) -> list[str]:
 def _fingerprint(contents: Contents) -> Iterator[tuple[str, object]]:
     files, manifest = contents.place.files, contents.manifest
     if not manifest:
-        yield from ((name, _digest(file)) for name, file in files.items() if is_given(name))
+        yield from ((name, file.digest_if_readable) for name, file in files.items() if is_given(name))
         return
     for name, entry in manifest.files.items():
-        yield folded(name), _digest(files[folded(name)]) if folded(name) in files else entry.digest
+        yield folded(name), files[folded(name)].digest_if_readable if folded(name) in files else entry.digest
     for name, output in manifest.outputs.items():
         golden = manifest.files[output.golden]
         yield f"the dtype or shape of {name}", (golden.dtype, golden.shape)
         yield f"the rule of {name}", (output.rule, output.atol, output.in_place)
 
 
-def _digest(file: Member) -> str | None:
-    with suppress(StoreError):
-        return file.digest
-    return None
-
-
 def _drift(base: Contents, new: Contents, options: Options) -> Iterator[Finding]:
     for name, now in new.slots.items():
         old = base.slots.get(name)
-        digests = [_digest(s.pair.output) if s.has_output else s.recorded_digest for s in (old, now) if s]
-        if not old or None in digests or digests[0] == digests[1]:
+        if not (old and old.digest and now.digest) or old.digest == now.digest:
             continue
         if not (old.has_output and now.has_output):
             yield Finding("drift", f"{name}: its digest is not the one in the first tree")

@@ -4,15 +4,16 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import chain
 from pathlib import Path
 
 from goldenkit.comparison.streaming import Detail
-from goldenkit.diff.case import gathered, judge_case, judge_safely
+from goldenkit.diff.case import gathered, judge_case
 from goldenkit.diff.changes import account
-from goldenkit.diff.folder import Contents, read_folder
+from goldenkit.diff.folder import Contents, Slot, read_folder
 from goldenkit.diff.layout import Layout, Place, survey
 from goldenkit.diff.options import Options
-from goldenkit.diff.pair import Pair
+from goldenkit.diff.pair import Outcome, Pair
 from goldenkit.errors import GoldenkitError, StoreError
 from goldenkit.files import shown
 from goldenkit.report_format import MOST_MAP_BYTES, with_maps_that_fit
@@ -21,6 +22,7 @@ from goldenkit.store.manifest import MANIFEST, VERDICT
 from goldenkit.store.member import Member
 from goldenkit.store.tree import folded, folder_beside, is_tree, open_tree
 from goldenkit.store.verdict import parse_verdict
+from goldenkit.words import counted
 
 _UNKNOWN = RunResult("", "", (), 0.0)
 
@@ -51,55 +53,63 @@ def compare(paths: Sequence[Path], options: Options) -> RunResult:
 
 
 def _files(golden: Path, output: Path, options: Options) -> RunResult:
-    detail = Detail(draws_passes=options.draws_passes)
-    if contents := _as_case(golden, output, options):
-        return replace(_UNKNOWN, cases=(judge_case(shown(output), contents, options, detail),))
-    reading = options.reading(golden.absolute().parent.parts[1:], golden.name)
-    pair = Pair("output", Member.at(golden), Member.at(output), reading)
-    return replace(_UNKNOWN, cases=(gathered(shown(output), judge_safely(pair, detail, options.tensor), options),))
+    folder = golden.absolute().parent.parts[1:]
+    pair = Pair("output", Member.at(golden), Member.at(output), options.reading(folder, golden.name))
+    contents = _as_case(golden, pair, options) or Contents(Place("", (), {}), slots={"": Slot(pair, True, True)})
+    # A failure that the values do not show stays with the output that the run wrote.
+    with suppress(StoreError):
+        verdict = parse_verdict(Member.at(output.parent / VERDICT))
+        if verdict.case.status is not Status.PASS and verdict.digests.get(output.name) == pair.output.digest:
+            slots = {name: replace(slot, recorded_digest=pair.output.digest) for name, slot in contents.slots.items()}
+            contents = replace(contents, verdict=verdict, slots=slots)
+    case = judge_case(shown(output), contents, options, Detail(draws_passes=options.draws_passes))
+    return replace(_UNKNOWN, cases=(case,))
 
 
-def _as_case(golden: Path, output: Path, options: Options) -> Contents | None:
+def _as_case(golden: Path, given: Pair, options: Options) -> Contents | None:
     """A case.json beside the golden describes the two files, unless the user does."""
     if options.given.dtype is not None or options.given.shape is not None or not (golden.parent / MANIFEST).exists():
         return None
-    place, given = Place(shown(golden.parent), (), folder_beside(golden)), Member.at(output)
-    contents = read_folder(replace(place, files={k: v for k, v in place.files.items() if k != VERDICT}), options)
+    files = {name: file for name, file in folder_beside(golden).items() if name != VERDICT}
+    contents = read_folder(Place(shown(golden.parent), (), files), options)
     if contents.damage:
         raise StoreError(f"{contents.damage[0]} Give --dtype to compare the files without it.")
     for name, slot in contents.slots.items():
-        if folded(Path(slot.pair.golden.name).name) == folded(golden.name):
-            slot = replace(slot, pair=replace(slot.pair, output=given), has_output=True)
-            contents = replace(contents, slots={name: slot})
-            # A failure that the values do not show stays with the output that the run wrote.
-            with suppress(StoreError):
-                verdict = parse_verdict(Member.at(output.parent / VERDICT))
-                if verdict.case.status is not Status.PASS and verdict.digests.get(output.name) == given.digest:
-                    return replace(contents, verdict=verdict, slots={name: replace(slot, recorded_digest=given.digest)})
-            return contents
-        if folded(Path(slot.pair.output.name).name) == folded(golden.name) and slot.pair.entry:
+        pair, entry = replace(slot.pair, output=given.output), slot.pair.entry
+        if entry and folded(Path(slot.pair.output.name).name) == folded(golden.name):
             # An earlier output as the golden: of the same form, and with no digest to hold it to.
-            form = replace(slot.pair.reading, dtype=slot.pair.entry.dtype, shape=slot.pair.entry.shape)
-            pair = replace(slot.pair, golden=Member.at(golden), output=given, reading=form, entry=None)
-            return replace(contents, slots={name: replace(slot, pair=pair, has_golden=True, has_output=True)})
+            form = replace(pair.reading, dtype=entry.dtype, shape=entry.shape)
+            pair = replace(pair, golden=given.golden, reading=form, entry=None)
+        elif not entry or folded(Path(pair.golden.name).name) != folded(golden.name):
+            continue
+        return replace(contents, slots={name: Slot(pair, True, True)})
     return None
 
 
 def _one_tree(layout: Layout, options: Options) -> RunResult:
     detail = Detail(draws_passes=options.draws_passes)
     cases = (judge_case(name, read_folder(place, options), options, detail) for name, place in layout.places.items())
-    return replace(_origin(layout), cases=_collected(cases))
+    absent = Outcome.missing(f"{layout.name} holds only part of a sharded run. Add the rest, or give --allow-missing.")
+    shards = (gathered(shard, [absent], options) for shard in layout.absent_shards)
+    return replace(_origin(layout), cases=_collected(chain(cases, shards)), notes=tuple(_passed_over(layout)))
+
+
+def _passed_over(layout: Layout) -> Iterator[str]:
+    if names := layout.passed_over:
+        files = names[0] + f" and {counted(len(names) - 1, 'other file')}" * (len(names) > 1)
+        yield f"not compared: {files}. Unpack archives, and name tensors golden*.bin and output*.bin"
 
 
 def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
-    notes = list(_differences(_origin(base), _origin(new)))
+    notes = [*_differences(_origin(base), _origin(new)), *_passed_over(new)]
+    if absent := new.absent_shards:
+        notes.append(f"{new.name} holds only part of a sharded run: {counted(len(absent), 'shard')} left no report")
     if options.given.rule == "bits":
         # Against its golden, a kernel that rounds would fail `bits` in both trees, and hide what changed.
         options = replace(options, given=replace(options.given, rule=None), forbids_drift=True)
         notes.append("under --rule bits, any difference between the two trees' outputs fails")
-    old, now = _present(base), _present(new)
-    if len(old) == len(now) == 1 and any(len(place.path) == 1 for place in (*old.values(), *now.values())):
-        old = dict(zip(now, old.values(), strict=True))  # a folder that was named outright needs no matching name
+    now = _present(new)
+    old = _named_alike(_present(base), now)
 
     def contents(places: dict[str, Place], name: str) -> Contents | None:
         return read_folder(places[name], options) if name in places else None
@@ -107,6 +117,18 @@ def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
     names = sorted(old.keys() | new.places.keys())
     cases = (account(name, contents(old, name), contents(now, name), options, new.name) for name in names)
     return replace(_origin(new), cases=_collected(cases), notes=tuple(notes))
+
+
+def _named_alike(old: dict[str, Place], now: dict[str, Place]) -> dict[str, Place]:
+    """The first tree's cases under the second's ids. An id grows when another folder of its name turns up."""
+    if len(old) == len(now) == 1 and any(len(place.path) == 1 for place in (*old.values(), *now.values())):
+        return dict(zip(now, old.values(), strict=True))  # a folder that was named outright needs no matching name
+    renamed: dict[str, Place] = {}
+    for name, place in old.items():
+        # The same folder, if each tree's id for it ends its path in the other.
+        others = (other for other in place.endings if other in now and name in now[other].endings)
+        renamed[next((other for other in others if other not in old and other not in renamed), name)] = place
+    return renamed
 
 
 def _collected(cases: Iterable[CaseResult]) -> tuple[CaseResult, ...]:

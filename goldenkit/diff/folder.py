@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from goldenkit.comparison.rules import RuleSpec
 from goldenkit.diff.layout import Place
-from goldenkit.diff.names import pair_names
+from goldenkit.diff.names import NamePair, pair_names
 from goldenkit.diff.options import Options, Reading
 from goldenkit.diff.pair import Listed, Pair
 from goldenkit.errors import StoreError
@@ -29,7 +29,16 @@ class Slot:
 
     @property
     def digest(self) -> str | None:
-        return self.pair.output.digest if self.has_output else self.recorded_digest
+        """None if the output cannot be read."""
+        return self.pair.output.digest_if_readable if self.has_output else self.recorded_digest
+
+    @property
+    def is_as_recorded(self) -> bool:
+        return self.digest == self.recorded_digest
+
+    @property
+    def is_replaced(self) -> bool:
+        return self.recorded_digest is not None and not self.is_as_recorded
 
 
 @dataclass(frozen=True)
@@ -61,12 +70,34 @@ def read_folder(place: Place, options: Options) -> Contents:
     try:
         if UNREADABLE in place.files:
             place.files[UNREADABLE].head(0)
-        if MANIFEST not in place.files:
-            return replace(contents, slots=dict(_by_names(contents, options)))
-        manifest = parse_manifest(place.files[MANIFEST])
-        return replace(contents, manifest=manifest, slots=dict(_by_manifest(contents, manifest, options)))
+        if MANIFEST in place.files:
+            contents = replace(contents, manifest=parse_manifest(place.files[MANIFEST]))
     except StoreError as error:
         return replace(contents, damage=(*contents.damage, error))
+    pairs = pair_names(place.files)
+    if contents.manifest:
+        slots = dict(_by_manifest(contents, contents.manifest, pairs, options))
+        # A manifest that was edited may no longer list them.
+        listed = _listed_names(contents.manifest)
+        pairs = [pair for pair in pairs if all(name and name not in listed for name in pair)]
+    else:
+        slots = {}
+    contents = replace(contents, slots=slots | dict(_by_names(contents, pairs, set(slots), options)))
+    return replace(contents, verdict=None) if _is_superseded(contents) else contents
+
+
+def _is_superseded(contents: Contents) -> bool:
+    """Among golden files, another harness may write the outputs anew. The old ones' wrong values then say nothing."""
+    verdict = contents.verdict
+    if not verdict or verdict.data != "original" or {finding.kind for finding in verdict.case.findings} != {"mismatch"}:
+        return False
+    failed = {output.name for output in verdict.case.outputs if output.wrong}
+    slots = [contents.slots.get(name) for name in failed]
+    return bool(slots) and all(slot and slot.has_output and slot.is_replaced for slot in slots)
+
+
+def _listed_names(manifest: Manifest) -> set[str]:
+    return set(map(folded, [*manifest.files, *(entry.output for entry in manifest.outputs.values())]))
 
 
 def _described_pair(place: Place, manifest: Manifest, name: str, rule: RuleSpec | None) -> Pair:
@@ -92,23 +123,32 @@ def _file(place: Place, name: str) -> Member:
     return place.files.get(folded(name)) or Member.refused(f"{place.label}/{name}", "is missing.")
 
 
-def _by_manifest(contents: Contents, manifest: Manifest, options: Options) -> Iterator[tuple[str, Slot]]:
-    place, verdict = contents.place, contents.verdict
+def _by_manifest(
+    contents: Contents, manifest: Manifest, pairs: list[NamePair], options: Options
+) -> Iterator[tuple[str, Slot]]:
+    place, verdict, listed = contents.place, contents.verdict, _listed_names(manifest)
     rule = options.given.rule or (verdict.run.rule if verdict else None)
-    # A C++ harness that reads these files may write its output under a name of its own.
-    others = {golden: output for golden, output in reversed(pair_names(place.files)) if golden and output}
     for name, entry in manifest.outputs.items():
         pair = _described_pair(place, manifest, name, rule)
-        file = folded(entry.output) if folded(entry.output) in place.files else others.get(folded(entry.golden))
-        if file:
-            pair = replace(pair, output=place.files[file])
-        digest = verdict.digests.get(entry.output) if verdict else None
-        yield name, Slot(pair, folded(entry.golden) in place.files, file is not None, digest)
+        slot = Slot(pair, folded(entry.golden) in place.files, False, _recorded_digest(contents, entry.output))
+        # A C++ harness that reads these files may write its output under a name of its own, beside an older one.
+        others = [output for golden, output in pairs if golden == folded(entry.golden) and output not in listed]
+        files = [file for file in (folded(entry.output), *others) if file and file in place.files]
+        yield name, replace(slot, pair=replace(pair, output=place.files[files[0]]), has_output=True) if files else slot
+        for file in files[1:]:
+            second = replace(pair, name=f"{name} ({file})", output=place.files[file])
+            yield second.name, Slot(second, slot.has_golden, True)
 
 
-def _by_names(contents: Contents, options: Options) -> Iterator[tuple[str, Slot]]:
-    place, pairs = contents.place, pair_names(contents.place.files)
-    taken: set[str] = set()
+def _recorded_digest(contents: Contents, output: str | None) -> str | None:
+    digests = contents.verdict.digests if contents.verdict else {}
+    return next((digest for name, digest in digests.items() if output and folded(name) == folded(output)), None)
+
+
+def _by_names(
+    contents: Contents, pairs: list[NamePair], taken: set[str], options: Options
+) -> Iterator[tuple[str, Slot]]:
+    place = contents.place
     for golden, output in pairs:
         stem = PurePath(golden or output or "").stem
         name = "output" + stem.removeprefix("golden").removeprefix("_output").removeprefix("output")
@@ -119,4 +159,4 @@ def _by_names(contents: Contents, options: Options) -> Iterator[tuple[str, Slot]
         reading = options.reading(place.path, *filter(None, (golden, output)))
         wanted = _file(place, golden or f"{name.replace('output', 'golden', 1)}{SUFFIXES[0]}")
         pair = Pair(name, wanted, _file(place, output or f"{name}{SUFFIXES[0]}"), reading)
-        yield name, Slot(pair, golden is not None, output is not None)
+        yield name, Slot(pair, golden is not None, output is not None, _recorded_digest(contents, output))

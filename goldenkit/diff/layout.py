@@ -1,18 +1,18 @@
 """Finds the cases in a tree, whatever folders it is wrapped in, and what `run` said about them."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from goldenkit.diff.names import is_case_file
+from goldenkit.diff.names import is_compared, is_input, is_near_miss
 from goldenkit.errors import StoreError
 from goldenkit.report_format import MOST_BYTES, parse_report
 from goldenkit.results import CaseResult, RunResult, Status
 from goldenkit.store.archive import Parts
 from goldenkit.store.manifest import MANIFEST, VERDICT, parse_manifest
-from goldenkit.store.tree import UNREADABLE, Folder, Tree
+from goldenkit.store.tree import ARCHIVES, UNREADABLE, Folder, Tree
 
 _REPORT = re.compile(r"report(-\d+-of-\d+)?\.json")
 
@@ -26,16 +26,34 @@ class Place:
     files: Folder
     reported: CaseResult | None = None
 
+    @property
+    def endings(self) -> list[str]:
+        """The ids that it could have."""
+        return ["/".join(self.path[start:]) for start in range(len(self.path))]
+
 
 @dataclass(frozen=True)
 class Layout:
     name: str
     places: dict[str, Place]  # by case id
     runs: tuple[RunResult, ...]  # the tree's reports, without their cases
+    passed_over: tuple[str, ...]  # files that may hold more cases or outputs
+
+    @property
+    def absent_shards(self) -> list[str]:
+        """Of each sharded run that has a report here."""
+        present: dict[tuple[str, int, str], set[int]] = defaultdict(set)
+        for run in self.runs:
+            if run.shard:
+                present[run.backend, run.shard.count, run.shard.selection].add(run.shard.index)
+        absent = {
+            (count, index) for (_, count, _), indices in present.items() for index in set(range(1, count + 1)) - indices
+        }
+        return [f"shard {index} of {count}" for count, index in sorted(absent)]
 
 
 def survey(tree: Tree) -> Layout:
-    folders = {path: files for path, files in tree.folders.items() if _holds_case(files)}
+    folders = {path: files for path, files in tree.folders.items() if _holds_case(path, files)}
     reported, runs = _reports(tree, folders)
     own_name = _own_name(tree)
     places = {
@@ -44,10 +62,16 @@ def survey(tree: Tree) -> Layout:
     }
     if not places:
         names = (name for files in tree.folders.values() for name in files)
-        inner = next((name for name in names if name.endswith((".zip", ".tar", ".gz", ".tgz"))), None)
+        inner = next((name for name in names if name.endswith(ARCHIVES)), None)
         advice = f"It holds the archive {inner}: unpack that." if inner else "Name a folder that has some."
         raise StoreError(f"{tree.name} holds no case: no case.json, golden*.bin or output*.bin. {advice}")
-    return Layout(tree.name, dict(sorted(places.items())), runs)
+    passed_over = (
+        file.name
+        for files in tree.folders.values()
+        for name, file in files.items()
+        if name.endswith(ARCHIVES) or (MANIFEST not in files and is_near_miss(name))
+    )
+    return Layout(tree.name, dict(sorted(places.items())), runs, tuple(sorted(passed_over)))
 
 
 def _own_name(tree: Tree) -> str:
@@ -57,8 +81,13 @@ def _own_name(tree: Tree) -> str:
     return tree.stem
 
 
-def _holds_case(files: Folder) -> bool:
-    return any(name in (MANIFEST, VERDICT, UNREADABLE) or is_case_file(name) for name in files)
+def _holds_case(path: Parts, files: Folder) -> bool:
+    # Some harnesses keep a case's inputs in a folder beside its golden's and output's.
+    inputs_count = not path or path[-1].lower() not in ("input", "inputs")
+    return any(
+        name in (MANIFEST, VERDICT, UNREADABLE) or is_compared(name) or (inputs_count and is_input(name))
+        for name in files
+    )
 
 
 def _reports(tree: Tree, folders: dict[Parts, Folder]) -> tuple[dict[Parts, CaseResult], tuple[RunResult, ...]]:

@@ -2,13 +2,17 @@
 
 import re
 from collections.abc import Iterable
+from typing import TypeAlias
 
 from goldenkit.store.tensorfile import SUFFIXES
+
+NamePair: TypeAlias = tuple[str | None, str | None]  # a golden and its output
 
 _ENDING = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _GOLDEN = re.compile(rf"golden(?:_output)?((?:[_\d-][^.]*)?){_ENDING}")
 _OUTPUT = re.compile(rf"output((?:[_\d-][^.]*)?){_ENDING}")
-_INPUT = re.compile(r"(?:src\d*|input\d*|x\d+_gm)\.bin")
+_INPUT = re.compile(rf"(?:(?:src|input)(?:[_\d-][^.]*)?|x\d*_gm){_ENDING}")
+_TELLING = re.compile(rf".*(?:golden|output|expect|actual|result).*{_ENDING}")
 # What a harness may call its one output, beside a plain golden.bin.
 _ONLY_OUTPUT = ("", "_z")
 
@@ -18,11 +22,21 @@ def is_given(name: str) -> bool:
     return bool(_GOLDEN.fullmatch(name) or _INPUT.fullmatch(name))
 
 
-def is_case_file(name: str) -> bool:
-    return is_given(name) or bool(_OUTPUT.fullmatch(name))
+def is_input(name: str) -> bool:
+    return bool(_INPUT.fullmatch(name))
 
 
-def pair_names(names: Iterable[str]) -> list[tuple[str | None, str | None]]:
+def is_compared(name: str) -> bool:
+    """A golden or an output."""
+    return bool(_GOLDEN.fullmatch(name) or _OUTPUT.fullmatch(name))
+
+
+def is_near_miss(name: str) -> bool:
+    """Sounds like a golden or an output, but is not named as one."""
+    return bool(_TELLING.fullmatch(name)) and not is_compared(name)
+
+
+def pair_names(names: Iterable[str]) -> list[NamePair]:
     """Goldens and outputs, from folded names. Each appears at least once, if need be with no partner."""
     goldens: dict[str, list[str]] = {}
     outputs: dict[str, list[str]] = {}
@@ -35,7 +49,7 @@ def pair_names(names: Iterable[str]) -> list[tuple[str | None, str | None]]:
         partners[""] = [key for key in _ONLY_OUTPUT if key in outputs and (not key or key not in goldens)]
     if len(goldens) == len(outputs) == 1 and "" in (*goldens, *outputs):
         partners = {key: [*outputs] for key in goldens}
-    pairs: list[tuple[str | None, str | None]] = []
+    pairs: list[NamePair] = []
     for key, files in goldens.items():
         matched = [name for other in partners.get(key, ()) for name in outputs[other]]
         pairs += [(files[0], name) for name in matched] or [(files[0], None)]

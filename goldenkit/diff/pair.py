@@ -54,7 +54,7 @@ class Listed:
         stored = single(self.file, byte_size(self.entry.dtype, self.entry.shape))
         tensor = stored.typed(self.entry.dtype, self.entry.shape)
         if (_content_digest(tensor) if stored.header else self.file.digest) != self.entry.digest:
-            raise StoreError(changed_file(self.file.name))
+            raise StoreError(f"{changed_file(self.file.name)} Restore it, or generate and run the case again.")
         return tensor
 
 

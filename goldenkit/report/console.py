@@ -1,5 +1,6 @@
 """Prints text as text: no markup, emoji, wrapping or control codes, whatever a name or a kernel's printf holds."""
 
+import os
 import re
 import sys
 from collections.abc import Callable, Iterator, Sequence
@@ -23,9 +24,16 @@ def one_line(text: str) -> str:
     return printable(text).replace("\n", "\\n")
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """When a reader such as `head` has gone, the work goes on, so the reports and the exit code are true."""
+        self.quiet = True
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+
+
 class Screen:
     def __init__(self, *, stderr: bool = False) -> None:
-        self._console = Console(stderr=stderr, soft_wrap=True, highlight=False)
+        self._console = _Console(stderr=stderr, soft_wrap=True, highlight=False)
 
     def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
         """Each part is text, or text and a rich style."""

@@ -42,13 +42,17 @@ def versions(backend: str) -> dict[str, str]:
 
 def mark_failure(golden: Path, run: RunResult, result: CaseResult) -> None:
     """For a run without --out: an output whose values are right must not pass `diff` if its kernel failed."""
-    directory = golden / result.id
-    with suppress(StoreError):
-        digests = {} if result.status is Status.PASS else _output_digests(directory, read_manifest(directory))
-        if digests or result.status is Status.FAIL:
-            write_atomically(
-                directory / VERDICT, Verdict(replace(run, cases=(result,)), digests, "original").to_bytes()
-            )
+    directory, failed = golden / result.id, result.status is Status.FAIL
+    with suppress(StoreError, OSError):
+        if (directory / MANIFEST).exists():
+            digests = {} if result.status is Status.PASS else _output_digests(directory, read_manifest(directory))
+        elif failed and directory.is_dir():
+            digests = {path.name: Member.at(path).digest for path in directory.glob("output*.bin")}
+        else:
+            return  # another tool's directory gets nothing but the output
+        if digests or failed:
+            verdict = Verdict(replace(run, cases=(result,)), digests, "original")
+            write_atomically(directory / VERDICT, verdict.to_bytes())
 
 
 @dataclass(frozen=True)

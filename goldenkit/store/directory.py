@@ -90,7 +90,10 @@ def write_directory(
                 with locked(directory, exclusive=True), _uninterrupted():
                     if not replace and (directory / MANIFEST).exists():
                         return None
-                    return _replace_files(directory, staging, manifest, contents)
+                    kept = _replace_files(directory, staging, manifest, contents)
+                    if replace:  # otherwise it is the mark of the run that is generating
+                        (directory / VERDICT).unlink(missing_ok=True)
+                    return kept
             return []
         finally:
             with _uninterrupted():
@@ -104,7 +107,7 @@ def _holds(path: Path, data: Array) -> bool:
 def _replace_files(directory: Path, staging: Path, manifest: Manifest, contents: Mapping[str, Array]) -> list[str]:
     try:
         previous = read_manifest(directory)
-        ours = {VERDICT, *previous.files, *(entry.output for entry in previous.outputs.values())}
+        ours = {*previous.files, *(entry.output for entry in previous.outputs.values())}
     except NewerFormatError:
         raise
     except StoreError:
@@ -112,8 +115,8 @@ def _replace_files(directory: Path, staging: Path, manifest: Manifest, contents:
     # Data that goldenkit did not write cannot be generated again.
     foreign = [name for name in manifest.files if name not in ours and (directory / name).exists()]
     kept = [_set_aside(directory / name) for name in foreign if not _holds(directory / name, contents[name])]
-    for name in {entry.output for entry in manifest.outputs.values()} & ours:
-        (directory / name).unlink(missing_ok=True)
+    for entry in manifest.outputs.values():
+        (directory / entry.output).unlink(missing_ok=True)
     for name in contents:
         shutil.move(staging / name, directory / name)
     for name in ours - contents.keys():

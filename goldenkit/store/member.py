@@ -4,7 +4,7 @@ import stat
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -75,6 +75,12 @@ class Member:
         for piece in self.pieces():
             hasher.update(piece)
         return hasher.hexdigest()
+
+    @property
+    def digest_if_readable(self) -> str | None:
+        with suppress(StoreError):
+            return self.digest
+        return None
 
 
 class Reader:

@@ -7,9 +7,12 @@ from pathlib import Path
 from goldenkit.dtypes import Array
 from goldenkit.errors import GoldenkitError, StoreError
 from goldenkit.files import shown
+from goldenkit.results import Finding, Status
 from goldenkit.store.binfile import read_tensor
 from goldenkit.store.directory import locked, read_arrays, to_tensors
-from goldenkit.store.manifest import MANIFEST, Manifest, read_manifest
+from goldenkit.store.manifest import MANIFEST, VERDICT, Manifest, read_manifest
+from goldenkit.store.member import Member
+from goldenkit.store.verdict import Verdict, parse_verdict
 from goldenkit.suite.case import Tensors, golden_name
 from goldenkit.suite.selection import matching
 from goldenkit.words import counted
@@ -20,6 +23,7 @@ class StoredCase:
     manifest: Manifest
     tensors: Tensors
     arrays: dict[str, Array]  # by file name, with the outputs that exist
+    failure: tuple[Finding, ...]  # what the run that wrote those outputs found
 
     def file_of(self, name: str) -> str | None:
         """Takes a tensor's name or its file's."""
@@ -56,10 +60,21 @@ def find_case_directory(pattern: str, root: Path, out: Path | None = None) -> Pa
 def read_stored(directory: Path, out: Path | None = None) -> StoredCase:
     with locked(directory):
         manifest = read_manifest(directory)
+        if (verdict := _verdict(directory)) and verdict.data == "dropped":
+            raise StoreError(f"{shown(directory)} passed, so its data was not kept. Run again with --keep all.")
         arrays = read_arrays(directory, manifest)
     tensors = to_tensors(directory, manifest, arrays)
+    outputs = out / manifest.id if out else directory
     for entry in manifest.outputs.values():
-        path, golden = (out / manifest.id if out else directory) / entry.output, manifest.files[entry.golden]
+        path, golden = outputs / entry.output, manifest.files[entry.golden]
         if path.exists():
             arrays[entry.output] = read_tensor(path, golden.dtype, golden.shape)
-    return StoredCase(manifest, tensors, arrays)
+    verdict = _verdict(outputs)
+    failure = verdict.case.findings if verdict and verdict.case.status is Status.FAIL else ()
+    return StoredCase(manifest, tensors, arrays, failure)
+
+
+def _verdict(directory: Path) -> Verdict | None:
+    with suppress(StoreError):
+        return parse_verdict(Member.at(directory / VERDICT))
+    return None

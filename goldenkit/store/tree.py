@@ -18,7 +18,7 @@ from goldenkit.store.tensorfile import SUFFIXES
 
 Folder: TypeAlias = dict[str, Member]  # by folded name
 
-_OTHER_ARCHIVES = (".tar", ".gz", ".tgz", ".xz", ".bz2", ".zst", ".7z", ".rar")
+ARCHIVES = (".zip", ".tar", ".gz", ".tgz", ".xz", ".bz2", ".zst", ".7z", ".rar")
 # Stands in a folder's listing for all that it holds, when it cannot be read.
 UNREADABLE = "/"
 
@@ -39,7 +39,7 @@ def is_tree(path: Path) -> bool:
     if path.is_dir():
         return True
     file = Member.at(path)
-    if file.suffix in _OTHER_ARCHIVES:
+    if file.suffix in ARCHIVES and file.suffix != ".zip":
         raise StoreError(f"{file.name}: of archives, goldenkit reads only zip files. Unpack it first.")
     return file.suffix == ".zip" or (not file.suffix.startswith((*SUFFIXES, ".pt")) and file.head(4) in MAGIC)
 
