@@ -10,8 +10,8 @@ from goldenkit.dtypes import Array
 
 T = TypeVar("T")
 
-CHUNK = 1 << 17  # elements
-_CHUNKS_PER_THREAD = 8  # with fewer, starting the thread costs more than it saves
+CHUNK = 1 << 18  # elements
+_CHUNKS_PER_THREAD = 4  # with fewer, starting the thread costs more than it saves
 _MOST_THREADS = min(os.cpu_count() or 1, 8)
 
 _memcmp = ctypes.CDLL(None).memcmp

@@ -1,4 +1,4 @@
-"""Prints the tables of docs/performance.md. Each figure is measured beside its peer, in this one run."""
+"""Prints the figures of docs/performance.md. Each figure is measured beside its peer, in this one run."""
 
 import os
 import tempfile

@@ -32,15 +32,15 @@ def faster(what, ours, peer, theirs, times):
     return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{ratio:.1f}×", f"{times:g}×", ratio >= times)
 
 
-def medians(*jobs, rounds):
-    """The jobs take turns, so that a change in the machine's mood hits all alike. The first round only warms up."""
+def medians(*jobs, rounds, warm_ups=1):
+    """The jobs take turns, so that a change in the machine's mood hits all alike."""
     seconds = [[] for _ in jobs]
-    for _ in range(rounds + 1):
+    for _ in range(warm_ups + rounds):
         for job, laps in zip(jobs, seconds, strict=True):
             started = time.perf_counter()
             job()
             laps.append(time.perf_counter() - started)
-    return [median(laps[1:]) for laps in seconds]
+    return [median(laps[warm_ups:]) for laps in seconds]
 
 
 def command(*words):

@@ -23,7 +23,7 @@ def compare(scratch):
             ours, theirs = medians(
                 partial(gk.assert_matches, output, golden),
                 partial(np.testing.assert_allclose, output, golden, rtol=rtol, atol=rtol),
-                rounds=3,
+                rounds=5,
             )
             yield faster(f"compare 128 MiB of {golden.dtype}, {words}", ours, "`assert_allclose`", theirs, target)
 
@@ -36,9 +36,13 @@ def start_up(scratch):
 
 
 def jobs(scratch):
-    run = (*GOLDENKIT, "run", "--skip-tag", "large", "--backend", "cpu", "--cases", ROOT / "cases", "--golden", scratch)
-    two, one = medians(command(*run, "--jobs", 2), command(*run, "--jobs", 1), rounds=1)
-    yield faster("warm `run --skip-tag large --jobs 2`, cpu backend", two, "`--jobs 1`", one, 1.7)
+    where = ("--cases", ROOT / "cases", "--golden", scratch)
+    command(*GOLDENKIT, "gen", "--all", *where)()
+    # The first row also compiles the kernels of the second, which takes minutes as it is.
+    for cases, rounds, warm_ups in (("--skip-tag large", 3, 1), ("--all", 1, 0)):
+        runs = (command(*GOLDENKIT, "run", *cases.split(), "--backend", "cpu", *where, "--jobs", n) for n in (2, 1))
+        two, one = medians(*runs, rounds=rounds, warm_ups=warm_ups)
+        yield faster(f"warm `run {cases} --jobs 2`, cpu backend", two, "`--jobs 1`", one, 1.7)
 
 
 def trees(scratch):

@@ -22,8 +22,8 @@ def measure(scratch):
             continue
         if case.name in case.module.namespace["with_a_peer"]:
             whole, on_gpu = eager_seconds(case)
-            peer = f"eager PyTorch ({duration(on_gpu)} of it on the GPU)"
-            yield faster(f"`{case.name}`", timing.median, peer, whole, 3)
+            peer = f"eager PyTorch's GPU time ({duration(whole)} with the host's)"
+            yield faster(f"`{case.name}`", timing.median, peer, on_gpu, 3)
         else:
             share, beside = timing.speed / timing.copy_speed, f"a copy: {timing.copy_speed / 1e9:.0f} GB/s"
             yield Row(f"`{case.name}`", f"{timing.speed / 1e9:.0f} GB/s", beside, f"{share:.0%}", "80%", share >= 0.8)
