@@ -27,7 +27,7 @@ def test_spellings(name, spelling):
 
 
 def test_an_unknown_dtype_gets_a_suggestion():
-    with pytest.raises(gk.GoldenkitError, match="Did you mean .*float16"):
+    with pytest.raises(gk.GoldenkitError, match=r"Did you mean .*float16"):
         gk.ctype("flaot16")
 
 

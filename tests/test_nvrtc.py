@@ -84,7 +84,8 @@ def test_standard_headers_and_toolkit_libraries_compile_together(project):
     project.write(
         "k.cu",
         "".join(f"#include <{header}>\n" for header in headers.split())
-        + "__global__ void k(const float* __restrict__ a, __half2* b, const __grid_constant__ CUtensorMap map, int64_t n) {"
+        + "__global__ void k(const float* __restrict__ a, __half2* b, "
+        + "const __grid_constant__ CUtensorMap map, int64_t n) {"
         + "constexpr float low = -INFINITY, nan = NAN; b->x = low + nan + std::exp(*a) + FLT_MAX; }",
     )
     parameters = read_signature(build(project.root).image)

@@ -16,7 +16,8 @@ MASKS = {
     "P1111": (0, 1, (7, 320), (7, 320), "I32"),
 }
 INDEXED = """float_32x1024_16x64 float_1024x16_1024x16 float_16x16_32x32 half_16x1024_16x128 half_1x16_1x16
-half_1x32_1x32 half_1x64_1x64 half_1x128_1x128 half_1x128_1x64 half_16x16_32x32 int32_32x512_16x256 int16_32x256_32x64"""
+half_1x32_1x32 half_1x64_1x64 half_1x128_1x128 half_1x128_1x64 half_16x16_32x32 int32_32x512_16x256
+int16_32x256_32x64"""
 COMPARED = {
     "case1_float_topk": ("f4", 16, 64, 32, ">", 80),
     "case2_s32_topk": ("i4", 8, 128, 64, "=", 80),
