@@ -7,6 +7,8 @@ from dataclasses import dataclass
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
+from goldenkit.devices.source import bare_name
+
 # The grammar stumbles over some of these, and none holds anything worth changing.
 _ATTRIBUTE = re.compile(
     rb"\b(?:__align__|__cluster_dims__|__launch_bounds__|__maxnreg__)\s*\((?:[^()]|\([^()]*\))*\)|^\xef\xbb\xbf"
@@ -85,7 +87,7 @@ _ANYTHING = "##"
 def reachable(definitions: Sequence[Definition], kernel: str, options: Sequence[str]) -> set[Definition]:
     """By name alone, so it may hold too much but not too little."""
     words = set(_WORD.findall(" ".join([kernel, *(option for option in options if option.startswith("-D"))])))
-    bare = kernel.partition("<")[0].rpartition("::")[2].strip()
+    bare = bare_name(kernel)
     if not any(bare in definition.names for definition in definitions):
         return set(definitions)
     reached: set[Definition] = set()

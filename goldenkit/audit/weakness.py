@@ -88,10 +88,10 @@ class _Output:
         return not self._check_rejects(self.expect.array)
 
     def _check_rejects(self, output: Array) -> bool:
-        outputs = {name: expect.array for name, expect in self.tensors.outputs.items()} | {self.name: output}
-        in_place = {e.start: outputs[name] for name, e in self.tensors.outputs.items() if isinstance(e.start, str)}
+        arrays = self.tensors.arrays | {self.name: output}
+        arrays |= {name: arrays[updated] for name, updated in self.tensors.in_place.items()}
         try:
-            return bool(self.case.broken_invariants(self.tensors.inputs | in_place | outputs))
+            return bool(self.case.broken_invariants(arrays))
         except SuiteError:
             return True
 

@@ -55,17 +55,14 @@ class _Rig:
         self._case, self._session, self._screen = case, _Replay(backend), screen
         self._buffers: dict[str, Buffer] = {}
         self._starts = []
-        updated = {expect.start for expect in tensors.outputs.values() if isinstance(expect.start, str)}
         for name, array in tensors.inputs.items():
-            if name not in updated:
+            if name not in tensors.in_place:
                 self._add(name, array, encode(array))
         for name, expect in tensors.outputs.items():
             allocation = self._add(name, expect.array, None)
-            start = tensors.inputs[expect.start] if isinstance(expect.start, str) else expect.start
-            if start is not None:
+            if (start := tensors.start_of(name)) is not None:
                 self._starts.append((allocation.span, screen.upload(encode(start))))
-            if isinstance(expect.start, str):
-                self._buffers[expect.start] = self._buffers[name]
+        self._buffers |= {name: self._buffers[output] for name, output in tensors.in_place.items()}
 
     def _add(self, name: str, like: Array, content: Array | None) -> Allocation:
         allocation = self._session.allocate(name, like.dtype, like.shape, content)
@@ -125,18 +122,14 @@ def _repeat(lap: Callable[[], float], seconds: float, least: int) -> list[float]
     return samples
 
 
-def _arrays(tensors: Tensors) -> dict[str, Array]:
-    return tensors.inputs | {name: expect.array for name, expect in tensors.outputs.items()}
-
-
 def _bytes_moved(case: Case, tensors: Tensors) -> int:
     stated = getattr(case.operation, "bytes_moved", None)
     if stated is None:
-        return sum(byte_size(array.dtype, array.shape) for array in _arrays(tensors).values())
+        return tensors.nbytes
     if not hasattr(stated, "__index__") or stated < 0:
         raise SuiteError(f"{shown(case.module.path)}: bytes_moved must be a whole number, 0 or more, not {stated!r}.")
     return int(stated)
 
 
 def _workload(tensors: Tensors) -> str:
-    return digest(ascii([(name, label(array.dtype), array.shape) for name, array in _arrays(tensors).items()]))
+    return digest(ascii([(name, label(array.dtype), array.shape) for name, array in tensors.arrays.items()]))

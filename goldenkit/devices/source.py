@@ -56,8 +56,7 @@ class KernelSource:
 
     @property
     def bare_name(self) -> str:
-        """Without its namespace and template arguments."""
-        return self.name.partition("<")[0].rpartition("::")[2].strip()
+        return bare_name(self.name)
 
     def options_starting(self, *prefixes: str) -> list[str]:
         return [option for option in self.options if option.startswith(prefixes)]
@@ -152,6 +151,11 @@ class KernelSource:
                 if len(declarations) == count:
                     return declarations
         return None
+
+
+def bare_name(kernel: str) -> str:
+    """Without its namespace and template arguments."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()
 
 
 def _borrows_short_names(text: str) -> bool:

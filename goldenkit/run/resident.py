@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from goldenkit.codec import byte_size, encode
+from goldenkit.codec import encode
 from goldenkit.comparison.expect import Expect
 from goldenkit.comparison.rules import parse_rule
 from goldenkit.devices.backend import Screen
@@ -24,8 +24,7 @@ class Resident:
     def if_worthwhile(cls, screen: Screen | None, case: Case, tensors: Tensors) -> "Resident | None":
         if not screen or hasattr(case.operation, "check") or not all(map(_is_plain, tensors.outputs.values())):
             return None
-        arrays = (*tensors.inputs.values(), *(expect.array for expect in tensors.outputs.values()))
-        size = sum(byte_size(array.dtype, array.shape) for array in arrays)
+        size = tensors.nbytes
         return cls(screen, tensors) if size >= _WORTHWHILE and screen.has_room(_MEMORY_NEEDED * size) else None
 
     def restore(self, name: str, allocation: Allocation) -> None:

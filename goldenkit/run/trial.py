@@ -11,6 +11,7 @@ from goldenkit.comparison.assess import Assessment, assess
 from goldenkit.comparison.chunks import known_identical
 from goldenkit.comparison.diagnosis import changed_input
 from goldenkit.comparison.expect import Expect, compared_mask
+from goldenkit.comparison.picture import pictures
 from goldenkit.comparison.values import count_marked, same_bits
 from goldenkit.devices.backend import Backend, Clue, Program, Span
 from goldenkit.devices.buffer import Allocation, Buffer
@@ -19,7 +20,7 @@ from goldenkit.devices.device import Device, Session
 from goldenkit.devices.source import KernelSource
 from goldenkit.dtypes import Array
 from goldenkit.errors import GoldenkitError, SuiteError
-from goldenkit.results import Finding
+from goldenkit.results import Finding, Picture
 from goldenkit.run.messages import Phase
 from goldenkit.run.resident import Resident
 from goldenkit.suite.case import Case, Tensors
@@ -48,6 +49,11 @@ class Trial:
     def assessments(self) -> dict[str, Assessment]:
         return {name: assess(self.outputs[name], expect, self.before[name]) for name, expect in self.expected.items()}
 
+    @cached_property
+    def drawn(self) -> dict[str, tuple[Picture, ...]]:
+        """Kept, because a failure is reported when it is found and again when it is explained."""
+        return {name: pictures(assessment, self.before[name]) for name, assessment in self.assessments.items()}
+
     def output_bytes(self, name: str) -> Array | Iterator[Array]:
         return self.on_device[name].pieces() if name in self.on_device else encode(self.outputs[name])
 
@@ -73,9 +79,7 @@ class Bench:
         self.case, self.tensors, self.backend, self._announce = case, tensors, backend, announce
         self._programs: dict[KernelSource, Program] = {}
         self._session: Session | None = None
-        self._updated = {
-            expect.start: name for name, expect in tensors.outputs.items() if isinstance(expect.start, str)
-        }
+        self._updated = tensors.in_place
 
     @property
     def conditions(self) -> Conditions | None:
@@ -136,9 +140,9 @@ class Bench:
         return self._programs[source]
 
     def _first_content(self, name: str, conditions: Conditions) -> Array:
+        if (start := self.tensors.start_of(name)) is not None:
+            return start
         expect = self.tensors.outputs[name]
-        if expect.start is not None:
-            return self.tensors.inputs[expect.start] if isinstance(expect.start, str) else expect.start
         dtype = expect.array.dtype
         element = decode(np.full(dtype.itemsize, conditions.output_byte(name, dtype), np.uint8), dtype, ())
         return np.broadcast_to(element, expect.array.shape)

@@ -7,7 +7,6 @@ from pathlib import Path
 
 from goldenkit.comparison.diagnosis import diagnose, weaknesses
 from goldenkit.comparison.expect import compared_mask
-from goldenkit.comparison.picture import pictures
 from goldenkit.comparison.values import count_marked
 from goldenkit.devices.backend import KernelFaultError
 from goldenkit.devices.conditions import SHARED, STANDARD_LAUNCHES, Conditions
@@ -156,6 +155,6 @@ class CaseRun:
             form = name, label(expect.array.dtype), expect.array.shape, expect.rule
             wrong = 0 if trial.cleared else trial.assessments[name].wrong
             used = self._used[name] if status is Status.PASS else None
-            draws = self._failed or (self._draw_passes and not (trial.cleared and not trial.cleared[name]))
-            drawn = pictures(trial.assessments[name], trial.before[name]) if draws else ()
+            may_differ = not trial.cleared or trial.cleared[name] > 0
+            drawn = trial.drawn[name] if self._failed or (self._draw_passes and may_differ) else ()
             yield OutputResult(*form, count_marked(compared_mask(expect)), wrong, used, drawn)

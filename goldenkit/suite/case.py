@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from goldenkit.codec import byte_size
 from goldenkit.comparison.expect import Expect, form
 from goldenkit.dtypes import Array, as_array
 from goldenkit.errors import InvalidValueError, SuiteError
@@ -23,6 +24,25 @@ class Tensors:
 
     inputs: dict[str, Array]
     outputs: dict[str, Expect]
+
+    @property
+    def arrays(self) -> dict[str, Array]:
+        """The inputs, and each output's golden."""
+        return self.inputs | {name: expect.array for name, expect in self.outputs.items()}
+
+    @property
+    def nbytes(self) -> int:
+        return sum(byte_size(array.dtype, array.shape) for array in self.arrays.values())
+
+    @property
+    def in_place(self) -> dict[str, str]:
+        """Each input that a kernel updates, with the output that it becomes."""
+        return {expect.start: name for name, expect in self.outputs.items() if isinstance(expect.start, str)}
+
+    def start_of(self, output: str) -> Array | None:
+        """None for an output that begins as poison."""
+        start = self.outputs[output].start
+        return self.inputs[start] if isinstance(start, str) else start
 
 
 def golden_name(output: str) -> str:
