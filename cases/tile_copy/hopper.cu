@@ -40,42 +40,30 @@ __device__ inline void sync_cluster() {
     asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" ::: "memory");
 }
 
-template <int Width, bool Paired, class T, class Index>
-__device__ void move_tile(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride,
-                          size_t y_stride) {
+// The blocks of a cluster, one or two, share a source tile. The first loads it for them all.
+template <class T, class Index, int Width, int Blocks>
+__global__ void __cluster_dims__(Blocks, 1, 1)
+bulk_copy_tiles(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride, size_t y_stride) {
+    static_assert(Blocks <= 2);
     __shared__ __align__(128) T staged[TileRows][Width];
     __shared__ unsigned long long arrivals;
-    Tile tile = this_tile<Width>(rows, columns, Paired ? 2 : 1);
+    Tile tile = this_tile<Width>(rows, columns, Blocks);
     int row = threadIdx.x, bytes = tile.columns * sizeof(T);
     unsigned barrier = shared_address(&arrivals);
 
     if (row == 0) expect_bytes(barrier, tile.rows * bytes);
-    if constexpr (Paired) {
-        asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
-        sync_cluster();
-    } else {
-        __syncthreads();
-    }
+    asm volatile("fence.mbarrier_init.release.cluster;" ::: "memory");
+    sync_cluster();
     if (row < tile.rows) {
-        const T* source = x + source_row(tile, order, row) * x_stride + tile.left;
         unsigned line = shared_address(staged[row]);
-        if constexpr (!Paired) bulk_load(line, source, bytes, barrier);
-        else if (__clusterRelativeBlockRank() == 0) multicast_load(line, source, bytes, barrier);
+        if (__clusterRelativeBlockRank() == 0) {
+            const T* source = x + source_row(tile, order, row) * x_stride + tile.left;
+            if constexpr (Blocks == 1) bulk_load(line, source, bytes, barrier);
+            else multicast_load(line, source, bytes, barrier);
+        }
         wait_for_bytes(barrier);
         bulk_store(y + (tile.top + row) * y_stride + tile.left, line, bytes);
     }
     // The block that loads must stay until the other has its tile.
-    if constexpr (Paired) sync_cluster();
-}
-
-template <class T, class Index, int Width>
-__global__ void bulk_copy_tiles(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride,
-                                size_t y_stride) {
-    move_tile<Width, false>(x, order, y, rows, columns, x_stride, y_stride);
-}
-
-template <class T, class Index, int Width>
-__global__ void __cluster_dims__(2, 1, 1)
-multicast_tiles(const T* x, const Index* order, T* y, int rows, int columns, size_t x_stride, size_t y_stride) {
-    move_tile<Width, true>(x, order, y, rows, columns, x_stride, y_stride);
+    sync_cluster();
 }

@@ -78,6 +78,10 @@ class TileCopy:
     def itemsize(self):
         return np.dtype(self.dtype).itemsize
 
+    @property
+    def copies(self):
+        return 2 if self.cluster else 1
+
     def inputs(self, rng):
         rows, columns = self.stored
         stride = columns + self.x_gap
@@ -93,7 +97,7 @@ class TileCopy:
     def golden(self, src0, src1=None):
         rows, columns = self.stored
         tile, within = np.divmod(np.arange(rows), TILE)
-        source_rows = TILE * (tile // 2 if self.cluster else tile) + (src1[within] if self.gather else within)
+        source_rows = TILE * (tile // self.copies) + (src1[within] if self.gather else within)
         y = np.zeros((rows, columns + self.y_gap), self.dtype)
         y[:, :columns] = src0[source_rows, :columns]
         return gk.Expect(y, rule="bits", untouched=np.arange(y.shape[1]) >= columns if self.y_gap else None)
@@ -113,7 +117,7 @@ class TileCopy:
     def start(self, dev, template, grid, arguments):
         threads = 256 if self.wide else 32
         kernel = dev.kernel(HERE / "portable.cu", f"copy_tiles<{template}, {threads}>")
-        kernel(grid, threads, (*arguments, 2 if self.cluster else 1))
+        kernel(grid, threads, (*arguments, self.copies))
 
 
 @dataclass(frozen=True)
@@ -126,8 +130,7 @@ class HopperTileCopy(TileCopy):
         self.require_whole_vectors("a bulk copy")
 
     def start(self, dev, template, grid, arguments):
-        name = "multicast_tiles" if self.cluster else "bulk_copy_tiles"
-        dev.kernel(HERE / "hopper.cu", f"{name}<{template}>")(grid, 32, arguments)
+        dev.kernel(HERE / "hopper.cu", f"bulk_copy_tiles<{template}, {self.copies}>")(grid, 32, arguments)
 
 
 def cases(copy):
