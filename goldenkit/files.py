@@ -3,7 +3,7 @@
 import os
 import secrets
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
@@ -22,6 +22,14 @@ def digest(*parts: bytes | str | Array) -> str:
         if index:
             hasher.update(b"\0%d\0" % len(data))
         hasher.update(data)
+    return hasher.hexdigest()
+
+
+def digest_in_pieces(pieces: Iterable[bytes | memoryview]) -> str:
+    """The `digest` of one part that need not fit in memory."""
+    hasher = xxhash.xxh3_128()
+    for piece in pieces:
+        hasher.update(piece)
     return hasher.hexdigest()
 
 

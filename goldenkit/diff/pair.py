@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 import numpy as np
-import xxhash
 
 from goldenkit.codec import byte_size, encode
 from goldenkit.comparison.blocks import Operands
@@ -16,6 +15,7 @@ from goldenkit.diff.guess import SAMPLE_BYTES, likely_dtype
 from goldenkit.diff.options import Reading
 from goldenkit.dtypes import Array, label
 from goldenkit.errors import InvalidValueError, StoreError
+from goldenkit.files import digest_in_pieces
 from goldenkit.results import Finding, OutputResult, Status
 from goldenkit.store.damage import changed_file, unlike_sizes
 from goldenkit.store.manifest import FileEntry
@@ -210,7 +210,4 @@ def _bytes_of(tensor: Tensor) -> Iterator[Array]:
 
 
 def _content_digest(tensor: Tensor) -> str:
-    hasher = xxhash.xxh3_128()
-    for piece in _bytes_of(tensor):
-        hasher.update(piece.data)
-    return hasher.hexdigest()
+    return digest_in_pieces(piece.data for piece in _bytes_of(tensor))

@@ -10,10 +10,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-import xxhash
-
 from goldenkit.errors import StoreError
-from goldenkit.files import shown
+from goldenkit.files import digest_in_pieces, shown
 
 # What zipfile raises on a damaged archive, beside the system's own errors.
 DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zipfile.BadZipFile, zlib.error)
@@ -70,11 +68,7 @@ class Member:
 
     @cached_property
     def digest(self) -> str:
-        """The same as `files.digest` of its bytes."""
-        hasher = xxhash.xxh3_128()
-        for piece in self.pieces():
-            hasher.update(piece)
-        return hasher.hexdigest()
+        return digest_in_pieces(self.pieces())
 
     @property
     def digest_if_readable(self) -> str | None:
