@@ -30,7 +30,7 @@ def diagnose(
 ) -> Iterator[Finding]:
     """`unwritten` masks, by field, the elements that the kernel is known not to have written."""
     for part in assessment.parts:
-        title = _title(name, part)
+        title = field_title(name, part.field)
         missed = (unwritten or {}).get(part.field, np.False_)
         if missed.any():
             yield _marked("unwritten", title, np.asarray(missed), part.compared, "never written")
@@ -49,17 +49,17 @@ def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
             continue
         strict = replace(part, rule=parse_rule("default")).verdict
         if not strict.ok:
-            wrong = counted(strict.count, "element")
             special = _special_counts(part.output[strict.wrong], part.golden[strict.wrong])
-            yield Finding(
-                "weak",
-                f"{_title(name, part)}: rule {part.rule.text} passes it, but default would fail {wrong}"
-                + (f" ({special})" if special else ""),
-            )
+            yield too_lenient(field_title(name, part.field), part.rule.text, strict.count, special)
 
 
-def _title(name: str, part: Part) -> str:
-    return f"{name}.{part.field}" if part.field else name
+def too_lenient(title: str, rule: str, let_through: int, special: str = "") -> Finding:
+    message = f"{title}: rule {rule} passes it, but default would fail {counted(let_through, 'element')}"
+    return Finding("weak", message + (f" ({special})" if special else ""))
+
+
+def field_title(name: str, field: str) -> str:
+    return f"{name}.{field}" if field else name
 
 
 def _marked(kind: str, title: str, marked: Array, considered: Array, state: str) -> Finding:

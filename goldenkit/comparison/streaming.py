@@ -10,7 +10,7 @@ import numpy as np
 
 from goldenkit.comparison.assess import Assessment, Part, assess
 from goldenkit.comparison.blocks import Operands
-from goldenkit.comparison.diagnosis import diagnose, weaknesses
+from goldenkit.comparison.diagnosis import diagnose, field_title, too_lenient, weaknesses
 from goldenkit.comparison.expect import compared_mask
 from goldenkit.comparison.judge import Judge, Ruling, Tally
 from goldenkit.comparison.picture import Painter, pictures
@@ -185,12 +185,11 @@ class _Totals:
 
     def findings(self, name: str) -> Iterator[Finding]:
         for field, ruling in self.rulings.items():
-            title, rule = f"{name}.{field}" if field else name, self._judges[field].rule.text
+            title, rule = field_title(name, field), self._judges[field].rule.text
             if not ruling.ok:
                 yield self.mismatches[field].finding(title, self._tallies[field].size, rule, ruling.reason)
             elif self.ok and self._let_through[field]:
-                missed = counted(self._let_through[field], "element")
-                yield Finding("weak", f"{title}: rule {rule} passes it, but default would fail {missed}")
+                yield too_lenient(title, rule, self._let_through[field])
         if self._overwritten.count:
             amount = f"{self._overwritten.count} of {counted(self._overwritten.seen, 'element')}"
             yield Finding(
