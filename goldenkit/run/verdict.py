@@ -43,6 +43,7 @@ class CaseRun:
         self._weaknesses: dict[str, Finding] = {}
         self._used = dict.fromkeys(self._tensors.outputs, 0.0)
         self._causes: list[Finding] = []
+        self._diagnosis: tuple[Finding, ...] = ()  # of the shown launch; it can take seconds to work out
 
     def judge(self, repeat: int) -> Done:
         def launches() -> None:
@@ -78,7 +79,7 @@ class CaseRun:
         if not self._failed and any(clue.kind == "unset-shared" for clue in trial.clues):
             trial = self._judged(replace(trial.conditions, zeroed=frozenset([SHARED])))
         if unwritten and not self._unwritten:
-            self._unwritten = unwritten
+            self._unwritten, self._diagnosis = unwritten, ()
             self._fail(trial)
 
     def _judged(self, conditions: Conditions) -> Trial:
@@ -132,14 +133,15 @@ class CaseRun:
 
     def _result(self, last: Finding | None = None, status: Status = Status.PASS) -> CaseResult:
         """`status` holds unless a launch failed. `last` is what cut the launches short."""
-        findings = [*self._misconduct.values(), *self._causes, *self._diagnosis(), *([last] if last else [])]
+        self._diagnosis = self._diagnosis or tuple(self._diagnose())
+        findings = [*self._misconduct.values(), *self._causes, *self._diagnosis, *([last] if last else [])]
         status = Status.FAIL if self._failed else status
         if status is Status.PASS:
             findings += self._weaknesses.values()
         outputs = tuple(self._outputs(status))
         return CaseResult(self._bench.case.id, status, tuple(findings), self._notes, outputs, self._launches)
 
-    def _diagnosis(self) -> Iterator[Finding]:
+    def _diagnose(self) -> Iterator[Finding]:
         if not (self._shown and self._failed):
             return
         inputs = {f"input {name}": array for name, array in self._tensors.inputs.items()}
