@@ -6,26 +6,26 @@ The names in `__all__` are the public interface. They load on first use, so `imp
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from goldenkit.version import VERSION as __version__
+from goldenkit.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from goldenkit.comparing import assert_matches, compare
-    from goldenkit.comparison.expect import Expect
-    from goldenkit.dtypes import ctype
-    from goldenkit.errors import GoldenkitError
-    from goldenkit.store.captured import load
+    from goldenkit.api import assert_matches, compare
+    from goldenkit.casedir.captured import load
+    from goldenkit.core.dtypes import ctype
+    from goldenkit.core.errors import GoldenkitError
+    from goldenkit.rules.expect import Expect
     from goldenkit.suite.model import Suite
 
 __all__ = ["Expect", "GoldenkitError", "Suite", "__version__", "assert_matches", "compare", "ctype", "load"]
 
 _HOMES = {
-    "Expect": "comparison.expect",
-    "GoldenkitError": "errors",
+    "Expect": "rules.expect",
+    "GoldenkitError": "core.errors",
     "Suite": "suite.model",
-    "assert_matches": "comparing",
-    "compare": "comparing",
-    "ctype": "dtypes",
-    "load": "store.captured",
+    "assert_matches": "api",
+    "compare": "api",
+    "ctype": "core.dtypes",
+    "load": "casedir.captured",
 }
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from goldenkit.devices.choose import choose_backend
+from goldenkit.backends.registry import choose_backend
 
 ROOT = Path(__file__).parents[1]
 TEST_CASES = ROOT / "tests/cases"

@@ -4,12 +4,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.diagnosis import diagnose
-from goldenkit.comparison.expect import Expect
-from goldenkit.comparison.picture import pictures
-from goldenkit.dtypes import label
-from goldenkit.results import CaseResult, Change, Finding, OutputResult, RunResult, Status
+from goldenkit.core.dtypes import label
+from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult, Status
+from goldenkit.explain.diagnosis import diagnose
+from goldenkit.explain.picture import pictures
+from goldenkit.rules.assess import assess
+from goldenkit.rules.expect import Expect
 
 MARKUP = (
     "</script><script>window.ran=1</script><img src=x onerror=window.ran=1><!-- ]]> &amp; \"' {{7*7}} "

@@ -48,7 +48,7 @@ KERNEL += "\n".join(
 KERNEL += "\n}\n"
 # A fault would cost a new worker, so one launch() meets them all.
 OPERATION = f"""
-from goldenkit.devices.backend import KernelFaultError
+from goldenkit.backends.interface import KernelFaultError
 
 class Access:
     def inputs(self, rng):

@@ -14,7 +14,7 @@ import pytest
 from diffing import LFS_POINTER, changes, command, diff, npy, statuses, write
 from harness import ROOT, Project, kinds, messages, snapshot
 
-from goldenkit.comparison import blocks, streaming
+from goldenkit.judge import blocks, streaming
 
 KERNEL = """\
 __global__ void twice(float* in, float* out, int n, int fault) {

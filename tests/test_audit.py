@@ -8,7 +8,7 @@ import pytest
 from harness import ROOT, Project, kinds, messages
 
 from goldenkit.audit.answers import wrong_answers
-from goldenkit.dtypes import TABLE
+from goldenkit.core.dtypes import TABLE
 
 WEAK_SUITE = """
 import numpy as np

@@ -7,9 +7,9 @@ import pytest
 from harness import DOUBLE_KERNEL, gpu_missing, kinds, needs_gpu
 
 from goldenkit.bench.baseline import Baseline
-from goldenkit.errors import GoldenkitError
-from goldenkit.report_format import report_bytes
-from goldenkit.results import CaseResult, RunResult, Status, Timing
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, RunResult, Status, Timing
+from goldenkit.formats.report import report_bytes
 
 
 def timed(median, spread=0.0, workload="same", name="Demo.a"):

@@ -155,7 +155,7 @@ def test_shards_cover_each_case_once(project):
     assert sorted(map(len, shards)) == [2, 2, 3]
 
 
-def test_repeat_judges_every_launch(project, backend):
+def test_repeat_rules_every_launch(project, backend):
     code = """
     import itertools
 

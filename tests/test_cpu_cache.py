@@ -2,9 +2,9 @@
 
 import pytest
 
-from goldenkit.devices.cpu.compiler import build_kernel
-from goldenkit.devices.signature import read_signature
-from goldenkit.devices.source import KernelSource
+from goldenkit.backends.cpu.compiler import build_kernel
+from goldenkit.cudasrc.signature import read_signature
+from goldenkit.cudasrc.source import KernelSource
 
 
 @pytest.mark.parametrize("include", ['#include "a.cuh"', '#define FILE "a.cuh"\n#include FILE'])

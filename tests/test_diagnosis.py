@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import goldenkit as gk
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.diagnosis import diagnose
-from goldenkit.dtypes import TABLE
+from goldenkit.core.dtypes import TABLE
+from goldenkit.explain.diagnosis import diagnose
+from goldenkit.rules.assess import assess
 
 DTYPES = [
     "float64",

@@ -13,9 +13,9 @@ from diffing import write
 from harness import COMMAND
 
 import goldenkit as gk
-from goldenkit.comparison import blocks, streaming
-from goldenkit.comparison.blocks import Operands, WideGroupError
-from goldenkit.comparison.streaming import Detail, examine
+from goldenkit.judge import blocks, streaming
+from goldenkit.judge.blocks import Operands, WideGroupError
+from goldenkit.judge.streaming import Detail, examine
 
 RULES = ["default", "exact", "bits", "close:atol=1e-4,rtol=1e-3", "ulp:1", "ulp:2,differ=0.05"]
 RULES += ["pto", "pto:eps=0.01,allowed=3,zeros=2", "te:allowed=2", "ck", "trtllm", "numpy", "torch"]

@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 
 import goldenkit as gk
-from goldenkit.codec import byte_size, decode, encode
-from goldenkit.dtypes import TABLE, resolve
+from goldenkit.core.dtypes import TABLE, resolve
+from goldenkit.formats.codec import byte_size, decode, encode
 
 SPELLINGS = {
     "float32": ["float", "FP32", "f32", "torch.float32"],

@@ -6,11 +6,11 @@ import re
 import pytest
 from harness import DOUBLE_KERNEL, TEST_CASES, kinds, messages
 
-from goldenkit.devices.cpu.compiler import build_kernel
-from goldenkit.devices.cuda.nvrtc import compile_cubin
-from goldenkit.devices.source import KernelSource
-from goldenkit.devices.split import Split
-from goldenkit.errors import CompileError
+from goldenkit.backends.cpu.compiler import build_kernel
+from goldenkit.core.errors import CompileError
+from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.source import KernelSource
+from goldenkit.cudasrc.split import Split
 
 LAUNCHER = """\
 #include <iostream>

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, judged, one_of_each_change, passed, run_of
 
-from goldenkit import report_format
+from goldenkit.formats import report as report_format
 from goldenkit.report.html import html_report
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright, from the dev extra")

@@ -5,13 +5,13 @@ from types import SimpleNamespace
 import pytest
 from harness import ROOT, TEST_CASES
 
-from goldenkit.devices.conditions import STANDARD_LAUNCHES
-from goldenkit.devices.cpu.backend import CpuBackend
-from goldenkit.devices.cuda.nvrtc import compile_cubin
-from goldenkit.devices.signature import read_signature
-from goldenkit.devices.source import KernelSource
-from goldenkit.errors import CompileError, LaunchError, SuiteError
-from goldenkit.run.trial import Bench
+from goldenkit.backends.conditions import STANDARD_LAUNCHES
+from goldenkit.backends.cpu.backend import CpuBackend
+from goldenkit.core.errors import CompileError, LaunchError, SuiteError
+from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.signature import read_signature
+from goldenkit.cudasrc.source import KernelSource
+from goldenkit.run.trial import Rig
 from goldenkit.suite.catalog import cases_in
 
 SUITES = sorted(
@@ -40,7 +40,7 @@ class CompileOnly(CpuBackend):
 def test_suite_compiles_and_its_calls_fit(path):
     backend, refused = CompileOnly(), []
     for case in cases_in(path, path.parent):
-        bench = Bench(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
+        bench = Rig(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
         try:
             bench.launch(STANDARD_LAUNCHES[0])
         except (LaunchError, SuiteError):
@@ -58,13 +58,13 @@ def build(folder, name="k", options=(), file="k.cu"):
     [
         ("poison.cu", "poison_shared"),
         ("timing.cu", "evict_and_wait"),
-        ("screen.cu", "measure<__nv_bfloat16, float, 8>"),
-        ("screen.cu", "measure<double, double, 1>"),
-        ("screen.cu", "differ<unsigned char, 1>"),
+        ("comparer.cu", "measure<__nv_bfloat16, float, 8>"),
+        ("comparer.cu", "measure<double, double, 1>"),
+        ("comparer.cu", "differ<unsigned char, 1>"),
     ],
 )
 def test_the_backends_own_kernels_compile(file, name):
-    assert name.partition("<")[0] in build(ROOT / "goldenkit/devices/cuda", name, file=file).symbol
+    assert name.partition("<")[0] in build(ROOT / "goldenkit/backends/cuda", name, file=file).symbol
 
 
 @pytest.mark.parametrize(

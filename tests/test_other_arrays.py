@@ -5,8 +5,8 @@ import pytest
 from harness import needs_gpu
 
 import goldenkit as gk
-from goldenkit.devices.user_arrays import cleared_on_device
-from goldenkit.dtypes import TABLE
+from goldenkit.backends.user_arrays import cleared_on_device
+from goldenkit.core.dtypes import TABLE
 
 FLOATS = ["float64", "float32", "float16", "bfloat16"]
 

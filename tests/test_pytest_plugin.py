@@ -152,7 +152,7 @@ def test_without_the_flag_it_collects_and_imports_nothing(project):
         import sys
 
         def test_light():
-            assert not {"numpy", "click", "rich", "ml_dtypes", "goldenkit.errors"} & sys.modules.keys()
+            assert not {"numpy", "click", "rich", "ml_dtypes", "goldenkit.core.errors"} & sys.modules.keys()
         """,
     )
     before = snapshot(project.root / "cases")

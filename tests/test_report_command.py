@@ -5,10 +5,10 @@ import pytest
 from harness import Project
 from reported import failed, passed, run_of
 
-from goldenkit.errors import GoldenkitError
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Finding, Shard, Status
+from goldenkit.formats.report import report_bytes
 from goldenkit.report.merge import merge
-from goldenkit.report_format import report_bytes
-from goldenkit.results import CaseResult, Finding, Shard, Status
 
 SUITE = """
 class Wrong(Double):

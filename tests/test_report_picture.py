@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from reported import judged, run_of
 
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.expect import Expect
-from goldenkit.comparison.picture import Painter, pictures
-from goldenkit.comparison.values import same_bits, value_text
-from goldenkit.dtypes import TABLE
-from goldenkit.report_format import parse_report, report_bytes
+from goldenkit.core.dtypes import TABLE
+from goldenkit.explain.picture import Painter, pictures
+from goldenkit.formats.report import parse_report, report_bytes
+from goldenkit.rules.assess import assess
+from goldenkit.rules.expect import Expect
+from goldenkit.rules.values import same_bits, value_text
 
 SHAPES = [(), (1,), (70,), (5001,), (1, 300, 1), (5, 7), (130, 3), (3, 517), (70, 90), (2, 3, 4, 5), (2, 1, 9, 1, 4)]
 SHAPES += [(200, 2, 3), (12, 40, 50)]

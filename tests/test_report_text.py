@@ -8,12 +8,12 @@ import pytest
 from markdown_it import MarkdownIt
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, one_of_each_change, passed, run_of
 
+from goldenkit.core.results import CaseResult, Change, Finding, Mutation, Status
 from goldenkit.report.console import Screen
 from goldenkit.report.html import html_report
 from goldenkit.report.junit import junit_report
 from goldenkit.report.markdown import markdown_report
 from goldenkit.report.terminal import print_report
-from goldenkit.results import CaseResult, Change, Finding, Mutation, Status
 
 
 class Rendered(HTMLParser):

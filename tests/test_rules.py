@@ -6,7 +6,7 @@ import pytest
 from misjudged import CASES
 
 import goldenkit as gk
-from goldenkit.dtypes import TABLE
+from goldenkit.core.dtypes import TABLE
 
 NAN, INF = float("nan"), float("inf")
 E4M3, E5M2, BF16 = ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2, ml_dtypes.bfloat16

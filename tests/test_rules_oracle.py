@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import goldenkit as gk
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.chunks import CHUNK
-from goldenkit.dtypes import TABLE
+from goldenkit.core.dtypes import TABLE
+from goldenkit.rules.assess import assess
+from goldenkit.rules.chunks import CHUNK
 
 WIDE = [name for name, row in TABLE.items() if row.bits > 8]
 NARROW = [name for name, row in TABLE.items() if row.bits <= 8]

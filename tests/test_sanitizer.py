@@ -3,8 +3,8 @@
 import pytest
 from harness import ROOT
 
-from goldenkit.devices.backend import Span
-from goldenkit.results import CaseResult, Finding, Status
+from goldenkit.backends.interface import Span
+from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.run.sanitizer import merged
 
 PASSED = CaseResult("Demo.a", Status.PASS)

@@ -5,11 +5,11 @@ import re
 import pytest
 from harness import DOUBLE_KERNEL, ROOT, messages
 
-from goldenkit.devices.cuda.nvrtc import compile_cubin
-from goldenkit.devices.source import KernelSource, without_comments
+from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.source import KernelSource, without_comments
 
-DEVICES = ROOT / "goldenkit/devices"
-OURS = " ".join(without_comments(path.read_text()) for path in DEVICES.glob("**/include/**/*.h"))
+PACKAGE = ROOT / "goldenkit"
+OURS = " ".join(without_comments(path.read_text()) for path in PACKAGE.glob("**/include/**/*.h"))
 # Every capitalised name in those headers, and the short words that people also make macros of.
 WORDS = "call kernel type size count kind value lane mask used arguments found goldenkit"
 NAMES = sorted(set(re.findall(r"\b(?!GK_|GOLDENKIT_|CUDART_|NULL|NDEBUG)[A-Z]\w*", OURS) + WORDS.split()))

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from goldenkit.comparison.values import finite_part, same_bits, widen
-from goldenkit.dtypes import TABLE, Array, scalar
+from goldenkit.core.dtypes import TABLE, Array, scalar
+from goldenkit.rules.values import finite_part, same_bits, widen
 
 _NARROWER = {
     "float64": "float32",

@@ -10,14 +10,14 @@ from pathlib import Path
 from goldenkit.audit.mutants import Edit, Mutant, read_file
 from goldenkit.audit.syntax import reachable
 from goldenkit.audit.tasks import Compile, Copy, RunMutant, Usage
-from goldenkit.devices.host_code import host_bytes
-from goldenkit.devices.source import KernelSource
-from goldenkit.errors import CompileError, LaunchError, SuiteError
-from goldenkit.files import shown
-from goldenkit.results import CaseResult, Fate, MutantResult, Status
-from goldenkit.run.lanes import Lane
-from goldenkit.run.messages import Job, RunOptions
+from goldenkit.core.errors import CompileError, LaunchError, SuiteError
+from goldenkit.core.files import shown
+from goldenkit.core.results import CaseResult, Fate, MutantResult, Status
+from goldenkit.cudasrc.host_code import host_bytes
+from goldenkit.cudasrc.source import KernelSource
 from goldenkit.suite.case import Case
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import Job, RunOptions
 
 # A mutant hangs when a launch takes this many seconds, plus this many times what its whole case took unmutated.
 _PATIENCE, _SLOWDOWN = 2.0, 5

@@ -8,10 +8,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from goldenkit.audit.weakness import weaknesses
-from goldenkit.errors import GoldenkitError
-from goldenkit.results import CaseResult, Finding, Status
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.goldens.store import GoldenStore
 from goldenkit.run.tensors import under_rule
-from goldenkit.store.policy import GoldenStore
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import SETTINGS, fields_of
 

@@ -15,14 +15,14 @@ from goldenkit.audit.campaign import Campaign, Workspace, outcome
 from goldenkit.audit.mutants import Mutant
 from goldenkit.audit.syntax import first_unparsed_line
 from goldenkit.audit.tasks import RunOriginal, name_kernels
-from goldenkit.files import cache_directory, shown, writing
-from goldenkit.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
-from goldenkit.run.lanes import Lane, in_parallel, open_lanes
-from goldenkit.run.messages import Done, Job, RunOptions
+from goldenkit.core.files import cache_directory, shown, writing
+from goldenkit.core.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
+from goldenkit.core.words import counted
 from goldenkit.run.supervisor import skipped
 from goldenkit.suite.case import Case
 from goldenkit.suite.module import walk
-from goldenkit.words import counted
+from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
+from goldenkit.workers.messages import Done, Job, RunOptions
 
 # Given a number of steps and their name, yields the function to call after each, with the news so far.
 Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[str], None]]]

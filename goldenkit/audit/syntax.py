@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import tree_sitter_cuda
 from tree_sitter import Language, Node, Parser
 
-from goldenkit.devices.source import bare_name
+from goldenkit.cudasrc.source import bare_name
 
 # The grammar stumbles over some of these, and none holds anything worth changing.
 _ATTRIBUTE = re.compile(

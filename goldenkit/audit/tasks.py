@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, cast
 
-from goldenkit.devices.backend import Backend, Program
-from goldenkit.devices.buffer import Buffer
-from goldenkit.devices.conditions import STANDARD_LAUNCHES
-from goldenkit.devices.device import Device, Session
-from goldenkit.devices.machine_code import code_digest
-from goldenkit.devices.source import KernelSource
-from goldenkit.errors import GoldenkitError
-from goldenkit.results import CaseResult, Status
-from goldenkit.run.messages import Assignment, Done
+from goldenkit.backends.buffer import Buffer
+from goldenkit.backends.conditions import STANDARD_LAUNCHES
+from goldenkit.backends.device import Device, Session
+from goldenkit.backends.interface import Backend, Program
+from goldenkit.backends.machine_code import code_digest
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.quick import judge_quickly
 from goldenkit.run.tensors import to_judge
-from goldenkit.run.trial import Bench
+from goldenkit.run.trial import Rig
+from goldenkit.workers.messages import Assignment, Done
 
 
 @dataclass(frozen=True)
@@ -49,9 +49,9 @@ class _Redirected:
         return getattr(self._backend, name)
 
 
-def _bench(given: Assignment, compile: Callable[[KernelSource], Program]) -> Bench:
+def _rig(given: Assignment, compile: Callable[[KernelSource], Program]) -> Rig:
     tensors = to_judge(given.case, given.options.store.open(given.case).tensors, given.options.rule)
-    return Bench(given.case, tensors, cast(Backend, _Redirected(given.backend, compile)), given.send)
+    return Rig(given.case, tensors, cast(Backend, _Redirected(given.backend, compile)), given.send)
 
 
 @dataclass(frozen=True)
@@ -69,9 +69,9 @@ class RunOriginal:
             seconds[source] = time.monotonic() - started
             return program
 
-        bench = _bench(given, compile)
+        rig = _rig(given, compile)
         started = time.monotonic()
-        done = judge_quickly(bench)
+        done = judge_quickly(rig)
         elapsed, compiling = time.monotonic() - started, sum(seconds.values())
         if done.result.status is not Status.PASS:
             return done
@@ -123,4 +123,4 @@ class RunMutant:
         def compile(source: KernelSource) -> Program:
             return given.backend.compile((self.original if source in self.spared else self.mutant).of(source))
 
-        return judge_quickly(_bench(given, compile))
+        return judge_quickly(_rig(given, compile))

@@ -7,14 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from goldenkit.audit.answers import wrong_answers
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.expect import Expect, changed, compared_mask
-from goldenkit.comparison.rules import rule_for_field
-from goldenkit.comparison.values import same_bits, value_text
-from goldenkit.dtypes import Array, leaves, scalar
-from goldenkit.errors import SuiteError
+from goldenkit.core.dtypes import Array, leaves, scalar
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.words import counted
+from goldenkit.rules.assess import assess
+from goldenkit.rules.expect import Expect, changed, compared_mask
+from goldenkit.rules.language import rule_for_field
+from goldenkit.rules.values import same_bits, value_text
 from goldenkit.suite.case import Case, Tensors
-from goldenkit.words import counted
 
 
 def weaknesses(case: Case, tensors: Tensors) -> list[tuple[str, str]]:

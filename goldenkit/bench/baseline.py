@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from goldenkit.errors import GoldenkitError
-from goldenkit.files import shown
-from goldenkit.report_format import read_report
-from goldenkit.results import CaseResult, Finding, Status, Timing
-from goldenkit.words import duration
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import shown
+from goldenkit.core.results import CaseResult, Finding, Status, Timing
+from goldenkit.core.words import duration
+from goldenkit.formats.report import read_report
 
 # The spread within one run leaves out what differs between runs: clocks, temperature, where the buffers land.
 _SHARE_OF_NOISE = 0.05

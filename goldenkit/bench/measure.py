@@ -6,20 +6,20 @@ from functools import cache
 from statistics import quantiles
 from typing import TYPE_CHECKING
 
-from goldenkit.codec import byte_size, encode
-from goldenkit.devices.backend import Backend, KernelFaultError, Screen
-from goldenkit.devices.buffer import Allocation, Buffer
-from goldenkit.devices.conditions import STANDARD_LAUNCHES
-from goldenkit.devices.device import Device, Session
-from goldenkit.dtypes import Array, DType, label
-from goldenkit.errors import SuiteError
-from goldenkit.files import digest, shown
-from goldenkit.results import CaseResult, Status, Timing
-from goldenkit.run.messages import Assignment, Done, Phase
+from goldenkit.backends.buffer import Allocation, Buffer
+from goldenkit.backends.conditions import STANDARD_LAUNCHES
+from goldenkit.backends.device import Device, Session
+from goldenkit.backends.interface import Backend, DeviceComparer, KernelFaultError
+from goldenkit.core.dtypes import Array, DType, label
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.files import digest, shown
+from goldenkit.core.results import CaseResult, Status, Timing
+from goldenkit.formats.codec import byte_size, encode
 from goldenkit.suite.case import Case, Tensors
+from goldenkit.workers.messages import Assignment, Done, Phase
 
 if TYPE_CHECKING:
-    from goldenkit.devices.cuda.timing import Stopwatch
+    from goldenkit.backends.cuda.timing import Stopwatch
 
 _WARM_UP_SECONDS, _LEAST_WARM_UPS = 0.05, 3
 _SAMPLING_SECONDS, _LEAST_SAMPLES, _MOST_SAMPLES = 0.3, 11, 201
@@ -48,11 +48,11 @@ class _Replay(Session):
             allocation.mapping.fill(allocation.offset, size, byte)
 
 
-class _Rig:
+class _Buffers:
     """One case's buffers, which can be put back as they were before the launch."""
 
-    def __init__(self, case: Case, tensors: Tensors, backend: Backend, screen: Screen) -> None:
-        self._case, self._session, self._screen = case, _Replay(backend), screen
+    def __init__(self, case: Case, tensors: Tensors, backend: Backend, comparer: DeviceComparer) -> None:
+        self._case, self._session, self._comparer = case, _Replay(backend), comparer
         self._buffers: dict[str, Buffer] = {}
         self._starts = []
         for name, array in tensors.inputs.items():
@@ -61,7 +61,7 @@ class _Rig:
         for name, expect in tensors.outputs.items():
             allocation = self._add(name, expect.array, None)
             if (start := tensors.start_of(name)) is not None:
-                self._starts.append((allocation.span, screen.upload(encode(start))))
+                self._starts.append((allocation.span, comparer.upload(encode(start))))
         self._buffers |= {name: self._buffers[output] for name, output in tensors.in_place.items()}
 
     def _add(self, name: str, like: Array, content: Array | None) -> Allocation:
@@ -72,32 +72,32 @@ class _Rig:
     def rewind(self) -> None:
         self._session.rewind()
         for span, start in self._starts:
-            self._screen.copy(span.address, start.address, span.size)
+            self._comparer.copy(span.address, start.address, span.size)
 
     def launch(self) -> None:
         self._case.launch(Device(self._session, self._case.module.directory), self._buffers)
 
 
 @cache
-def _instruments() -> tuple[Backend, Screen, "Stopwatch", float]:
-    from goldenkit.devices.cuda.screen import DeviceScreen
-    from goldenkit.devices.cuda.timing import BareBackend, Stopwatch
+def _instruments() -> tuple[Backend, DeviceComparer, "Stopwatch", float]:
+    from goldenkit.backends.cuda.comparer import CudaComparer
+    from goldenkit.backends.cuda.timing import BareBackend, Stopwatch
 
     backend, stopwatch = BareBackend(), Stopwatch()
-    return backend, DeviceScreen(), stopwatch, stopwatch.copy_speed()
+    return backend, CudaComparer(), stopwatch, stopwatch.copy_speed()
 
 
 def measure(given: Assignment) -> Done:
     case, tensors = given.case, given.options.store.open(given.case).tensors
     moved = _bytes_moved(case, tensors)
-    backend, screen, stopwatch, copy_speed = _instruments()
-    rig = _Rig(case, tensors, backend, screen)
+    backend, comparer, stopwatch, copy_speed = _instruments()
+    buffers = _Buffers(case, tensors, backend, comparer)
     waits = []
 
     def lap() -> float:
         given.send(Phase("launch"))
-        rig.rewind()
-        timed = stopwatch.time(rig.launch)
+        buffers.rewind()
+        timed = stopwatch.time(buffers.launch)
         waits.append(timed.waited)
         return timed.seconds
 

@@ -10,12 +10,12 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from goldenkit.devices.cpu.toolchain import find_toolchain
-from goldenkit.devices.gpus import Gpus, find_gpus
-from goldenkit.errors import GoldenkitError, UnsupportedError
-from goldenkit.files import cache_directory, preferred_cache
+from goldenkit.backends.cpu.toolchain import find_toolchain
+from goldenkit.backends.cuda.gpus import Gpus, find_gpus
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
+from goldenkit.core.files import cache_directory, preferred_cache
+from goldenkit.core.words import listed
 from goldenkit.run.artifact import versions
-from goldenkit.words import listed
 
 _OLDEST_CUDA = 12
 _DRIVER = "NVIDIA driver 525 or later"
@@ -72,7 +72,7 @@ def _cupy(gpus: Gpus | None) -> Check:
 
 def _nvrtc(gpus: Gpus | None) -> Check:
     try:
-        from goldenkit.devices.cuda.nvrtc import find_nvrtc, include_folders
+        from goldenkit.cudasrc.nvrtc import find_nvrtc, include_folders
 
         (major, minor), path = find_nvrtc()
         include_folders()

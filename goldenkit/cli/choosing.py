@@ -12,10 +12,10 @@ from typing import Any
 import click
 
 from goldenkit.cli.project import Project
-from goldenkit.errors import GoldenkitError
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Shard
+from goldenkit.formats.report import MOST_SHARDS
 from goldenkit.report.console import Screen
-from goldenkit.report_format import MOST_SHARDS
-from goldenkit.results import CaseResult, Shard
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import discover
 from goldenkit.suite.selection import Selection

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 import click
 
-from goldenkit.devices.choose import Choice, choose_backend
+from goldenkit.backends.registry import Choice, choose_backend
 from goldenkit.report.console import Screen
 
 _Command: TypeAlias = Callable[..., int]

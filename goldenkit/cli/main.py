@@ -6,8 +6,8 @@ from importlib import import_module
 
 import click
 
-from goldenkit.errors import GoldenkitError
-from goldenkit.version import VERSION
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.version import VERSION
 
 # Each is a module beside this one. It loads only when it runs, so that --help need not wait for NumPy.
 _COMMANDS = {
@@ -32,14 +32,14 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"goldenkit.cli.{cmd_name}")).values()
+        members = vars(import_module(f"goldenkit.cli.commands.{cmd_name}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def resolve_command(
         self, ctx: click.Context, args: list[str]
     ) -> tuple[str | None, click.Command | None, list[str]]:
         if args[0] not in _COMMANDS and not args[0].startswith("-") and not ctx.resilient_parsing:
-            from goldenkit.words import did_you_mean
+            from goldenkit.core.words import did_you_mean
 
             ctx.fail(f"No such command {args[0]!r}.{did_you_mean(args[0], _COMMANDS)}")
         return super().resolve_command(ctx, args)
@@ -70,8 +70,8 @@ def main() -> None:
 
 
 def _explained(error: BaseException) -> int:
+    from goldenkit.core.results import ExitCode
     from goldenkit.report.console import Screen
-    from goldenkit.results import ExitCode
 
     if isinstance(error, click.ClickException):
         error.show()

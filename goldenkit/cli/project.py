@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from goldenkit.core.errors import GoldenkitError, InvalidValueError
+from goldenkit.core.files import shown
+from goldenkit.core.words import did_you_mean
 from goldenkit.diff.options import Reading
-from goldenkit.errors import GoldenkitError, InvalidValueError
-from goldenkit.files import shown
-from goldenkit.store.policy import GoldenStore
-from goldenkit.words import did_you_mean
+from goldenkit.goldens.store import GoldenStore
 
 _FOLDERS = ("cases", "golden")
 

@@ -20,6 +20,6 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 def pytest_configure(config: pytest.Config) -> None:
     if config.option.goldenkit:
-        from goldenkit.cli.pytest_session import start
+        from goldenkit.pytest.session import start
 
         start(config)

@@ -4,8 +4,8 @@ import shlex
 from dataclasses import replace
 
 from goldenkit.cli.project import Project
-from goldenkit.results import CaseResult, Status
-from goldenkit.run.messages import RunOptions
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.workers.messages import RunOptions
 
 DEFAULT_TIMEOUT = 60.0
 

@@ -4,8 +4,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from string import Template
 
-from goldenkit.errors import GoldenkitError
-from goldenkit.files import shown, writing
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import shown, writing
 from goldenkit.suite.module import SUITE_FILE
 
 _TEMPLATES = Path(__file__).with_name("templates")

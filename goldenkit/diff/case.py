@@ -3,14 +3,14 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from goldenkit.comparison.blocks import WideGroupError
-from goldenkit.comparison.rules import PRESETS, parse_rule
-from goldenkit.comparison.streaming import Detail
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.diff.folder import Contents, Slot
 from goldenkit.diff.options import Options
 from goldenkit.diff.pair import MISSING, UNTOUCHED_UNCHECKED, Outcome, Pair, judge_pair
-from goldenkit.errors import GoldenkitError
-from goldenkit.results import CaseResult, Finding, OutputResult, Status
+from goldenkit.judge.blocks import WideGroupError
+from goldenkit.judge.streaming import Detail
+from goldenkit.rules.language import PRESETS, parse_rule
 
 _OF_VALUES = ("mismatch", "overwritten", "weak")
 _GRAVITY = (Status.FAIL, Status.ERROR, Status.PASS, Status.SKIP)

@@ -3,16 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from goldenkit.comparison.streaming import Detail
+from goldenkit.casedir.names import is_given
+from goldenkit.core.errors import StoreError
+from goldenkit.core.results import CaseResult, Change, Finding, Status
+from goldenkit.core.words import counted, listed
 from goldenkit.diff.case import gathered, gravest, judge_case, judge_safely, settled
 from goldenkit.diff.folder import Contents, Slot
-from goldenkit.diff.names import is_given
 from goldenkit.diff.options import Options, Reading
 from goldenkit.diff.pair import MISSING, Outcome, Pair
-from goldenkit.errors import StoreError
-from goldenkit.results import CaseResult, Change, Finding, Status
-from goldenkit.store.tree import folded
-from goldenkit.words import counted, listed
+from goldenkit.formats.tree import folded
+from goldenkit.judge.streaming import Detail
 
 _BRIEF = Detail(explains=False)
 

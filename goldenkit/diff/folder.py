@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from goldenkit.comparison.rules import RuleSpec
+from goldenkit.casedir.names import NamePair, pair_names
+from goldenkit.core.errors import StoreError
+from goldenkit.core.results import CaseResult
 from goldenkit.diff.layout import Place
-from goldenkit.diff.names import NamePair, pair_names
 from goldenkit.diff.options import Options, Reading
 from goldenkit.diff.pair import Listed, Pair
-from goldenkit.errors import StoreError
-from goldenkit.results import CaseResult
-from goldenkit.store.manifest import MANIFEST, VERDICT, Manifest, parse_manifest
-from goldenkit.store.member import Member
-from goldenkit.store.tensorfile import SUFFIXES
-from goldenkit.store.tree import UNREADABLE, folded
-from goldenkit.store.verdict import Verdict, parse_verdict
+from goldenkit.formats.manifest import MANIFEST, VERDICT, Manifest, parse_manifest
+from goldenkit.formats.member import Member
+from goldenkit.formats.record import Verdict, parse_verdict
+from goldenkit.formats.tensorfile import SUFFIXES
+from goldenkit.formats.tree import UNREADABLE, folded
+from goldenkit.rules.language import RuleSpec
 
 
 @dataclass(frozen=True)

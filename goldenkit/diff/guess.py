@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from goldenkit.comparison.values import widen
-from goldenkit.dtypes import Array, resolve
+from goldenkit.core.dtypes import Array, resolve
+from goldenkit.rules.values import widen
 
 SAMPLE_BYTES = 1 << 16
 

@@ -6,13 +6,13 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from goldenkit.diff.names import is_compared, is_input, is_near_miss
-from goldenkit.errors import StoreError
-from goldenkit.report_format import MOST_BYTES, parse_report
-from goldenkit.results import CaseResult, RunResult, Status
-from goldenkit.store.archive import Parts
-from goldenkit.store.manifest import MANIFEST, VERDICT, parse_manifest
-from goldenkit.store.tree import ARCHIVES, UNREADABLE, Folder, Tree
+from goldenkit.casedir.names import is_compared, is_input, is_near_miss
+from goldenkit.core.errors import StoreError
+from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.formats.archive import Parts
+from goldenkit.formats.manifest import MANIFEST, VERDICT, parse_manifest
+from goldenkit.formats.report import MOST_BYTES, parse_report
+from goldenkit.formats.tree import ARCHIVES, UNREADABLE, Folder, Tree
 
 _REPORT = re.compile(r"report(-\d+-of-\d+)?\.json")
 

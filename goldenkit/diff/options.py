@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
-from goldenkit.comparison.rules import RuleSpec, parse_rule
-from goldenkit.dtypes import DType, resolve
-from goldenkit.errors import InvalidValueError
-from goldenkit.store import limits
-from goldenkit.store.tree import folded
+from goldenkit.core.dtypes import DType, resolve
+from goldenkit.core.errors import InvalidValueError
+from goldenkit.formats import limits
+from goldenkit.formats.tree import folded
+from goldenkit.rules.language import RuleSpec, parse_rule
 
 
 @dataclass(frozen=True)

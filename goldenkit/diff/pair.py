@@ -7,21 +7,21 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from goldenkit.codec import byte_size, encode
-from goldenkit.comparison.blocks import Operands
-from goldenkit.comparison.expect import Expect, changed
-from goldenkit.comparison.streaming import Detail, examine
+from goldenkit.core.dtypes import Array, label
+from goldenkit.core.errors import InvalidValueError, StoreError
+from goldenkit.core.files import digest_in_pieces
+from goldenkit.core.results import Finding, OutputResult, Status
+from goldenkit.core.words import counted, shape_text
 from goldenkit.diff.guess import SAMPLE_BYTES, likely_dtype
 from goldenkit.diff.options import Reading
-from goldenkit.dtypes import Array, label
-from goldenkit.errors import InvalidValueError, StoreError
-from goldenkit.files import digest_in_pieces
-from goldenkit.results import Finding, OutputResult, Status
-from goldenkit.store.damage import changed_file, unlike_sizes
-from goldenkit.store.manifest import FileEntry
-from goldenkit.store.member import Member
-from goldenkit.store.tensorfile import FormError, StoredTensor, Tensor, choose, open_tensors, single
-from goldenkit.words import counted, shape_text
+from goldenkit.formats.codec import byte_size, encode
+from goldenkit.formats.damage import changed_file, unlike_sizes
+from goldenkit.formats.manifest import FileEntry
+from goldenkit.formats.member import Member
+from goldenkit.formats.tensorfile import FormError, StoredTensor, Tensor, choose, open_tensors, single
+from goldenkit.judge.blocks import Operands
+from goldenkit.judge.streaming import Detail, examine
+from goldenkit.rules.expect import Expect, changed
 
 MISSING = "missing"  # the kind of finding that --allow-missing excuses
 UNTOUCHED_UNCHECKED = "the elements marked as untouched were not checked: no file holds their first content"

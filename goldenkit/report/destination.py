@@ -4,7 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 
-from goldenkit.files import write_atomically, writing
+from goldenkit.core.files import write_atomically, writing
 
 
 class ReportFile:

@@ -10,6 +10,9 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
+from goldenkit.core.results import CaseResult, Finding, OutputResult, RunResult
+from goldenkit.core.words import shape_text
+from goldenkit.formats.report import with_maps_that_fit
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.wording import (
     CHANGE_WORDS,
@@ -24,9 +27,6 @@ from goldenkit.report.wording import (
     needs_attention,
     status_counts,
 )
-from goldenkit.report_format import with_maps_that_fit
-from goldenkit.results import CaseResult, Finding, OutputResult, RunResult
-from goldenkit.words import shape_text
 
 _SCRIPTS = ("dom.js", "heatmap.js", "histogram.js", "detail.js", "page.js")
 _MOST_WITHOUT_SCRIPT = 100  # failures, for servers such as Jenkins that forbid a page's scripts

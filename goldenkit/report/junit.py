@@ -2,9 +2,9 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from goldenkit.core.results import CaseResult, Finding, RunResult, Status
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, margin_text
-from goldenkit.results import CaseResult, Finding, RunResult, Status
 
 # A case with none of these counts as passed.
 _TAGS = {Status.FAIL: "failure", Status.ERROR: "error", Status.SKIP: "skipped"}

@@ -9,6 +9,7 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
 
+from goldenkit.core.results import CaseResult, Change, RunResult, Status
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.wording import (
     CHANGE_WORDS,
@@ -24,7 +25,6 @@ from goldenkit.report.wording import (
     needs_attention,
     notes_tell_the_change,
 )
-from goldenkit.results import CaseResult, Change, RunResult, Status
 
 # In bytes. A comment holds 65,536; the rest is for the heading and a line or two in each section.
 _ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 22_000, 7_000, 2_600

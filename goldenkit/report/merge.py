@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
-from goldenkit.errors import GoldenkitError
-from goldenkit.results import CaseResult, Finding, RunResult, Shard, Status
-from goldenkit.words import listed
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Finding, RunResult, Shard, Status
+from goldenkit.core.words import listed
 
 _MOST_NAMED = 8
 _MUST_AGREE: dict[str, Callable[[RunResult], object]] = {

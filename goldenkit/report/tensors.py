@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.comparison.assess import Assessment
-from goldenkit.comparison.regions import index_text
-from goldenkit.comparison.values import value_text, widen
-from goldenkit.dtypes import Array, label, leaves, scalar
-from goldenkit.errors import InvalidValueError
+from goldenkit.core.dtypes import Array, label, leaves, scalar
+from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.words import shape_text
+from goldenkit.explain.regions import index_text
 from goldenkit.report.console import Screen
-from goldenkit.words import shape_text
+from goldenkit.rules.assess import Assessment
+from goldenkit.rules.values import value_text, widen
 
 _PREVIEW = 16  # elements, where no slice is asked for
 _PREVIEW_SIDE = 8

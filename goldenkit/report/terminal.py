@@ -3,7 +3,9 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from goldenkit.errors import WHILE_COMPILING
+from goldenkit.core.errors import WHILE_COMPILING
+from goldenkit.core.results import CaseResult, Change, RunResult, Status
+from goldenkit.core.words import counted, listed
 from goldenkit.report.console import Screen, one_line
 from goldenkit.report.wording import (
     CHANGE_WORDS,
@@ -21,8 +23,6 @@ from goldenkit.report.wording import (
     timing_cells,
     tolerance_text,
 )
-from goldenkit.results import CaseResult, Change, RunResult, Status
-from goldenkit.words import counted, listed
 
 _STYLES = {Status.PASS: "green", Status.FAIL: "bold red", Status.ERROR: "bold yellow", Status.SKIP: "cyan"}
 _MOST_PRINTED_LINES = 40

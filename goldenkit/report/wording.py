@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from goldenkit.results import CaseResult, Change, RunResult, Status, Timing
-from goldenkit.words import duration
+from goldenkit.core.results import CaseResult, Change, RunResult, Status, Timing
+from goldenkit.core.words import duration
 
 # The most urgent first.
 STATUS_WORDS = {Status.FAIL: "failed", Status.ERROR: "not judged", Status.PASS: "passed", Status.SKIP: "skipped"}

@@ -1,1 +1,1 @@
-"""Running cases: the checks of one case, the worker process that makes them, and its supervisor."""
+"""The launches of one case, and the records that a run leaves."""

@@ -10,17 +10,17 @@ from pathlib import Path
 import ml_dtypes
 import numpy as np
 
-from goldenkit.errors import GoldenkitError, StoreError
-from goldenkit.files import shown, write_atomically, writing
-from goldenkit.report_format import report_bytes
-from goldenkit.results import CaseResult, Finding, RunResult, Status
-from goldenkit.store.directory import locked
-from goldenkit.store.foreign import open_foreign
-from goldenkit.store.generate import DEFAULT_SEED, describe
-from goldenkit.store.manifest import MANIFEST, VERDICT, Manifest, read_manifest
-from goldenkit.store.member import Member
-from goldenkit.store.policy import remove_files
-from goldenkit.store.verdict import Verdict, parse_verdict
+from goldenkit.casedir.directory import locked
+from goldenkit.core.errors import GoldenkitError, StoreError
+from goldenkit.core.files import shown, write_atomically, writing
+from goldenkit.core.results import CaseResult, Finding, RunResult, Status
+from goldenkit.formats.manifest import MANIFEST, VERDICT, Manifest, read_manifest
+from goldenkit.formats.member import Member
+from goldenkit.formats.record import Verdict, parse_verdict
+from goldenkit.formats.report import report_bytes
+from goldenkit.goldens.foreign import open_foreign
+from goldenkit.goldens.generate import DEFAULT_SEED, describe
+from goldenkit.goldens.store import remove_files
 from goldenkit.suite.case import Case
 
 _GPU_PACKAGES = ("cupy-cuda12x", "cupy-cuda13x", "cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12")

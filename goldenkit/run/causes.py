@@ -6,12 +6,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from goldenkit.comparison.assess import assess
-from goldenkit.comparison.expect import changed
-from goldenkit.comparison.values import same_bits
-from goldenkit.devices.backend import Clue
-from goldenkit.devices.conditions import SCRATCH, SHARED, Conditions, Order
-from goldenkit.results import Finding
+from goldenkit.backends.conditions import SCRATCH, SHARED, Conditions, Order
+from goldenkit.backends.interface import Clue
+from goldenkit.core.results import Finding
+from goldenkit.rules.assess import assess
+from goldenkit.rules.expect import changed
+from goldenkit.rules.values import same_bits
 from goldenkit.run.trial import Trial
 from goldenkit.run.unwritten import Unwritten
 from goldenkit.suite.case import Tensors

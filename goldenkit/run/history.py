@@ -5,9 +5,9 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from goldenkit.errors import StoreError
-from goldenkit.files import cache_directory, digest, write_atomically
-from goldenkit.results import CaseResult, Status
+from goldenkit.core.errors import StoreError
+from goldenkit.core.files import cache_directory, digest, write_atomically
+from goldenkit.core.results import CaseResult, Status
 
 
 class History:

@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from goldenkit.results import CaseResult, Finding, Status
-from goldenkit.run.messages import Done
-from goldenkit.run.trial import Bench, Trial
-from goldenkit.run.verdict import CaseRun
+from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.run.launches import CaseRun
+from goldenkit.run.trial import Rig, Trial
+from goldenkit.workers.messages import Done
 
 # The cpu runtime stops a kernel for these before it has harmed the process.
 _HARMLESS_ON_CPU = ("out-of-bounds", "misaligned", "barrier", "timeout")
@@ -21,7 +21,7 @@ class _QuickRun(CaseRun):
         raise _FailedError(next(iter((*trial.misconduct, *trial.invariants)), mismatch))
 
 
-def judge_quickly(bench: Bench) -> Done:
+def judge_quickly(bench: Rig) -> Done:
     """Makes the launches of `run`, but ends with the first that fails, and writes no file."""
     try:
         done = _QuickRun(bench, {}, (), lambda so_far: None).judge(1)

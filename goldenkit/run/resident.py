@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from goldenkit.codec import encode
-from goldenkit.comparison.expect import Expect
-from goldenkit.comparison.rules import parse_rule
-from goldenkit.devices.backend import Screen
-from goldenkit.devices.buffer import Allocation
+from goldenkit.backends.buffer import Allocation
+from goldenkit.backends.interface import DeviceComparer
+from goldenkit.formats.codec import encode
+from goldenkit.rules.expect import Expect
+from goldenkit.rules.language import parse_rule
 from goldenkit.suite.case import Case, Tensors
 
 _WORTHWHILE = 8 << 20  # bytes
@@ -15,31 +15,31 @@ _MEMORY_NEEDED = 5
 
 
 class Resident:
-    def __init__(self, screen: Screen, tensors: Tensors) -> None:
-        self._screen, self._tensors = screen, tensors
-        self._inputs = {name: screen.upload(encode(array)) for name, array in tensors.inputs.items()}
-        self._goldens = {name: screen.upload(encode(expect.array)) for name, expect in tensors.outputs.items()}
+    def __init__(self, comparer: DeviceComparer, tensors: Tensors) -> None:
+        self._comparer, self._tensors = comparer, tensors
+        self._inputs = {name: comparer.upload(encode(array)) for name, array in tensors.inputs.items()}
+        self._goldens = {name: comparer.upload(encode(expect.array)) for name, expect in tensors.outputs.items()}
 
     @classmethod
-    def if_worthwhile(cls, screen: Screen | None, case: Case, tensors: Tensors) -> "Resident | None":
-        if not screen or hasattr(case.operation, "check") or not all(map(_is_plain, tensors.outputs.values())):
+    def if_worthwhile(cls, comparer: DeviceComparer | None, case: Case, tensors: Tensors) -> "Resident | None":
+        if not comparer or hasattr(case.operation, "check") or not all(map(_is_plain, tensors.outputs.values())):
             return None
         size = tensors.nbytes
-        return cls(screen, tensors) if size >= _WORTHWHILE and screen.has_room(_MEMORY_NEEDED * size) else None
+        return cls(comparer, tensors) if size >= _WORTHWHILE and comparer.has_room(_MEMORY_NEEDED * size) else None
 
     def restore(self, name: str, allocation: Allocation) -> None:
-        self._screen.copy(allocation.span.address, self._inputs[name].address, allocation.span.size)
+        self._comparer.copy(allocation.span.address, self._inputs[name].address, allocation.span.size)
 
     def clear(self, inputs: Mapping[str, Allocation], outputs: Mapping[str, Allocation]) -> dict[str, float] | None:
         """The tolerance that each output used, if all surely pass and the inputs are unchanged."""
         for name, allocation in inputs.items():
-            if not self._screen.identical(allocation.span.address, self._inputs[name].address, allocation.span.size):
+            if not self._comparer.identical(allocation.span.address, self._inputs[name].address, allocation.span.size):
                 return None
         shares = {}
         for name, expect in self._tensors.outputs.items():
             output, golden = outputs[name].span.address, self._goldens[name].address
             rule = parse_rule(expect.rule)
-            used = self._screen.tolerance_used(output, golden, expect.array.dtype, expect.array.size, rule)
+            used = self._comparer.tolerance_used(output, golden, expect.array.dtype, expect.array.size, rule)
             if used is None:
                 return None
             shares[name] = used

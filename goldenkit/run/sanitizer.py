@@ -9,11 +9,11 @@ from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
-from goldenkit.devices.backend import Span
-from goldenkit.errors import UnsupportedError
-from goldenkit.results import CaseResult, Finding, Status
-from goldenkit.run.lanes import Lane
-from goldenkit.run.messages import Job
+from goldenkit.backends.interface import Span
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import Job
 
 TOOLS = {
     # Padding keeps an overrun of one allocation out of the next. CUDA calls that libraries expect to fail are no news.

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from goldenkit.devices.choose import unmet
-from goldenkit.errors import GoldenkitError
-from goldenkit.results import CaseResult, Finding, Status
-from goldenkit.run.lanes import Lane, in_parallel, open_lanes
-from goldenkit.run.messages import Done, Job, RunOptions
+from goldenkit.backends.registry import unmet
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.run.sanitizer import sanitize
 from goldenkit.suite.case import Case
+from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
+from goldenkit.workers.messages import Done, Job, RunOptions
 
 
 def run_cases(

@@ -1,9 +1,9 @@
 """A case's data as its launches are judged."""
 
-from goldenkit.comparison.expect import Expect, changed, compared_mask
-from goldenkit.comparison.values import count_marked
-from goldenkit.errors import SuiteError
-from goldenkit.files import shown
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.files import shown
+from goldenkit.rules.expect import Expect, changed, compared_mask
+from goldenkit.rules.values import count_marked
 from goldenkit.suite.case import Case, Tensors
 
 

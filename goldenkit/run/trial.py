@@ -6,24 +6,24 @@ from functools import cached_property
 
 import numpy as np
 
-from goldenkit.codec import decode, encode
-from goldenkit.comparison.assess import Assessment, assess
-from goldenkit.comparison.chunks import known_identical
-from goldenkit.comparison.diagnosis import changed_input
-from goldenkit.comparison.expect import Expect, compared_mask
-from goldenkit.comparison.picture import pictures
-from goldenkit.comparison.values import count_marked, same_bits
-from goldenkit.devices.backend import Backend, Clue, Program, Span
-from goldenkit.devices.buffer import Allocation, Buffer
-from goldenkit.devices.conditions import Conditions
-from goldenkit.devices.device import Device, Session
-from goldenkit.devices.source import KernelSource
-from goldenkit.dtypes import Array
-from goldenkit.errors import GoldenkitError, SuiteError
-from goldenkit.results import Finding, Picture
-from goldenkit.run.messages import Phase
+from goldenkit.backends.buffer import Allocation, Buffer
+from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.device import Device, Session
+from goldenkit.backends.interface import Backend, Clue, Program, Span
+from goldenkit.core.dtypes import Array
+from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.results import Finding, Picture
+from goldenkit.cudasrc.source import KernelSource
+from goldenkit.explain.diagnosis import changed_input
+from goldenkit.explain.picture import pictures
+from goldenkit.formats.codec import decode, encode
+from goldenkit.rules.assess import Assessment, assess
+from goldenkit.rules.chunks import known_identical
+from goldenkit.rules.expect import Expect, compared_mask
+from goldenkit.rules.values import count_marked, same_bits
 from goldenkit.run.resident import Resident
 from goldenkit.suite.case import Case, Tensors
+from goldenkit.workers.messages import Phase
 
 _MOST_INVARIANTS = 20
 
@@ -63,7 +63,7 @@ class Trial:
         if self.cleared:
             return True
         parts = (part for assessment in self.assessments.values() for part in assessment.parts)
-        return not self.invariants and all(part.verdict.ok for part in parts)
+        return not self.invariants and all(part.marks.ok for part in parts)
 
     @property
     def ok(self) -> bool:
@@ -72,7 +72,7 @@ class Trial:
         return bool(self.cleared) or all(assessment.ok for assessment in self.assessments.values())
 
 
-class Bench:
+class Rig:
     """Launches one case again and again, each time on fresh buffers."""
 
     def __init__(self, case: Case, tensors: Tensors, backend: Backend, announce: Callable[[Phase], None]) -> None:
@@ -112,7 +112,7 @@ class Bench:
         inputs = {name: allocations[name] for name in self.tensors.inputs if name not in self._updated}
         misconduct = (
             *self._idleness(session, list(outputs.values())),
-            *filter(None, (allocation.overrun(self.backend.screen) for allocation in session.allocations)),
+            *filter(None, (allocation.overrun(self.backend.comparer) for allocation in session.allocations)),
         )
         clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers)
         trial = Trial(conditions, self.tensors.outputs, before, clues, used_scratch, outputs, misconduct=misconduct)
@@ -130,7 +130,7 @@ class Bench:
 
     @cached_property
     def _resident(self) -> Resident | None:
-        return Resident.if_worthwhile(self.backend.screen, self.case, self.tensors)
+        return Resident.if_worthwhile(self.backend.comparer, self.case, self.tensors)
 
     def _compile(self, source: KernelSource) -> Program:
         if source not in self._programs:

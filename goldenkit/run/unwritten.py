@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from goldenkit.comparison.expect import Expect
-from goldenkit.comparison.values import same_bits
-from goldenkit.dtypes import Array, leaves
+from goldenkit.core.dtypes import Array, leaves
+from goldenkit.rules.expect import Expect
+from goldenkit.rules.values import same_bits
 from goldenkit.run.trial import Trial
 
 

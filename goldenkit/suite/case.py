@@ -8,14 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.codec import byte_size
-from goldenkit.comparison.expect import Expect, form
-from goldenkit.dtypes import Array, as_array
-from goldenkit.errors import InvalidValueError, SuiteError
-from goldenkit.files import shown
+from goldenkit.core.dtypes import Array, as_array
+from goldenkit.core.errors import InvalidValueError, SuiteError
+from goldenkit.core.files import shown
+from goldenkit.core.words import did_you_mean
+from goldenkit.formats.codec import byte_size
+from goldenkit.rules.expect import Expect, form
 from goldenkit.suite.model import check_name
 from goldenkit.suite.module import SuiteModule
-from goldenkit.words import did_you_mean
 
 
 @dataclass(frozen=True)

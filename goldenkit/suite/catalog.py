@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from goldenkit.errors import GoldenkitError, SuiteError
-from goldenkit.files import shown
-from goldenkit.results import CaseResult
+from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.files import shown
+from goldenkit.core.results import CaseResult
 from goldenkit.suite.case import Case
 from goldenkit.suite.module import SUITE_FILE, SuiteModule, walk
 

@@ -11,11 +11,11 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.codec import encode
-from goldenkit.comparison.expect import form
-from goldenkit.dtypes import as_array, label
-from goldenkit.errors import InvalidValueError
-from goldenkit.files import digest
+from goldenkit.core.dtypes import as_array, label
+from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.files import digest
+from goldenkit.formats.codec import encode
+from goldenkit.rules.expect import form
 
 # These steer goldenkit and have no bearing on the data.
 SETTINGS = ("tags", "requires", "aliases", "ranges")

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from fnmatch import fnmatchcase
 from typing import Any
 
-from goldenkit.errors import SuiteError
-from goldenkit.words import did_you_mean
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.words import did_you_mean
 
 # Paths may not hold the first two, and CI artifact uploads refuse the rest.
 _UNSAFE = re.compile(r'[/\\":<>|*?]')

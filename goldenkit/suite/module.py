@@ -9,8 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from types import ModuleType
 
-from goldenkit.errors import CompileError, GoldenkitError, SuiteError, UnsupportedError
-from goldenkit.files import digest, shown
+from goldenkit.core.errors import CompileError, GoldenkitError, SuiteError, UnsupportedError
+from goldenkit.core.files import digest, shown
 from goldenkit.suite.model import Suite
 
 SUITE_FILE = "suite.py"

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
-from goldenkit.errors import GoldenkitError
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.words import did_you_mean, listed
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import Catalog
-from goldenkit.words import did_you_mean, listed
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 
-from goldenkit.files import cache_directory
+from goldenkit.core.files import cache_directory
 from goldenkit.sweep.edges import points
 from goldenkit.sweep.space import Point, Space
 from goldenkit.sweep.trials import Trials

@@ -9,11 +9,11 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from goldenkit.errors import SuiteError
-from goldenkit.files import shown
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.files import shown
+from goldenkit.core.words import did_you_mean
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import fields_of
-from goldenkit.words import did_you_mean
 
 # A place along each axis, then the number of the case that gives the other fields. Less is simpler.
 Point: TypeAlias = tuple[int, ...]

@@ -4,17 +4,17 @@ import time
 from collections import Counter
 from dataclasses import dataclass, replace
 
-from goldenkit.files import digest
-from goldenkit.results import CaseResult, Status
-from goldenkit.run.lanes import Lane
-from goldenkit.run.messages import Assignment, Done, Job, RunOptions
+from goldenkit.core.files import digest
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.run.quick import judge_quickly
 from goldenkit.run.supervisor import skipped
 from goldenkit.run.tensors import to_judge
-from goldenkit.run.trial import Bench
-from goldenkit.store.generate import DEFAULT_SEED
+from goldenkit.run.trial import Rig
 from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Point, RefusedError, Space, Variant
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
 
 # While shrinking a hang, a launch gets this many seconds, plus this many times the slowest passing example's.
 _PATIENCE, _SLOWDOWN = 0.5, 3
@@ -25,7 +25,7 @@ def judge_fresh(given: Assignment) -> Done:
     """In the worker, from data that never reaches a disk."""
     case = given.case
     tensors = to_judge(case, case.reference(case.draw_inputs(DEFAULT_SEED)), given.options.rule)
-    return judge_quickly(Bench(case, tensors, given.backend, given.send))
+    return judge_quickly(Rig(case, tensors, given.backend, given.send))
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ import on_gpu
 import on_host
 import shipped_kernels
 
-from goldenkit.devices.choose import choose_backend
+from goldenkit.backends.registry import choose_backend
 
 ON_HOST = {
     "compare": on_host.compare,

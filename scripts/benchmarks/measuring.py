@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-from goldenkit.words import duration
+from goldenkit.core.words import duration
 
 ROOT = Path(__file__).parents[2]
 GOLDENKIT = (sys.executable, "-m", "goldenkit")

@@ -7,7 +7,7 @@ from pathlib import Path
 from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
 
 import goldenkit as gk
-from goldenkit.words import duration
+from goldenkit.core.words import duration
 
 HERE = Path(__file__).parent
 

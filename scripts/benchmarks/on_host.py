@@ -10,7 +10,7 @@ from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
 from ml_dtypes import bfloat16
 
 import goldenkit as gk
-from goldenkit.words import duration
+from goldenkit.core.words import duration
 
 MIB = 1 << 20
 

@@ -6,9 +6,9 @@ from statistics import median
 import numpy as np
 from measuring import GOLDENKIT, Row, command, faster, medians
 
-from goldenkit.report_format import read_report
+from goldenkit.core.words import duration
+from goldenkit.formats.report import read_report
 from goldenkit.suite.catalog import cases_in
-from goldenkit.words import duration
 
 CASES = Path(__file__).parent / "cases"
 
@@ -34,7 +34,7 @@ def eager_seconds(case):
     import eager
     import torch
 
-    from goldenkit.devices.cuda.timing import Stopwatch
+    from goldenkit.backends.cuda.timing import Stopwatch
 
     inputs = case.draw_inputs(0)
     tensors = {

@@ -1,0 +1,1 @@
+"""Where kernels run: one interface and one registry, with a folder for each backend."""

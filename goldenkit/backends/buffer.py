@@ -1,0 +1,136 @@
+"""The device buffers that `launch` receives."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from goldenkit.backends.interface import DeviceComparer, Mapping, Span
+from goldenkit.core.dtypes import Array, DType, label, resolve
+from goldenkit.core.errors import LaunchError
+from goldenkit.core.results import Finding
+from goldenkit.core.words import counted, shape_text
+from goldenkit.formats.codec import byte_size, decode, is_packed
+
+_PIECE = 8 << 20
+
+
+class Allocation:
+    """One buffer, flush with one edge of its mapping. The rest of the mapping is slack that must not change."""
+
+    def __init__(self, mapping: Mapping, span: Span, slack_byte: int) -> None:
+        self.mapping, self.span, self._slack_byte = mapping, span, slack_byte
+        self.offset = span.address - mapping.address
+        self.exposed = False  # its address has left goldenkit's hands, so anything may have written to it
+        mapping.fill(0, mapping.size, slack_byte)
+
+    def read(self, dtype: DType, shape: tuple[int, ...]) -> Array:
+        return decode(self.mapping.read(self.offset, self.span.size), dtype, shape)
+
+    def pieces(self) -> Iterator[Array]:
+        """Its bytes, without holding them all."""
+        for start in range(0, self.span.size, _PIECE):
+            yield self.mapping.read(self.offset + start, min(_PIECE, self.span.size - start))
+
+    def overrun(self, comparer: DeviceComparer | None) -> Finding | None:
+        end = self.offset + self.span.size
+        for start, size in ((end, self.mapping.size - end), (0, self.offset)):
+            if not size or (comparer and comparer.holds(self.mapping.address + start, size, self._slack_byte)):
+                continue
+            changed = start + np.flatnonzero(self.mapping.read(start, size) != self._slack_byte)
+            if changed.size:
+                nearest = self.mapping.address + int(changed[0] if start else changed[-1])
+                amount = counted(changed.size, "byte")
+                return Finding("out-of-bounds", f"the launch wrote {self.span.describe(nearest)} ({amount} changed)")
+        return None
+
+
+def flush_end_offset(mapping_size: int, size: int) -> int:
+    """As far up as alignment allows: to the largest power of two from 16 to 256 that divides the size."""
+    return mapping_size - (size + 15) // 16 * 16
+
+
+class Buffer:
+    """A typed, contiguous part of an allocation. Pass it to a kernel, or use `array` or `ptr` with other libraries."""
+
+    def __init__(self, allocation: Allocation, dtype: DType, shape: tuple[int, ...], offset: int = 0) -> None:
+        self._allocation, self._offset = allocation, offset
+        self.dtype, self.shape = dtype, shape
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def nbytes(self) -> int:
+        return byte_size(self.dtype, self.shape)
+
+    @property
+    def ptr(self) -> int:
+        self._allocation.exposed = True
+        return address_of(self)
+
+    @property
+    def array(self) -> Any:
+        """A CuPy or NumPy view. Types that the library lacks, and packed four-bit types, appear as uint8."""
+        allocation = self._allocation
+        allocation.exposed = True
+        form = (np.dtype(np.uint8), (self.nbytes,)) if is_packed(self.dtype) else (self.dtype, self.shape)
+        return allocation.mapping.array(allocation.offset + self._offset, *form)
+
+    def view(self, dtype: object) -> "Buffer":
+        """The same bytes as another dtype. The last axis takes up a change of width; failing that, it is flat."""
+        target = resolve(dtype)
+        old_bits, new_bits = element_bits(self.dtype), element_bits(target)
+        if old_bits == new_bits:
+            shape = self.shape
+        elif self.shape and self.shape[-1] * old_bits % new_bits == 0:
+            shape = (*self.shape[:-1], self.shape[-1] * old_bits // new_bits)
+        elif self.nbytes * 8 % new_bits == 0:
+            shape = (self.nbytes * 8 // new_bits,)
+        else:
+            raise LaunchError(f"{self} has {self.nbytes} bytes, which is no whole number of {label(target)}.")
+        return Buffer(self._allocation, target, shape, self._offset)
+
+    def reshape(self, *shape: Any) -> "Buffer":
+        return Buffer(self._allocation, self.dtype, self._layout().reshape(*shape).shape, self._offset)
+
+    def __getitem__(self, key: Any) -> "Buffer":
+        keys = key if isinstance(key, tuple) else (key,)
+        if not all(item is Ellipsis or item is None or isinstance(item, int | np.integer | slice) for item in keys):
+            raise LaunchError(f"{self} can only be indexed by integers and slices.")
+        whole = self._layout()
+        part = whole[keys if any(item is Ellipsis for item in keys) else (*keys, ...)]
+        bits = (part.ctypes.data - whole.ctypes.data) * element_bits(self.dtype)
+        if not part.flags.c_contiguous or bits % 8:
+            raise LaunchError(f"that slice of {self} is not a contiguous run of bytes. Pass the kernel a stride.")
+        return Buffer(self._allocation, self.dtype, part.shape, self._offset + bits // 8)
+
+    def _layout(self) -> Array:
+        """Lets NumPy do the index arithmetic. Its memory is never touched."""
+        return np.empty(self.shape, np.uint8)
+
+    def __len__(self) -> int:
+        return len(self._layout())
+
+    def __str__(self) -> str:
+        return f"{self._allocation.span.name} ({label(self.dtype)} {shape_text(self.shape)})"
+
+    __repr__ = __str__
+
+
+def address_of(buffer: Buffer) -> int:
+    return buffer._allocation.span.address + buffer._offset
+
+
+def bytes_of(buffer: Buffer) -> bytes:
+    return buffer._allocation.mapping.read(buffer._allocation.offset + buffer._offset, buffer.nbytes).tobytes()
+
+
+def element_bits(dtype: DType) -> int:
+    return 4 if is_packed(dtype) else 8 * dtype.itemsize

@@ -1,0 +1,180 @@
+"""Builds the runtime and kernels as shared libraries, cached by the content of everything that goes into them."""
+
+import fcntl
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
+from pathlib import Path
+from subprocess import CompletedProcess
+
+from goldenkit.backends.cpu.clang_ir import check_copies
+from goldenkit.backends.cpu.rewrite import rewrite
+from goldenkit.backends.cpu.toolchain import find_toolchain, run_tool
+from goldenkit.core.errors import WHILE_COMPILING, GoldenkitError, UnsupportedError
+from goldenkit.core.files import cache_directory, digest, writing
+from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
+from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
+from goldenkit.cudasrc.host_code import compile_device_code
+from goldenkit.cudasrc.source import KernelSource
+
+STAND_INS = Path(__file__).parent / "include"
+_RUNTIME = Path(__file__).parent / "runtime"
+
+_LANGUAGE = ("-w", "-fPIC", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-U_FORTIFY_SOURCE", "-O1")
+_CODE = (
+    # CUDA code puns types freely, and a GPU wraps on signed overflow.
+    *("-fno-strict-aliasing", "-fwrapv", "-fno-builtin", "-ffp-contract=off", "-fno-math-errno"),
+    # Dropping the file's other kernels leaves only this one's shared arrays.
+    *("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics"),
+    # An endless loop must stay endless, and each instruction must have a source line.
+    *("-fno-finite-loops", "-gdwarf-4", "-g1", "-fno-plt", "-fno-stack-protector"),
+)
+# Only the instrumentation is used; the runtime has its own hooks. Sinking would hide a load before its bounds test.
+_GCC = ("-fsanitize=thread,alignment,bounds", "-fno-tree-sink", "-fno-gnu-unique")
+_CLANG = (
+    *("-fsanitize=thread,alignment,array-bounds", "-mllvm", "-tsan-instrument-read-before-write"),
+    # Two checks that share their last instructions have no source line.
+    *("-mllvm", "-enable-tail-merge=false"),
+)
+_WRAPPED = ("memcpy", "memmove", "memset", "malloc", "_Znwm", "_Znam")
+
+_GPU_ONLY = re.compile(
+    r"\b(?:cub|thrust|cutlass|cute|cuda|cooperative_groups|nv)/[\w/.]+"
+    r"|\b(?:mma|curand\w*|cuda_pipeline\w*|cuda_awbarrier\w*|cuComplex)\.h"
+    r"|\b(?:CUtensorMap|cudaTextureObject_t|cudaSurfaceObject_t|nvcuda|__cluster\w+|__isShared|__cvta_\w+)\b"
+    r"|\b(?:this_cluster|cluster_group|block_tile_memory|memcpy_async|a thread_block_tile of several warps)\b"
+)
+
+_built: dict[str, Path] = {}
+
+
+@cache
+def _headers() -> Path:
+    alias = "namespace std {}\nnamespace cuda { namespace std { using namespace ::std; } }"
+    names = (*TEMPLATE_HEADERS, *(name for name in STANDARD_HEADERS if not name.endswith(".h")))
+    aliases = {f"cuda/std/{name}": f"#include <{name}>\n{alias}" for name in names}
+    built_in = ("vector_types.h", "vector_functions.h", "math_functions.h", "device_atomic_functions.h")
+    return header_folder({**STANDARD_HEADERS, **aliases, **dict.fromkeys(built_in, "")})
+
+
+@cache
+def _shields(*macros: str) -> Path:
+    """A folder that comes before the stand-ins, and includes each with the user's macros hidden."""
+    public = [*STAND_INS.glob("*.h"), *STAND_INS.glob("cooperative_groups/*.h")]
+    paths = sorted([*public, STAND_INS / "goldenkit/prelude.h", STAND_INS / "goldenkit/call.h"])
+    return header_folder({str(path.relative_to(STAND_INS)): _shielded(path, macros) for path in paths})
+
+
+def _shielded(header: Path, macros: Sequence[str]) -> str:
+    """An #include of one of goldenkit's headers that the user's macros, such as N or T, cannot reach."""
+    flags = {name: f"GK_HID_{digest(str(header))[:8]}_{name}" for name in macros}
+    hide = (f'#ifdef {n}\n#define {flag}\n#pragma push_macro("{n}")\n#undef {n}\n#endif\n' for n, flag in flags.items())
+    restore = (f'#ifdef {flag}\n#pragma pop_macro("{name}")\n#endif\n' for name, flag in flags.items())
+    return "".join([*hide, f"#include <{header}>\n", *restore])
+
+
+def gpu_only(feature: str) -> UnsupportedError:
+    if feature.startswith("grid.sync()"):
+        return UnsupportedError(
+            f"{feature} needs a cooperative launch, which dev.kernel does not make. "
+            "Split the kernel there, or launch it with CuPy on buffer.array."
+        )
+    return UnsupportedError(
+        f"the cpu backend cannot run {feature}. "
+        'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
+    )
+
+
+@cache
+def build_runtime() -> Path:
+    toolchain = find_toolchain()
+    sources = sorted([*_RUNTIME.glob("*.cpp"), *_RUNTIME.glob("*.h"), STAND_INS / "goldenkit/runtime.h"])
+    name = f"runtime-{digest(repr(toolchain), *(path.read_bytes() for path in sources))}.so"
+
+    def build(library: Path) -> None:
+        flags = ("-std=c++17", "-O2", "-fPIC", "-shared", "-fvisibility=hidden", "-U_FORTIFY_SOURCE", "-pipe")
+        units = [path for path in sources if path.suffix == ".cpp"]
+        result = run_tool(*toolchain.command, *flags, *units, f"-Wl,-soname,{name}", "-o", library)
+        if result.returncode:
+            raise UnsupportedError(
+                f"{toolchain.version} cannot build the cpu backend. Set CXX to a GCC or Clang with C++17.\n"
+                + result.stderr[-2000:]
+            )
+
+    return _cached(name, build)
+
+
+def build_kernel(source: KernelSource) -> Path:
+    """Finding a kernel in the cache takes a run of the preprocessor, which costs more than most small cases do."""
+    key = digest(repr(source), *(part for path, text in source.texts.items() for part in (str(path), text)))
+    if not (source.includes_known and key in _built and _built[key].exists()):
+        _built[key] = compile_device_code(source, "cpu", _build_kernel)
+    return _built[key]
+
+
+def _build_kernel(source: KernelSource) -> Path:
+    toolchain, runtime, shields = find_toolchain(), build_runtime(), _shields(*source.macros)
+    standard = ["-std=c++17", *source.options_starting("-std=")][-1]
+    architecture = int(re.sub(r"\D", "", source.architecture or "90")) * 10
+    preprocessed = run_tool(
+        *(*toolchain.command, standard, *_LANGUAGE, "-E", "-x", "c++", f"-D__CUDA_ARCH__={architecture}"),
+        *source.options_starting("-D", "-U", "-I"),
+        *(f"-I{folder}" for folder in (shields, STAND_INS, INCLUDE, _headers())),
+        *("-include", shields / "goldenkit/prelude.h"),
+        *(word for header in source.implied_headers for word in ("-include", header)),
+        *("-include", source.path, "-"),
+        feed=f'#line 1 "{ENTRY_FILE}"\n#define GK_KERNEL {source.name}\n#include <goldenkit/entry.h>\n',
+        folder=_headers(),  # -include looks in the working directory first
+    )
+    if preprocessed.returncode:
+        raise _failure(source, preprocessed.stderr)
+    text = rewrite(preprocessed.stdout)
+    flags = (standard, *_LANGUAGE, *_CODE, *(_CLANG if toolchain.is_clang else _GCC), *toolchain.poisoning)
+
+    def build(library: Path) -> None:
+        code = library.with_suffix(".o")
+        result = _compile(flags, text, code)
+        if not result.returncode:
+            linker = ",".join(["-Wl", "--gc-sections", "--no-undefined", *(f"--wrap={name}" for name in _WRAPPED)])
+            result = run_tool(*toolchain.command, "-shared", linker, code, runtime, "-o", library)
+        if result.returncode:
+            raise _failure(source, result.stderr)
+
+    return _cached(f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so", build, source.build_folder)
+
+
+def _compile(flags: Sequence[str], text: str, code: Path) -> CompletedProcess[str]:
+    toolchain, language = find_toolchain(), "c++-cpp-output"
+    if toolchain.is_clang:
+        unoptimised = ("-S", "-emit-llvm", "-Xclang", "-disable-llvm-passes")
+        result = run_tool(*toolchain.command, *flags, *unoptimised, "-x", language, "-", "-o", "-", feed=text)
+        if result.returncode:
+            return result
+        language, text = "ir", check_copies(result.stdout)
+    return run_tool(*toolchain.command, *flags, "-pipe", "-x", language, "-c", "-", "-o", code, feed=text)
+
+
+def _failure(source: KernelSource, log: str) -> GoldenkitError:
+    error = compile_error(source, log)
+    place, _, cause = str(error).partition("\n")[0].partition(WHILE_COMPILING)[0].partition(": ")
+    if needed := _GPU_ONLY.search(cause):
+        return gpu_only(f"{needed[0]} ({place})")
+    return error
+
+
+def _cached(name: str, build: Callable[[Path], None], folder: Path | None = None) -> Path:
+    library = (folder or cache_directory("cpu")) / name
+    if library.exists():
+        return library
+    # The lock only saves workers from all building the same thing at once; the rename is what makes it safe.
+    with writing(library), library.with_suffix(".lock").open("w") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        if not library.exists():
+            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
+                build(Path(scratch, name))
+                Path(scratch, name).replace(library)
+        library.with_suffix(".lock").unlink(missing_ok=True)
+    return library

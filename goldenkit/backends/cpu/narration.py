@@ -1,0 +1,125 @@
+"""Words for what the runtime saw: which thread touched which buffer, at which line."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from goldenkit.backends.cpu import abi
+from goldenkit.backends.cpu.compiler import gpu_only
+from goldenkit.backends.cpu.library import KernelLibrary
+from goldenkit.backends.interface import Clue, Dim3, KernelCall, KernelFaultError, Span
+from goldenkit.core.results import Finding
+
+_VERBS = {abi.Action.READ: "read", abi.Action.WRITE: "wrote", abi.Action.ATOMIC: "atomically updated"}
+_KINDS = {
+    abi.Stop.BAD_INDEX: "out-of-bounds",
+    abi.Stop.BARRIER: "barrier",
+    abi.Stop.CRASH: "crash",
+    abi.Stop.TIMEOUT: "timeout",
+}
+# Further from a buffer than this, an address may be near it only by chance.
+_NEAR = 16 * 1024
+FAR_AWAY = "an address far from every buffer"
+
+
+@dataclass(frozen=True)
+class Narrator:
+    kernel: str
+    library: KernelLibrary
+    call: KernelCall
+    shared: Sequence[Span]
+
+    def fault(self, request: abi.Launch) -> BaseException:
+        error = self._error(request)
+        # Poison that serves as an index or a loop bound is a common way to get here.
+        if isinstance(error, KernelFaultError) and request.unset_read.size:
+            earlier = f"earlier, {self._unset_read(request.unset_read)}"
+            error.finding = replace(error.finding, details=(*error.finding.details, earlier))
+        return error
+
+    def _error(self, request: abi.Launch) -> BaseException:
+        access, text = request.fault, request.text.decode(errors="replace").replace(f"{Path.cwd()}/", "")
+        if request.stop == abi.Stop.UNSUPPORTED:
+            return gpu_only(f"{text} ({self.kernel}{self._at(access.code)})")
+        if request.stop == abi.Stop.OUT_OF_BOUNDS:
+            return self._overrun(access)
+        if request.stop == abi.Stop.MISALIGNED:
+            span = self._nearest(access.address)
+            place = f", byte {access.address - span.address} of {span.name}" if span else ""
+            return KernelFaultError(self._finding("misaligned", access, f"used a misaligned {text} pointer{place}"))
+        return KernelFaultError(self._finding(_KINDS[request.stop], access, text))
+
+    def clues(self, request: abi.Launch) -> Iterator[Clue]:
+        for conflict in request.conflicts[: request.conflict_count]:
+            span = self._nearest(conflict.later.address)
+            # A plain load and a plain store of shared memory with nothing between is a race whatever the algorithm.
+            certain = span in self.shared and {conflict.earlier.action, conflict.later.action} == {
+                abi.Action.READ,
+                abi.Action.WRITE,
+            }
+            yield Clue("missing-barrier" if certain else "conflict", "", partial(self._conflict, conflict))
+        if request.unset_read.size:
+            yield Clue("unset-shared", "", partial(self._unset_read, request.unset_read))
+        if request.absent_read.size:
+            yield Clue("absent-lane", "", partial(self._absent_read, request.absent_read))
+        for span, region in zip(self.call.buffers, request.regions, strict=False):
+            if region.first_write:
+                yield Clue("input-write", span.name, partial(self._input_write, region.first_write))
+
+    def _overrun(self, access: abi.Access) -> KernelFaultError:
+        verb = _VERBS[access.action]
+        if span := self._nearest(access.address):
+            return KernelFaultError(self._finding("out-of-bounds", access, f"{verb} {span.describe(access.address)}"))
+        if access.address < _NEAR:
+            return KernelFaultError(self._finding("crash", access, f"{verb} through a null pointer"))
+        finding = self._finding("out-of-bounds", access, f"{verb} {FAR_AWAY}")
+        return KernelFaultError(finding, unlocated=True, address=access.address, buffers=self.call.buffers)
+
+    def _finding(self, kind: str, access: abi.Access, deed: str) -> Finding:
+        line = self.library.source_line(access.code)
+        message = f"{self.kernel}: {self._who(access)} {deed}"
+        return Finding(kind, f"{message}, at {line[0]}", (": ".join(line),)) if line else Finding(kind, message)
+
+    def _conflict(self, conflict: abi.Conflict) -> str:
+        first, second = conflict.earlier, conflict.later
+        between = "no barrier between" if first.block == second.block else "nothing to order the two blocks"
+        return (
+            f"{self._who(first)} {_VERBS[first.action]} {self._place(first.address)}{self._at(first.code)}, and "
+            f"{self._who(second)} {_VERBS[second.action]} it{self._at(second.code)}, with {between}"
+        )
+
+    def _unset_read(self, access: abi.Access) -> str:
+        return f"{self._who(access)} read {self._place(access.address)}{self._at(access.code)} before anything wrote it"
+
+    def _absent_read(self, access: abi.Access) -> str:
+        lane = f"lane {access.address}{self._at(access.code)}"
+        return f"{self._who(access)} shuffled from {lane}, which had exited, was never launched or is not in the mask"
+
+    def _input_write(self, code: int) -> str:
+        return f"by {self.kernel}{self._at(code)}"
+
+    def _nearest(self, address: int) -> Span | None:
+        spans = [*self.call.buffers, *self.shared, *self.library.variables]
+        nearest = min(spans, key=lambda span: span.distance(address))
+        return nearest if nearest.distance(address) < _NEAR else None
+
+    def _place(self, address: int) -> str:
+        span = self._nearest(address)
+        return span.element(address) if span else "memory"
+
+    def _at(self, code: int) -> str:
+        line = self.library.source_line(code)
+        return f" at {line[0]}" if line else ""
+
+    def _who(self, access: abi.Access) -> str:
+        return f"thread {_index(access.thread, self.call.block)} of block {_index(access.block, self.call.grid)}"
+
+
+def _index(linear: int, extent: Dim3) -> str:
+    if extent[1:] == (1, 1):
+        return str(linear)
+    z, y, x = np.unravel_index(linear, extent[::-1])
+    return f"({x}, {y})" if extent[2] == 1 else f"({x}, {y}, {z})"

@@ -1,0 +1,107 @@
+"""Launches one compiled kernel through the runtime."""
+
+import ctypes
+from functools import cache
+
+import numpy as np
+
+from goldenkit.backends.conditions import Order
+from goldenkit.backends.cpu import abi
+from goldenkit.backends.cpu.compiler import build_kernel, build_runtime
+from goldenkit.backends.cpu.library import KernelLibrary, load
+from goldenkit.backends.cpu.narration import Narrator
+from goldenkit.backends.interface import Clue, KernelCall, Span
+from goldenkit.backends.variables import Variables
+from goldenkit.core.dtypes import Array
+from goldenkit.core.errors import CompileError, LaunchError
+from goldenkit.core.files import shown
+from goldenkit.cudasrc.signature import read_signature
+from goldenkit.cudasrc.source import KernelSource
+
+# The limits of an H100.
+_MOST_STATIC_SHARED = 48 * 1024
+_MOST_SHARED = 227 * 1024
+_ARGUMENT_ALIGNMENT = 128
+_FLUSHING = ("-ftz=true", "--ftz=true", "-use_fast_math", "--use_fast_math")
+
+
+@cache
+def _runtime() -> ctypes.CDLL:
+    runtime = load(build_runtime())
+    runtime.gk_dynamic_shared.restype = ctypes.c_uint64
+    return runtime
+
+
+class CpuProgram:
+    def __init__(self, source: KernelSource) -> None:
+        self._source, self._runtime = source, _runtime()
+        path = build_kernel(source)
+        image = path.read_bytes()
+        self.parameters = read_signature(image)
+        self._library = KernelLibrary(path)
+        self._variables = Variables(source, self._library.writable_variables(image))
+        self._static_shared = sum(span.size for span in self._library.shared_arrays)
+        if self._static_shared > _MOST_STATIC_SHARED:
+            raise CompileError(
+                f"{shown(source.path)}: {source.name} declares {self._static_shared} bytes of shared memory, and CUDA "
+                f"allows {_MOST_STATIC_SHARED}. Use extern __shared__ with shared_mem=."
+            )
+        # What earlier launches saw threads compete for. The interleaved launch switches threads there.
+        self._contended: set[int] = set()
+        self._lead_blocks = (0, 0)
+
+    def launch(self, call: KernelCall) -> list[Clue]:
+        if call.shared_bytes + self._static_shared > _MOST_SHARED:
+            raise LaunchError(
+                f"{self._source.name}: shared_mem={call.shared_bytes} is more than a block can have "
+                f"({_MOST_SHARED - self._static_shared} bytes)."
+            )
+        self._variables.fill(call.variables)
+        library = self._library
+        dynamic = Span("dynamic shared memory", self._runtime.gk_dynamic_shared(), call.shared_bytes)
+        shared = [*library.shared_arrays, dynamic]
+        block, pointers = _lay_out(call)
+        regions = [
+            *(abi.Region(s.address, s.size, abi.Space.INPUT if s.is_input else abi.Space.GLOBAL) for s in call.buffers),
+            *(abi.Region(span.address, span.size, abi.Space.SHARED) for span in shared),
+            abi.Region(library.begin, library.end - library.begin, abi.Space.GLOBAL),
+            *(abi.Region(array.ctypes.data, array.nbytes, abi.Space.CONSTANT) for array in (block, pointers)),
+        ]
+        request = abi.Launch(
+            entry=library.entry,
+            arguments=pointers.ctypes.data_as(ctypes.POINTER(ctypes.c_uint64)),
+            module_begin=library.begin,
+            module_end=library.end,
+            grid=call.grid,
+            block=call.block,
+            regions=(abi.Region * len(regions))(*regions),
+            region_count=len(regions),
+            shared_poison=call.conditions.shared_byte,
+            flush_subnormals=any(option in _FLUSHING for option in self._source.options),
+            order=list(Order).index(call.conditions.order),
+            contended=(ctypes.c_uint64 * len(self._contended))(*self._contended),
+            contended_count=len(self._contended),
+            lead_blocks=self._lead_blocks,
+        )
+        self._runtime.gk_launch(ctypes.byref(request))
+
+        narrator = Narrator(self._source.name, library, call, shared)
+        if request.stop:
+            raise narrator.fault(request)
+        for conflict in request.conflicts[: request.conflict_count]:
+            self._contended |= {conflict.earlier.code, conflict.later.code}
+            if self._lead_blocks == (0, 0) and conflict.earlier.block != conflict.later.block:
+                self._lead_blocks = (conflict.earlier.block, conflict.later.block)
+        return list(narrator.clues(request))
+
+
+def _lay_out(call: KernelCall) -> tuple[Array, Array]:
+    """The arguments in one block of memory, and the address of each."""
+    block = np.zeros(sum(len(data) + _ARGUMENT_ALIGNMENT for data in call.arguments), np.uint8)
+    pointers, offset = [], 0
+    for data in call.arguments:
+        offset += -(block.ctypes.data + offset) % _ARGUMENT_ALIGNMENT
+        block[offset : offset + len(data)] = np.frombuffer(data, np.uint8)
+        pointers.append(block.ctypes.data + offset)
+        offset += len(data)
+    return block, np.array(pointers, np.uint64)

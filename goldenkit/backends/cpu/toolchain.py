@@ -1,0 +1,62 @@
+"""Finds and runs the host's C++ compiler and binutils."""
+
+import os
+import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from goldenkit.core.errors import UnsupportedError
+
+_INSTALL = "Install g++ (apt install g++, or dnf install gcc-c++), or set CXX to a GCC or Clang."
+
+
+@dataclass(frozen=True)
+class Toolchain:
+    command: tuple[str, ...]
+    version: str
+
+    @property
+    def is_clang(self) -> bool:
+        return "clang" in self.version
+
+    @property
+    def poisoning(self) -> tuple[str, ...]:
+        """The flag that fills unset local variables, if there is one.
+
+        Without it a sum may start from a lucky zero, and clang takes a variable that one lane sets and all lanes
+        shuffle to be set by all.
+        """
+        major = re.search(r"\) (\d+)\.", self.version)
+        return ("-ftrivial-auto-var-init=pattern",) if self.is_clang or (major and int(major[1]) >= 12) else ()
+
+
+def run_tool(*command: str | Path, feed: str = "", folder: Path | None = None) -> subprocess.CompletedProcess[str]:
+    return subprocess.run(
+        command,
+        input=feed,
+        capture_output=True,
+        encoding="utf-8",
+        errors="surrogateescape",
+        cwd=folder,
+        env={**os.environ, "LC_ALL": "C"},
+        check=False,
+    )
+
+
+@cache
+def find_toolchain() -> Toolchain:
+    if sys.platform != "linux":
+        raise UnsupportedError("the cpu backend needs Linux. Use WSL or a container.")
+    chosen = shlex.split(os.environ.get("CXX", ""))
+    for command in [chosen] if chosen else [["g++"], ["clang++"], ["c++"]]:
+        if (path := shutil.which(command[0])) and (version := run_tool(path, *command[1:], "--version").stdout):
+            if missing := [tool for tool in ("nm", "addr2line") if not shutil.which(tool)]:
+                raise UnsupportedError(f"the cpu backend needs {missing[0]}. Install binutils.")
+            return Toolchain((os.path.abspath(path), *command[1:]), version.splitlines()[0])  # noqa: PTH100
+    found = f"CXX={shlex.join(chosen)} does not run" if chosen else "none is on PATH"
+    raise UnsupportedError(f"the cpu backend needs a C++ compiler, and {found}. {_INSTALL}")

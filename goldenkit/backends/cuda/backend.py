@@ -1,0 +1,88 @@
+"""The cuda backend's side of the interface."""
+
+from collections.abc import Callable
+from typing import Any
+
+import cupy
+
+from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.cuda.comparer import CudaComparer
+from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, synchronize
+from goldenkit.backends.cuda.memory import DeviceMapping, ExactMapping, GuardedMapping
+from goldenkit.backends.cuda.program import CudaProgram, SharedPoisoner
+from goldenkit.backends.interface import KernelFaultError, Program
+from goldenkit.core.dtypes import DType, resolve
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.results import Finding
+from goldenkit.cudasrc.source import KernelSource
+
+
+class CudaBackend:
+    name = "cuda"
+    reorders = False
+
+    def __init__(self, *, sanitized: bool) -> None:
+        self._sanitized = sanitized
+        self._mapped: dict[str, None] = {}
+        self._locating = False
+        self._suspect: tuple[str, bool, bool] | None = None  # buffer, the guard after it?, leave that readable?
+        try:
+            cupy.cuda.runtime.free(0)  # creates the context
+        except cupy.cuda.runtime.CUDARuntimeError as error:
+            raise UnsupportedError(
+                f"the GPU cannot be used: {error}. Check nvidia-smi, or use --backend cpu."
+            ) from None
+        self._poisoner = None if sanitized else SharedPoisoner()
+        # A sanitizer should spend its time on the user's kernels.
+        self.comparer = None if sanitized else CudaComparer()
+
+    def map(self, name: str, size: int) -> DeviceMapping:
+        if self._sanitized:
+            return ExactMapping(size)
+        mapping = GuardedMapping(size)
+        if self._locating:
+            self._mapped[name] = None
+            for after in (True, False):
+                if self._suspect != (name, after, False):
+                    mapping.open_guard(after=after, writable=self._suspect != (name, after, True))
+        return mapping
+
+    def compile(self, source: KernelSource) -> Program:
+        return CudaProgram(source, self._poisoner)
+
+    def adopt(self, array: Any) -> tuple[int, int, DType] | None:
+        if isinstance(array, cupy.ndarray):
+            return (array.data.ptr, array.nbytes, array.dtype) if array.flags.c_contiguous else None
+        if getattr(array, "is_cuda", False) and array.is_contiguous():  # a PyTorch tensor
+            return array.data_ptr(), array.nbytes, resolve(str(array.dtype))
+        return None
+
+    def begin(self, conditions: Conditions) -> None:
+        if self._poisoner:
+            self._poisoner.enqueue(conditions.shared_byte)
+        synchronize("a kernel")
+
+    def finish(self) -> None:
+        synchronize("a kernel")
+
+    def locate(self, relaunch: Callable[[], object]) -> Finding | None:
+        """A GPU does not say which address faulted, and its first fault ends the process's use of it.
+
+        So every guard is opened, and then one at a time is made read-only and then closed, until the fault returns.
+        """
+        self._locating = True
+        try:
+            relaunch()
+            for name in list(self._mapped):
+                for self._suspect in ((name, after, readable) for after in (True, False) for readable in (True, False)):
+                    relaunch()
+        except KernelFaultError as fault:
+            if not fault.unlocated:
+                return None
+            deed = f"{ILLEGAL_ADDRESS} that is near no buffer: a null or wild pointer, or an overrun of shared memory"
+            if self._suspect:
+                name, after, readable = self._suspect
+                deed = f"{'wrote' if readable else 'read'} {'past the end' if after else 'before the start'} of {name}"
+            message = fault.finding.message.replace(ILLEGAL_ADDRESS, deed)
+            return Finding("out-of-bounds", f"{message}. --sanitize or --backend cpu gives the source line.")
+        return None

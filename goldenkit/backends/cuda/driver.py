@@ -1,0 +1,39 @@
+"""Checked calls into the CUDA driver, and what its errors say about a kernel."""
+
+from typing import Any
+
+from cuda.bindings import driver
+
+from goldenkit.backends.interface import KernelFaultError
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.results import Finding
+
+ILLEGAL_ADDRESS = "touched an illegal address"
+_FAULTS = {
+    "CUDA_ERROR_ILLEGAL_ADDRESS": ("out-of-bounds", ILLEGAL_ADDRESS),
+    "CUDA_ERROR_MISALIGNED_ADDRESS": ("misaligned", "used a misaligned address"),
+    "CUDA_ERROR_ASSERT": ("crash", "failed an assert"),
+    "CUDA_ERROR_LAUNCH_TIMEOUT": ("timeout", "ran until the driver's watchdog stopped it"),
+}
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    status, *values = result
+    if status != driver.CUresult.CUDA_SUCCESS:
+        # After a kernel's fault every call fails, and the fault is the news.
+        synchronize("a kernel")
+        raise UnsupportedError(
+            f"the GPU refused a request: {_meaning(status)}. Check nvidia-smi for other users of it."
+        )
+    return values[0] if values else None
+
+
+def synchronize(kernel: str) -> None:
+    (status,) = driver.cuCtxSynchronize()
+    if status != driver.CUresult.CUDA_SUCCESS:
+        kind, deed = _FAULTS.get(status.name, ("crash", f"crashed: {_meaning(status)}"))
+        raise KernelFaultError(Finding(kind, f"{kernel} {deed}"), unlocated=deed == ILLEGAL_ADDRESS)
+
+
+def _meaning(status: Any) -> str:
+    return f"{driver.cuGetErrorString(status)[1].decode()} ({status.name})"

@@ -1,0 +1,50 @@
+"""One kernel, compiled and loaded on the current device."""
+
+from collections.abc import Sequence
+
+import cupy
+import numpy as np
+from cuda.bindings import driver
+
+from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.symbols import module_variables
+from goldenkit.backends.interface import Dim3
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.signature import read_signature
+from goldenkit.cudasrc.source import KernelSource
+
+CUDA_ERRORS = (cupy.cuda.driver.CUDADriverError, cupy.cuda.runtime.CUDARuntimeError)
+_ATTRIBUTES = driver.CUfunction_attribute
+_MOST_SHARED = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN
+
+
+class Function:
+    def __init__(self, source: KernelSource) -> None:
+        device = cupy.cuda.Device()
+        cubin = compile_cubin(source, device.compute_capability)
+        self.name, self.parameters = source.name, read_signature(cubin.image)
+        # RawModule would keep the module, and with it its __device__ variables, from one case to the next.
+        module = cupy.cuda.Module()
+        try:
+            module.load(cubin.image)
+            self._function = module.get_function(cubin.symbol)
+        except CUDA_ERRORS as error:
+            synchronize("a kernel")
+            raise UnsupportedError(
+                f"this GPU (sm_{device.compute_capability}) cannot load {source.name}: {error}. "
+                "Check the architecture in its options, and that the driver is as new as NVRTC."
+            ) from None
+        self.variables = module_variables(source, cubin.image, module)
+        static = checked(driver.cuFuncGetAttribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function.ptr))
+        self.most_shared: int = checked(driver.cuDeviceGetAttribute(_MOST_SHARED, device.id)) - static
+        opt_in = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+        checked(driver.cuFuncSetAttribute(self._function.ptr, opt_in, self.most_shared))
+
+    def enqueue(
+        self, grid: Dim3, block: Dim3, arguments: Sequence[bytes], shared_bytes: int, stream: object = None
+    ) -> None:
+        """Without a stream, on CuPy's current one."""
+        # CuPy passes a one-element array by value, whatever its dtype.
+        values = tuple(np.frombuffer(data, f"V{len(data)}") for data in arguments)
+        self._function(grid, block, values, shared_mem=shared_bytes, stream=stream)

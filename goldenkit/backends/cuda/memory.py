@@ -1,0 +1,116 @@
+"""Device memory between guard regions. CuPy's pool would hide overruns and hand back old answers."""
+
+import math
+import weakref
+from contextlib import ExitStack
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+from cuda.bindings import driver
+
+from goldenkit.backends.cuda.driver import checked
+from goldenkit.core.dtypes import Array, DType, scalar
+
+# Wide enough that any 32-bit index, wrapped or negative, into elements of up to 8 bytes stays inside.
+GUARD = 32 << 30
+_FILLER = 256 << 20
+
+
+@cache
+def _properties() -> Any:
+    properties = driver.CUmemAllocationProp()
+    properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
+    properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
+    properties.location.id = cupy.cuda.Device().id
+    return properties
+
+
+@cache
+def _granularity() -> int:
+    smallest = driver.CUmemAllocationGranularity_flags.CU_MEM_ALLOC_GRANULARITY_MINIMUM
+    return int(checked(driver.cuMemGetAllocationGranularity(_properties(), smallest)))
+
+
+@cache
+def _filler() -> Any:
+    """One piece of memory that stands in for all the guards that are opened."""
+    return checked(driver.cuMemCreate(_FILLER, _properties(), 0))
+
+
+def _allow(address: int, size: int, *, writable: bool) -> None:
+    access, flags = driver.CUmemAccessDesc(), driver.CUmemAccess_flags
+    access.location = _properties().location
+    access.flags = flags.CU_MEM_ACCESS_FLAGS_PROT_READWRITE if writable else flags.CU_MEM_ACCESS_FLAGS_PROT_READ
+    checked(driver.cuMemSetAccess(address, size, [access], 1))
+
+
+class DeviceMapping:
+    address: int
+    size: int
+
+    def __init__(self) -> None:
+        self._cleanup = ExitStack()
+        weakref.finalize(self, self._cleanup.close).atexit = False
+
+    def fill(self, offset: int, size: int, byte: int) -> None:
+        if size:
+            checked(driver.cuMemsetD8(self.address + offset, byte, size))
+            # A memset may still be running when a kernel on another stream starts.
+            checked(driver.cuCtxSynchronize())
+
+    def write(self, offset: int, data: Array) -> None:
+        if data.size:
+            checked(driver.cuMemcpyHtoD(self.address + offset, data.ctypes.data, data.size))
+
+    def read(self, offset: int, size: int) -> Array:
+        data = np.empty(size, np.uint8)
+        if size:
+            checked(driver.cuMemcpyDtoH(data.ctypes.data, self.address + offset, size))
+        return data
+
+    def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
+        if dtype.names:
+            dtype, shape = np.dtype(np.uint8), (*shape, dtype.itemsize)
+        elif scalar(dtype).kind == "float" and dtype.itemsize == 1:
+            dtype = np.dtype(np.uint8)
+        size = math.prod(shape) * dtype.itemsize
+        memory = cupy.cuda.UnownedMemory(self.address + offset, size, self, cupy.cuda.Device().id)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+
+class GuardedMapping(DeviceMapping):
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = max(1, -(-size // _granularity())) * _granularity()
+        reserved = self.size + 2 * GUARD
+        base = int(checked(driver.cuMemAddressReserve(reserved, 0, 0, 0)))
+        self._cleanup.callback(driver.cuMemAddressFree, base, reserved)
+        self.address = base + GUARD
+        memory = checked(driver.cuMemCreate(self.size, _properties(), 0))
+        self._cleanup.callback(driver.cuMemRelease, memory)
+        self._map(self.address, self.size, memory)
+        _allow(self.address, self.size, writable=True)
+
+    def open_guard(self, *, after: bool, writable: bool) -> None:
+        start = self.address + self.size if after else self.address - GUARD
+        for address in range(start, start + GUARD, _FILLER):
+            self._map(address, _FILLER, _filler())
+        _allow(start, GUARD, writable=writable)
+        if writable:
+            self.fill(start - self.address, _FILLER, 0)
+
+    def _map(self, address: int, size: int, memory: Any) -> None:
+        checked(driver.cuMemMap(address, size, 0, memory, 0))
+        self._cleanup.callback(driver.cuMemUnmap, address, size)
+
+
+class ExactMapping(DeviceMapping):
+    """A plain allocation with no slack, whose bounds compute-sanitizer then knows to the byte."""
+
+    def __init__(self, size: int) -> None:
+        super().__init__()
+        self.size = size
+        self.address = int(checked(driver.cuMemAlloc(max(size, 1))))
+        self._cleanup.callback(driver.cuMemFree, self.address)

@@ -1,0 +1,84 @@
+"""Times work on the GPU with CUDA events, leaving out the host's time to ask for it."""
+
+import struct
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import median
+
+import cupy
+from cuda.bindings import driver
+
+from goldenkit.backends.cuda.backend import CudaBackend
+from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.function import Function
+from goldenkit.backends.cuda.memory import ExactMapping
+from goldenkit.backends.interface import Clue, KernelCall
+from goldenkit.cudasrc.source import KernelSource
+
+_COPY_BYTES = 1 << 30
+_HEAD_START = 100e-6  # seconds, beyond twice the time that the host last took
+_LONGEST_HEAD_START = 0.05
+
+
+class _UnwatchedProgram:
+    def __init__(self, source: KernelSource) -> None:
+        self._function = Function(source)
+        self.parameters = self._function.parameters
+
+    def launch(self, call: KernelCall) -> list[Clue]:
+        self._function.variables.fill(call.variables)
+        self._function.enqueue(call.grid, call.block, call.arguments, call.shared_bytes)
+        return []
+
+
+class BareBackend(CudaBackend):
+    """No guards, no poison, and no waiting between kernels."""
+
+    def __init__(self) -> None:
+        super().__init__(sanitized=True)
+
+    def compile(self, source: KernelSource) -> _UnwatchedProgram:
+        return _UnwatchedProgram(source)
+
+
+@dataclass(frozen=True)
+class Lap:
+    seconds: float
+    waited: bool  # the GPU got to the work before the host had asked for all of it
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._prepare = Function(KernelSource.parse(Path(__file__).parent, "timing.cu", "evict_and_wait", ()))
+        attributes = cupy.cuda.Device().attributes
+        self._blocks = 8 * attributes["MultiProcessorCount"]
+        self._filler = ExactMapping(4 * attributes["L2CacheSize"])
+        self._filler.fill(0, self._filler.size, 0)
+        self._host_seconds = 0.0
+
+    def time(self, work: Callable[[], object]) -> Lap:
+        """`work` must use the default stream. A kernel holds that stream up while the host queues the work."""
+        start, end = cupy.cuda.Event(), cupy.cuda.Event()
+        delay = min(_HEAD_START + 2 * self._host_seconds, _LONGEST_HEAD_START)
+        numbers = self._filler.address, self._filler.size // 16, int(delay * 1e9)
+        synchronize("a kernel")
+        self._prepare.enqueue((self._blocks, 1, 1), (256, 1, 1), [struct.pack("<Q", n) for n in numbers], 0)
+        start.record()
+        began = time.perf_counter()
+        work()
+        end.record()
+        waited, self._host_seconds = start.done, time.perf_counter() - began
+        synchronize("a kernel")
+        return Lap(cupy.cuda.get_elapsed_time(start, end) / 1e3, waited)
+
+    def copy_speed(self) -> float:
+        """Bytes read and written per second, in a large device-to-device copy."""
+        size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4)
+        source, target = ExactMapping(size), ExactMapping(size)
+        laps = [
+            self.time(lambda: checked(driver.cuMemcpyDtoDAsync(target.address, source.address, size, 0)))
+            for _ in range(9)
+        ]
+        return 2 * size / median(lap.seconds for lap in laps)

@@ -1,0 +1,138 @@
+"""The interface that a backend implements."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol, TypeAlias
+
+from goldenkit.backends.conditions import Conditions
+from goldenkit.core.dtypes import Array, DType
+from goldenkit.core.results import Finding
+from goldenkit.core.words import counted
+from goldenkit.cudasrc.signature import Parameter
+from goldenkit.cudasrc.source import KernelSource
+from goldenkit.rules.language import Rule
+
+Dim3: TypeAlias = tuple[int, int, int]
+
+
+@dataclass(frozen=True)
+class Span:
+    """A buffer's place in the address space."""
+
+    name: str
+    address: int
+    size: int
+    element_bits: int = 8
+    is_input: bool = False
+
+    def distance(self, address: int) -> int:
+        return max(self.address - address, address - (self.address + self.size), 0)
+
+    def describe(self, address: int) -> str:
+        """ "src0[1000], past the end of its 1000 elements" """
+        index, length = (address - self.address) * 8 // self.element_bits, self.size * 8 // self.element_bits
+        extent = counted(length, "byte" if self.element_bits == 8 else "element")
+        side = "before the start" if index < 0 else "past the end" if index >= length else "running over the end"
+        return f"{self.element(address)}, {side} of its {extent}"
+
+    def element(self, address: int) -> str:
+        index = (address - self.address) * 8 // self.element_bits
+        return f"byte {index} of {self.name}" if self.element_bits == 8 else f"{self.name}[{index}]"
+
+
+@dataclass(frozen=True)
+class KernelCall:
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    arguments: Sequence[bytes]
+    buffers: Sequence[Span]  # all that the kernel may touch
+    conditions: Conditions
+    variables: dict[str, bytes]  # to set first, by name
+
+
+@dataclass(frozen=True)
+class Clue:
+    """Something that a backend saw, which may explain a failure but is none by itself."""
+
+    kind: Literal["missing-barrier", "conflict", "unset-shared", "absent-lane", "input-write"]
+    subject: str  # the buffer or shared array
+    describe: Callable[[], str]  # lazy, because finding source lines takes time
+
+
+class KernelFaultError(BaseException):
+    """The kernel did something that ends the launch. Not an Exception, so that `launch` cannot swallow it."""
+
+    def __init__(
+        self, finding: Finding, *, unlocated: bool = False, address: int = 0, buffers: Sequence[Span] = ()
+    ) -> None:
+        super().__init__(finding.message)
+        self.finding = finding
+        self.unlocated = unlocated  # an overrun whose buffer `Backend.locate` may be able to name
+        self.address, self.buffers = address, buffers  # where the backend knows them
+
+
+class Mapping(Protocol):
+    """Device memory with unmapped addresses on both sides. It is freed when nothing refers to it."""
+
+    address: int
+    size: int
+
+    def fill(self, offset: int, size: int, byte: int) -> None: ...
+
+    def write(self, offset: int, data: Array) -> None: ...
+
+    def read(self, offset: int, size: int) -> Array: ...
+
+    def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
+        """A view in the backend's array library."""
+
+
+class Program(Protocol):
+    """One kernel, loaded for one case."""
+
+    parameters: tuple[Parameter, ...]
+
+    def launch(self, call: KernelCall) -> list[Clue]:
+        """Runs it to its end, or raises KernelFaultError."""
+
+
+class DeviceComparer(Protocol):
+    """Answers, by address and on the device, what would otherwise take a download."""
+
+    def has_room(self, size: int) -> bool: ...
+
+    def upload(self, data: Array) -> Mapping: ...
+
+    def copy(self, target: int, source: int, size: int) -> None: ...
+
+    def holds(self, address: int, size: int, byte: int) -> bool: ...
+
+    def identical(self, one: int, other: int, size: int) -> bool: ...
+
+    def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
+        """None unless every element surely passes the rule."""
+
+
+class Backend(Protocol):
+    name: str
+    reorders: bool  # whether Conditions.order has any effect
+
+    @property
+    def comparer(self) -> DeviceComparer | None: ...
+
+    def map(self, name: str, size: int) -> Mapping: ...
+
+    def compile(self, source: KernelSource) -> Program: ...
+
+    def adopt(self, array: object) -> tuple[int, int, DType] | None:
+        """The address, size in bytes and dtype of a contiguous array of this backend; None for anything else."""
+
+    def begin(self, conditions: Conditions) -> None:
+        """Before a case's `launch`, which may run kernels by other means."""
+
+    def finish(self) -> None:
+        """Waits for all work, or raises KernelFaultError."""
+
+    def locate(self, relaunch: Callable[[], object]) -> Finding | None:
+        """Repeats a launch that faulted, with the buffers laid out differently, to learn which one it overran."""

@@ -1,0 +1,1 @@
+"""What a case's directory holds. No other package names its files."""

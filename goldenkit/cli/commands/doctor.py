@@ -1,0 +1,92 @@
+"""`goldenkit doctor`."""
+
+import os
+import platform
+import tempfile
+from collections.abc import Sequence
+from contextlib import closing
+from pathlib import Path
+
+import click
+
+from goldenkit.backends.registry import choose_backend
+from goldenkit.cli.checkup import Check, check_machine
+from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
+from goldenkit.cli.starter import write_starter
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
+from goldenkit.core.files import cache_directory
+from goldenkit.core.results import CaseResult, ExitCode, Status
+from goldenkit.core.version import VERSION
+from goldenkit.core.words import listed
+from goldenkit.goldens.store import GoldenStore
+from goldenkit.report.console import Screen
+from goldenkit.report.wording import case_lines
+from goldenkit.run.supervisor import run_case
+from goldenkit.suite.catalog import cases_in
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import Job, RunOptions
+
+_NEEDS = {"cuda": ("GPU", "driver", "CuPy", "NVRTC"), "cpu": ("compiler",)}
+_INDENT = 13  # of a check's text
+
+
+@click.command()
+def doctor() -> int:
+    """Say which backends work here, and how to fix the others.
+
+    A backend works if it compiles and runs a small kernel, and the result is right. The exit code is 0 if any does.
+    """
+    screen = Screen()
+    screen.line((f"goldenkit {VERSION}", "bold"), f", Python {platform.python_version()}")
+    checks = check_machine()
+    for check in checks:
+        _print(screen, check)
+    screen.line()
+    working = []
+    for backend in _NEEDS:
+        check = _try(backend, checks)
+        _print(screen, check)
+        working += [backend] * check.ok
+    if not working:
+        screen.line(("No backend works.", "bold red"), " Either one is enough.")
+        return ExitCode.NO_VERDICT
+    automatic = choose_backend("auto").backend
+    advice = "" if automatic in working else f" Until that works, give --backend {working[0]}."
+    screen.line(f"`goldenkit run` takes {automatic}.{advice}")
+    return ExitCode.PASSED
+
+
+def _print(screen: Screen, check: Check) -> None:
+    first, *rest = check.text.splitlines()
+    screen.line(("ok  ", "green") if check.ok else ("no  ", "bold yellow"), (f"{check.subject:<9}", "bold"), first)
+    for line in rest:
+        screen.line(line, indent=_INDENT)
+    if check.fix:
+        screen.line(("fix: ", "bold"), check.fix, indent=_INDENT)
+
+
+def _try(backend: str, checks: Sequence[Check]) -> Check:
+    lacking = [check.subject for check in checks if check.subject in _NEEDS[backend] and not check.ok]
+    see_above = f"cannot run; see {listed(lacking)} above" if lacking else ""
+    try:
+        # What the checks object to may work all the same, so only what `run` would refuse goes untried.
+        choose_backend(backend)
+        result = _run_starter(backend)
+    except GoldenkitError as error:
+        return Check(backend, see_above if see_above and isinstance(error, UnsupportedError) else str(error), False)
+    if result.status is Status.PASS:
+        return Check(backend, "compiled and ran a kernel, and its result was right")
+    lines = [see_above or "a small kernel did not pass", *case_lines(result), *result.printed.splitlines()[-10:]]
+    return Check(backend, "\n".join(lines), False)
+
+
+def _run_starter(backend: str) -> CaseResult:
+    with tempfile.TemporaryDirectory(dir=cache_directory("doctor")) as scratch, closing(Lane()) as lane:
+        root = Path(scratch)
+        # The worker gets an empty cache, on the disk of the real one: a cached kernel would prove no compiler.
+        os.environ["GOLDENKIT_CACHE"] = str(root / "cache")
+        suite, _ = write_starter(root / "cases", "Doctor")
+        case = cases_in(suite, suite.parent)[-1]
+        store = GoldenStore(root / "golden")
+        options = RunOptions(backend, suite.parent, store, store.root, None, DEFAULT_TIMEOUT, 1, False)
+        return run_case(lane, Job(suite, case.id, options))

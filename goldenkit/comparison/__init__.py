@@ -1,1 +1,0 @@
-"""Rules, the comparison and the diagnosis: arrays in, plain data out."""

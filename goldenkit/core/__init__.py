@@ -1,0 +1,1 @@
+"""What every other package uses: dtypes, errors, results and safe writes."""

@@ -1,0 +1,239 @@
+"""What happened, as frozen plain data. Every report reads these and nothing else."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from enum import IntEnum, StrEnum
+
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import digest
+from goldenkit.core.version import VERSION
+
+
+class Status(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"  # the kernel's or the data's fault
+    ERROR = "error"  # no verdict was reached
+    SKIP = "skip"
+
+
+class Change(StrEnum):
+    """What became of a case between two trees, the most urgent first."""
+
+    NEWLY_FAILING = "newly-failing"
+    REMOVED = "removed"
+    STILL_FAILING = "still-failing"
+    GOLDEN_CHANGED = "golden-changed"  # or its inputs
+    DRIFTED = "drifted"
+    FIXED = "fixed"
+    ADDED = "added"
+    IDENTICAL = "identical"
+
+
+class ExitCode(IntEnum):
+    PASSED = 0
+    FAILED = 1
+    NO_VERDICT = 2  # nothing failed, but something was not judged, nothing ran, or the call was wrong
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # docs/reports.md lists them
+    message: str
+    details: tuple[str, ...] = ()  # preformatted lines: tables, maps, logs
+
+    @classmethod
+    def of(cls, error: GoldenkitError) -> "Finding":
+        return cls(error.kind, str(error))
+
+    def __str__(self) -> str:
+        return "\n".join([self.message, *(f"  {line}" for line in self.details)])
+
+
+@dataclass(frozen=True)
+class Plane:
+    """One heat map. Its cells are text, which takes a tenth of the memory that objects would."""
+
+    index: int | None  # of the slice, counting through the leading axes; None for all slices laid over each other
+    # Cells are joined by ";". Each is "WRONG COMPARED POSITION ERROR OUTPUT GOLDEN": two counts, then the flat position
+    # and values of its worst element. A cell in which nothing was compared is empty.
+    rows: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Counts by absolute error. The first bin is for no difference, and the last for a NaN or Inf."""
+
+    start: float  # log10 of the second bin's lower edge
+    step: float  # decades from one edge to the next
+    right: tuple[int, ...]
+    wrong: tuple[int, ...]
+
+
+@dataclass(frozen=True)
+class Picture:
+    """Where a tensor's errors are and how large, in a size that does not grow with the tensor."""
+
+    field: str  # of a record; otherwise empty
+    shape: tuple[int, ...]
+    slice_shape: tuple[int, int]  # the last two axes longer than 1; a lone axis is wrapped into rows
+    cell_shape: tuple[int, int]  # in elements
+    wrong_slices: int
+    planes: tuple[Plane, ...]  # of the worst slices; none when a large report had no room for them
+    histogram: Histogram
+
+
+@dataclass(frozen=True)
+class OutputResult:
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    rule: str | dict[str, str]
+    compared: int  # elements
+    wrong: int  # elements, in the launch that the output file holds
+    tolerance_used: float | None  # the largest error over its limit in any launch; None unless the case passed
+    pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
+
+
+class Fate(StrEnum):
+    """What became of a mutant. Only the first two count towards a score."""
+
+    KILLED = "killed"
+    SURVIVED = "survived"
+    NOT_COMPILING = "not-compiling"
+    SAME_CODE = "same-code"
+    NOT_JUDGED = "not-judged"  # only skipped cases use its code
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class MutantResult:
+    file: str
+    line: int
+    fault: str  # docs/audit.md lists them
+    before: str  # the source around the fault
+    after: str
+    fate: Fate
+    reason: str = ""  # for a killed one, the finding's kind and the case
+
+    def __str__(self) -> str:
+        remark = f"{self.fault}; {self.reason}" if self.reason else self.fault
+        after = self.after if self.after.strip(";") else "nothing"
+        return f"{self.file}:{self.line}: {self.before}  =>  {after}  ({remark})"
+
+
+@dataclass(frozen=True)
+class Mutation:
+    killed: int
+    survived: int
+    score: float | None  # the percentage killed; None when no mutant counts
+    mutants: tuple[MutantResult, ...]
+
+    @classmethod
+    def of(cls, mutants: Iterable[MutantResult]) -> "Mutation":
+        mutants = tuple(mutants)
+        killed, survived = (sum(each.fate is fate for each in mutants) for fate in (Fate.KILLED, Fate.SURVIVED))
+        return cls(killed, survived, 100 * killed / (killed + survived) if killed + survived else None, mutants)
+
+    def __str__(self) -> str:
+        # Rounded down, so that a score just short of a minimum does not read as reaching it.
+        counted = self.killed + self.survived
+        return f"{self.killed} of {counted} mutants killed ({1000 * self.killed // max(counted, 1) / 10:g}%)"
+
+
+@dataclass(frozen=True)
+class Sweep:
+    seed: int
+    examples: int  # those run, up to the first that failed
+    refused: int  # combinations of values that made no case
+    line: str | None = None  # the smallest failing case, as an entry for its suite
+    directory: str | None = None  # where that case is saved
+
+
+@dataclass(frozen=True)
+class Timing:
+    median: float  # seconds for one launch
+    spread: float  # seconds between the quartiles
+    samples: int
+    bytes_moved: int
+    copy_speed: float  # bytes per second, read and written, of a copy on the same device
+    workload: str  # a digest of the dtypes and shapes
+    baseline: float | None = None  # the median in --baseline
+
+    @property
+    def speed(self) -> float:
+        return self.bytes_moved / self.median if self.median else 0.0
+
+
+@dataclass(frozen=True)
+class CaseResult:
+    id: str
+    status: Status
+    findings: tuple[Finding, ...] = ()
+    notes: tuple[str, ...] = ()  # facts that are nobody's fault, such as "generated its files"
+    outputs: tuple[OutputResult, ...] = ()
+    launches: int = 0  # those judged, not those made to explain a failure
+    printed: str = ""  # by the kernel and the suite's code
+    seconds: float = 0.0
+    rerun: str | None = None  # a shell command
+    change: Change | None = None  # this and the next two are set by a diff of two trees
+    status_before: Status | None = None
+    tolerance_before: float | None = None
+    mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
+    sweep: Sweep | None = None  # set by sweep, whose results are operations
+    timing: Timing | None = None  # set by bench
+
+    @classmethod
+    def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":
+        return cls(case_id, Status.ERROR, (Finding.of(error),))
+
+    @classmethod
+    def interrupted(cls, case_id: str) -> "CaseResult":
+        return cls(case_id, Status.ERROR, (Finding("interrupted", "the run was interrupted before this was judged"),))
+
+    @property
+    def is_broken_suite(self) -> bool:
+        """A suite that did not load stands in for its cases, under its file's path."""
+        return self.status is Status.ERROR and self.id.endswith("suite.py")
+
+    @property
+    def tolerance_used(self) -> float | None:
+        if self.status is not Status.PASS:
+            return None
+        return max((output.tolerance_used or 0.0 for output in self.outputs), default=0.0)
+
+
+@dataclass(frozen=True)
+class Shard:
+    index: int  # from 1
+    count: int
+    selection: str  # a digest of the ids of all shards' cases
+
+    @classmethod
+    def of(cls, index: int, count: int, all_ids: Iterable[str]) -> "Shard":
+        return cls(index, count, digest(ascii(sorted(all_ids))))
+
+
+@dataclass(frozen=True)
+class RunResult:
+    backend: str  # empty for files of unknown origin
+    device: str
+    cases: tuple[CaseResult, ...]
+    seconds: float
+    rule: str | None = None  # set when --rule replaced every output's rule
+    sanitized: bool = False
+    command: str = "run"
+    compared: tuple[str, ...] = ()  # the paths that diff was given
+    notes: tuple[str, ...] = ()  # about the whole run, such as a change of device between two trees
+    shard: Shard | None = None
+    versions: dict[str, str] = field(default_factory=dict)  # of libraries, by name
+    goldenkit: str = VERSION
+
+    def count(self, status: Status) -> int:
+        return sum(case.status is status for case in self.cases)
+
+
+def exit_code(statuses: Iterable[Status]) -> ExitCode:
+    seen = set(statuses)
+    if Status.FAIL in seen:
+        return ExitCode.FAILED
+    return ExitCode.PASSED if Status.PASS in seen and Status.ERROR not in seen else ExitCode.NO_VERDICT

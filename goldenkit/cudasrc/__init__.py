@@ -1,0 +1,1 @@
+"""CUDA source: its files, options, signatures and host code, and NVRTC."""

@@ -1,0 +1,58 @@
+"""Turns a compiler's output into one error that leads with the user's file and line."""
+
+import re
+from pathlib import Path
+
+from goldenkit.core.errors import WHILE_COMPILING, CompileError
+from goldenkit.core.files import shown
+from goldenkit.core.words import did_you_mean
+from goldenkit.cudasrc.source import KernelSource
+
+# The file that follows the user's and refers to the kernel by name.
+ENTRY_FILE = "goldenkit-entry.cu"
+
+_MOST_LINES = 16
+_LOCATED = re.compile(r"^(?P<file>[^\s].*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<bracketed>\d+)\)): (?P<text>.*)")
+
+
+def compile_error(source: KernelSource, log: str) -> CompileError:
+    source = source.original or source
+    lines = [line for line in log.splitlines() if line.strip()]
+    located = [match for line in lines if (match := _LOCATED.match(line))]
+    errors = [match for match in located if re.match(r"(fatal |catastrophic )?error", match["text"])]
+    own = [match for match in (*errors[:1], *located) if Path(match["file"]).resolve() in source.texts]
+    if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "call.h", "signature.h"):
+        return _bad_name(source, errors[0]["text"])
+    place = f"{shown(own[0]['file'])}:{own[0]['line'] or own[0]['bracketed']}" if own else shown(source.path)
+    cause = errors[0]["text"] if errors else "error"
+    start = lines.index(errors[0].string) + 1 if errors else 0
+    rest = [line.replace(f"{Path.cwd()}/", "") for line in lines[start : start + _MOST_LINES]]
+    advice = _advice(cause, _line_at(source, own[0]) if own else "")
+    return CompileError("\n".join([f"{place}: {cause}{WHILE_COMPILING}{source.name})", *advice, *rest]))
+
+
+def _line_at(source: KernelSource, place: re.Match[str]) -> str:
+    lines = source.texts[Path(place["file"]).resolve()].split("\n")
+    return "".join(lines[int(place["line"] or place["bracketed"]) - 1 :][:1])
+
+
+def _advice(cause: str, line: str) -> list[str]:
+    from goldenkit.cudasrc.host_names import HOST_CODE, TORCH_TYPE
+
+    guard = "between `#ifndef __CUDACC_RTC__` and `#endif`"
+    if re.search(r"No such file|file not found|open source file", cause):
+        return [f'Give the header\'s folder with options="-I...", or if only host code needs it, put it {guard}.']
+    if TORCH_TYPE.search(line):
+        return [
+            "PyTorch's C++ types are not available. Use pointers, __half and __nv_bfloat16 in the kernel, "
+            "or call the built operator from launch() on buffer.array."
+        ]
+    return [f"Host code is not run, and this could not be left out. Put it {guard}."] * bool(HOST_CODE.search(line))
+
+
+def _bad_name(source: KernelSource, cause: str) -> CompileError:
+    declared = r"__global__\s(?:__\w+__\s*\([^)]*\)|[^;{(])*?\b(?!__)(\w+)\s*\("
+    kernels = {name for text in source.texts.values() for name in re.findall(declared, text)}
+    bare = source.bare_name
+    hint = " Check its namespace and template arguments." if bare in kernels else did_you_mean(bare, kernels)
+    return CompileError(f"{shown(source.path)} has no single kernel named {source.name} ({cause}).{hint}")

@@ -1,0 +1,192 @@
+"""A kernel's file, name and compile options."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+from goldenkit.core.errors import CompileError
+from goldenkit.core.files import shown, write_atomically, writing
+
+_ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?(?:sm|compute)_(\d+[a-z]?)")
+_LONG_OPTIONS = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="}
+_TAKES_A_VALUE = ("-I", "-D", "-U", "-arch", "--gpu-architecture", "-std", *_LONG_OPTIONS)
+_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(.))', re.MULTILINE)
+_COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\')', re.DOTALL)
+_TYPE_HEADERS = {
+    "__half": "cuda_fp16.h",
+    "__nv_bfloat16": "cuda_bf16.h",
+    "__nv_fp8": "cuda_fp8.h",
+    "__nv_fp6": "cuda_fp6.h",
+    "__nv_fp4": "cuda_fp4.h",
+}
+
+
+@dataclass
+class _Scan:
+    texts: dict[Path, str]  # by resolved path
+    spellings: set[Path]  # the paths by which a compiler reaches them
+    libraries: set[Path]  # those that came through an #include <...>
+    complete: bool
+
+
+@dataclass(frozen=True)
+class KernelSource:
+    path: Path
+    name: str
+    options: tuple[str, ...]  # one word each, with absolute include paths and no architecture
+    architecture: str | None  # "90a"
+    build_folder: Path | None = None  # takes the compiled kernel in place of the cache
+    original: "KernelSource | None" = None  # of a copy without host code, whose #line directives lead there
+
+    @classmethod
+    def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
+        path = directory / file
+        if not path.is_file():
+            raise CompileError(f"there is no kernel file {shown(path)}. Give a path relative to the suite.")
+        kept, architecture = [], None
+        for option in _one_word_each(options.split() if isinstance(options, str) else options):
+            if chosen := _ARCHITECTURE.fullmatch(option):
+                architecture = chosen[1]
+            else:
+                kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
+        return cls(path, " ".join(name.split()), (*kept, f"-I{path.parent}", f"-I{directory}"), architecture)
+
+    @property
+    def bare_name(self) -> str:
+        return bare_name(self.name)
+
+    def options_starting(self, *prefixes: str) -> list[str]:
+        return [option for option in self.options if option.startswith(prefixes)]
+
+    @cached_property
+    def _scan(self) -> _Scan:
+        folders = [Path(option[2:]) for option in self.options_starting("-I")]
+        scan = _Scan({}, set(), set(), complete=not self.options_starting("-include", "--pre-include"))
+        pending = [(self.path, False)]
+        while pending:
+            path, in_library = pending.pop()
+            scan.spellings.add(path)
+            if path.resolve() in scan.texts:
+                continue
+            if in_library:
+                scan.libraries.add(path.resolve())
+            try:
+                scan.texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+            except OSError as error:
+                raise CompileError(f"cannot read {shown(path)}: {error.strerror}.") from None
+            code = without_comments(re.sub(r"\\\r?\n", "", text))
+            scan.complete &= "__has_include" not in code
+            for quoted, angled, computed in _INCLUDE.findall(code):
+                scan.complete &= not computed
+                found = (file for home in (path.parent, *folders) if (file := home / (quoted or angled)).is_file())
+                pending += [(file, in_library or bool(angled)) for file in found]
+        return scan
+
+    @property
+    def texts(self) -> dict[Path, str]:
+        """The file and every user header that it may include."""
+        return self._scan.texts
+
+    @property
+    def library_headers(self) -> set[Path]:
+        """Those of `texts` that are included with angle brackets, directly or not."""
+        return self._scan.libraries
+
+    @property
+    def includes_known(self) -> bool:
+        """False when only the preprocessor could tell which files it reads."""
+        return self._scan.complete
+
+    def copied(self, root: Path, edits: Mapping[Path, str]) -> "KernelSource":
+        """The same kernel from a copy of its files under `root`, in which `edits` replace some `texts`.
+
+        Files that are there already stay, so that kernels and processes can share a copy.
+        """
+
+        def moved(path: Path) -> Path:
+            return root.joinpath(*path.absolute().parts[1:])
+
+        with writing(root):
+            for path, text in self.texts.items():
+                if not moved(path).exists():
+                    write_atomically(moved(path), edits.get(path, text).encode(errors="surrogateescape"))
+            for path in self._scan.spellings:
+                moved(path).parent.mkdir(parents=True, exist_ok=True)
+                with suppress(FileExistsError):
+                    moved(path).symlink_to(moved(path.resolve()))
+        options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
+        originals = [] if self.includes_known else self.options_starting("-I")
+        return replace(self, path=moved(self.path), options=(*options, *originals), build_folder=root)
+
+    @property
+    def implied_headers(self) -> list[str]:
+        """What nvcc would have included unasked, and the headers of the types in the kernel's name."""
+        own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
+        defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
+        headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
+        if _borrows_short_names("\n".join(self.texts.values())):
+            headers.append("sys/types.h")
+        if self.original:
+            # The host's headers, now gone, would have brought these along.
+            headers += ["cuda_runtime.h", "algorithm", "cmath", "cstddef", *([] if defines_integers else ["cstdint"])]
+            headers += ["cuda.h"] * any("CUDA_VERSION" in text for text in self.texts.values())
+        return headers + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
+
+    @property
+    def macros(self) -> list[str]:
+        """Those that the user may define, other than the ones that are meant to steer a system header."""
+        names = {name for text in self.texts.values() for name in re.findall(r"#[ \t]*define[ \t]+([A-Za-z]\w*)", text)}
+        names.update(name for option in self.options for name in re.findall(r"^-D([A-Za-z]\w*)", option))
+        return sorted(names - {"NDEBUG"})
+
+    def parameter_declarations(self, count: int) -> list[str] | None:
+        """As written in the source, for messages. The compiler knows the types but not the names."""
+        bare = re.escape(self.bare_name)
+        for text in self.texts.values():
+            for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", without_comments(text)):
+                declarations = split_outside_brackets(match[1])
+                if len(declarations) == count:
+                    return declarations
+        return None
+
+
+def bare_name(kernel: str) -> str:
+    """Without its namespace and template arguments."""
+    return kernel.partition("<")[0].rpartition("::")[2].strip()
+
+
+def _borrows_short_names(text: str) -> bool:
+    """nvcc has uint, ushort and ulong by accident of the host's headers."""
+    name = r"\bu(?:short|int|long)\b"
+    return bool(re.search(name, text)) and not re.search(rf"{name}\s*[;=]", text)
+
+
+def _one_word_each(options: Sequence[str]) -> Iterator[str]:
+    words = iter(options)
+    for word in words:
+        flag, _, value = word.strip().partition(" ")
+        if flag not in _TAKES_A_VALUE:
+            flag, _, value = word.strip().partition("=")
+        if flag not in _TAKES_A_VALUE:
+            yield word
+            continue
+        prefix = _LONG_OPTIONS.get(flag, flag if len(flag) == 2 else f"{flag}=")
+        yield prefix + (value.strip() or next(words, ""))
+
+
+def without_comments(text: str) -> str:
+    return _COMMENT_OR_STRING.sub(lambda match: match[1] or " ", text)
+
+
+def split_outside_brackets(text: str) -> list[str]:
+    parts, depth = [""], 0
+    for character in text:
+        depth += (character in "(<[{") - (character in ")>]}")
+        if character == "," and not depth:
+            parts.append("")
+        else:
+            parts[-1] += character
+    return [" ".join(part.split()) for part in parts if part.strip()]

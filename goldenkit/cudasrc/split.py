@@ -1,0 +1,170 @@
+"""Tells a kernel's files' device code from their host code."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from pathlib import Path
+
+from goldenkit.cudasrc.host_names import HOST_CODE, HOST_HEADER, INCLUDED, TORCH_TYPE, has_host_code
+from goldenkit.cudasrc.outline import Declaration, outline
+from goldenkit.cudasrc.source import KernelSource
+
+_WORD = re.compile(r"[A-Za-z_]\w*")
+_CALLED = re.compile(r"(\w+) [(<]")
+_DEVICE = re.compile(r"\b__(?:device|global|constant|shared|managed)__\b")
+# Both sides use these, so they are left out only when no device code names them.
+_SHARED_LIBRARY = re.compile(r"(cub|thrust)/.*")
+
+
+class Split:
+    """Sorts declarations by name alone: those marked for the device, what they lead to, and the rest."""
+
+    def __init__(self, source: KernelSource) -> None:
+        self._source = source
+        self.outlines = {
+            path: outline(text)
+            for path, text in source.texts.items()
+            if path not in source.library_headers or not _is_ready_for_nvrtc(text)
+        }
+        self._declarations = [part for file in self.outlines.values() for part in file.declarations]
+        whole = (text for path, text in source.texts.items() if path not in self.outlines)
+        self._asked_for = " ".join({*_WORD.findall(" ".join([source.name, *source.options_starting("-D"), *whole]))})
+        self._macros: dict[str, str] = {}
+        for macro in (macro for file in self.outlines.values() for macro in file.macros):
+            for name in macro.names:
+                self._macros[name] = f"{self._macros.get(name, '')} {macro.code}"
+
+    def device_text(self, path: Path) -> str:
+        """Every character keeps its line and column."""
+        file, text = self.outlines[path], self._source.texts[path]
+        characters = list(text)
+        for part in self.host_parts(path):
+            characters[part.start : part.end] = re.sub(r"\S", " ", text[part.start : part.end])
+        for directive in file.directives:
+            spelled = re.sub(r"\S", " ", directive.text) if self._is_host_include(directive.text) else directive.text
+            characters[directive.start : directive.end] = spelled
+        return "".join(characters)
+
+    def host_parts(self, path: Path) -> Iterator[Declaration]:
+        pending = list(self.outlines[path].declarations)
+        while pending:
+            if (part := pending.pop()) in self._kept:
+                pending += part.members
+            else:
+                yield part
+
+    def host_macros(self, path: Path) -> list[Declaration]:
+        dropped = " ".join(part.code for file in self.outlines for part in self.host_parts(file))
+        only_there = set(_WORD.findall(self._expanded(dropped))) - self._device_words
+        return [macro for macro in self.outlines[path].macros if macro.names & only_there]
+
+    def is_constant(self, part: Declaration) -> bool:
+        return part.kind != "function" and "__constant__" in self._expanded(part.head)
+
+    @cached_property
+    def kernel_words(self) -> set[str]:
+        """What this one kernel may name. It holds too much rather than too little."""
+        roots = [part for part in self._kept if self._source.bare_name in part.names]
+        used = self._reached([*roots, *(part for part in self._kept if not part.names)]) if roots else self._kept
+        return set(_WORD.findall(self._expanded(" ".join([self._asked_for, *map(_own_code, used)]))))
+
+    @cached_property
+    def _kept(self) -> set[Declaration]:
+        # Device code on PyTorch's types cannot compile, so it stays only to fail a kernel that needs it.
+        parts = (part for part in self._declarations if part not in self._for_host and not TORCH_TYPE.search(part.code))
+        return self._reached(part for part in parts if not part.names or self._is_for_device(part))
+
+    @cached_property
+    def _device_words(self) -> set[str]:
+        return set(_WORD.findall(self._expanded(" ".join([self._asked_for, *map(_own_code, self._kept)]))))
+
+    @cached_property
+    def _for_host(self) -> set[Declaration]:
+        """What shows that it is host code, or calls a function that does."""
+        parts = [part for part in _with_members(self._declarations) if part.kind != "type"]
+        unmarked = {part: self._expanded(part.code) for part in parts if not self._is_for_device(part)}
+        on_device = {name for part in parts if part not in unmarked or "constexpr" in part.head for name in part.names}
+        launchers = {part for part in unmarked if self._source.bare_name in part.names and "(" in part.head}
+        found = {part for part, code in unmarked.items() if HOST_CODE.search(code)}
+        found |= launchers.intersection(self._declarations) if self._source.bare_name in on_device else set()
+        found |= set(filter(_is_specialised_for_torch, self._declarations))
+        while True:
+            functions = (part for part in self._declarations if part in found and part.kind == "function")
+            names = {name for part in functions for name in part.names} - on_device
+            callers = {part for part, code in unmarked.items() if names.intersection(_CALLED.findall(code))}
+            if callers <= found:
+                return {part for part in found if "virtual" not in part.head.split()}
+            found |= callers
+
+    def _reached(self, roots: Iterable[Declaration]) -> set[Declaration]:
+        reached: set[Declaration] = set()
+        words, called = set(self._asked_for.split()), set(self._asked_for.split())
+        waiting = set(self._declarations) - self._for_host
+        more = {*roots, *(part for part in waiting if part.names & words)}
+        while more:
+            reached |= more
+            code = self._expanded(" ".join(map(_own_code, more)))
+            words.update(_WORD.findall(code))
+            called.update(_CALLED.findall(code))
+            members = {member: part for part in more for member in part.members if member not in self._for_host}
+            waiting = (waiting | members.keys()) - reached
+            more = {member for member, owner in members.items() if self._is_implied(member, owner)}
+            more |= {part for part in waiting if part.names & (called if self._must_be_called(part) else words)}
+            more -= reached
+        return reached
+
+    def _is_implied(self, member: Declaration, owner: Declaration) -> bool:
+        """Whether it can matter without being named."""
+        special = not member.names or member.names & owner.names or re.search(r"\b(virtual|override)\b", member.head)
+        return bool(special) or member.kind == "type" or "constexpr" in member.head or self._is_for_device(member)
+
+    def _must_be_called(self, part: Declaration) -> bool:
+        """So that a kernel's variable `scale` does not bring in the host's function scale()."""
+        return part.kind == "function" and "constexpr" not in part.head and not self._is_for_device(part)
+
+    def _is_for_device(self, part: Declaration) -> bool:
+        return bool(_DEVICE.search(self._expanded(part.head))) or any(map(self._is_for_device, part.members))
+
+    def _is_host_include(self, directive: str) -> bool:
+        if not (included := INCLUDED.match(directive)):
+            return False
+        name, own = included[1], self._source.texts.keys() - self._source.library_headers
+        if any(str(path).endswith(f"/{name}") for path in own):
+            return False
+        if library := _SHARED_LIBRARY.fullmatch(name):
+            return library[1] not in self._device_words
+        return bool(HOST_HEADER.fullmatch(name))
+
+    def _expanded(self, code: str) -> str:
+        """With the body of every macro that it may use after it."""
+        used: set[str] = set()
+        bodies = [code]
+        for body in bodies:
+            new = (self._macros.keys() & _WORD.findall(body)) - used
+            used |= new
+            bodies += [self._macros[name] for name in new]
+        return " ; ".join(bodies)
+
+
+def _is_ready_for_nvrtc(library_header: str) -> bool:
+    """Then it stays whole, which matters because libraries are huge."""
+    if "__constant__" in library_header:
+        return False
+    return "__CUDACC_RTC__" in library_header or not has_host_code(library_header)
+
+
+def _is_specialised_for_torch(part: Declaration) -> bool:
+    return part.head.startswith("template < >") and bool(TORCH_TYPE.search(part.head))
+
+
+def _own_code(part: Declaration) -> str:
+    code = part.code
+    for member in part.members:
+        code = code.replace(member.code, "")
+    return code
+
+
+def _with_members(parts: Iterable[Declaration]) -> Iterator[Declaration]:
+    for part in parts:
+        yield part
+        yield from _with_members(part.members)

@@ -1,1 +1,0 @@
-"""Where kernels run: one small interface, with cuda/ and cpu/ behind it."""

@@ -1,0 +1,1 @@
+"""Where the wrong elements are, what they look like, and their maps."""

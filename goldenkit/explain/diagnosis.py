@@ -1,0 +1,108 @@
+"""Puts an assessment into words: how many elements are wrong, where, how badly, and what they look like."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from goldenkit.core.dtypes import Array
+from goldenkit.core.results import Finding
+from goldenkit.core.words import counted
+from goldenkit.explain.advice import passing_rule
+from goldenkit.explain.likeness import stories
+from goldenkit.explain.regions import index_text, locate
+from goldenkit.explain.summary import Mismatch, mismatch_text
+from goldenkit.explain.textmap import text_map
+from goldenkit.explain.worst import counts_text, special_counts, worst_table
+from goldenkit.rules.assess import Assessment, Part
+from goldenkit.rules.chunks import spans
+from goldenkit.rules.language import PRESETS, parse_rule
+from goldenkit.rules.values import count_marked
+
+_MOST_STUDIED = 1 << 21  # wrong elements; the full diagnosis takes a microsecond and 100 bytes for each
+
+
+def diagnose(
+    name: str,
+    assessment: Assessment,
+    sources: Mapping[str, Array] | None = None,
+    unwritten: Mapping[str, Array] | None = None,
+) -> Iterator[Finding]:
+    """`unwritten` masks, by field, the elements that the kernel is known not to have written."""
+    for part in assessment.parts:
+        title = field_title(name, part.field)
+        missed = (unwritten or {}).get(part.field, np.False_)
+        if missed.any():
+            yield _marked("unwritten", title, np.asarray(missed), part.compared, "never written")
+        if not part.marks.ok and (wrong := np.asarray(part.marks.wrong & ~missed)).any():
+            yield _mismatch(title, replace(part, compared=np.asarray(part.compared & ~missed)), part, wrong, sources)
+    if count_marked(assessment.overwritten):
+        everything = np.ones(assessment.overwritten.shape, bool)
+        finding = _marked("overwritten", name, assessment.overwritten, everything, "changed")
+        yield replace(finding, message=f"{finding.message}; the case marks that as untouched")
+
+
+def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
+    """What a preset passed that the default rule would fail."""
+    for part in assessment.parts:
+        if part.rule.name not in PRESETS or not part.marks.ok:
+            continue
+        strict = replace(part, rule=parse_rule("default")).marks
+        if not strict.ok:
+            special = _special_counts(part.output[strict.wrong], part.golden[strict.wrong])
+            yield too_lenient(field_title(name, part.field), part.rule.text, strict.count, special)
+
+
+def too_lenient(title: str, rule: str, let_through: int, special: str = "") -> Finding:
+    message = f"{title}: rule {rule} passes it, but default would fail {counted(let_through, 'element')}"
+    return Finding("weak", message + (f" ({special})" if special else ""))
+
+
+def field_title(name: str, field: str) -> str:
+    return f"{name}.{field}" if field else name
+
+
+def _marked(kind: str, title: str, marked: Array, considered: Array, state: str) -> Finding:
+    count, place = int(np.count_nonzero(marked)), locate(marked, considered)
+    amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
+    if place and not place.startswith(("most of", "scattered", "nearly")):
+        plural = place.partition(" (")[0].rpartition(", ")[2].startswith(("rows ", "columns ", "elements "))
+        message = f"{place} {'were' if plural else 'was'} {state} ({amount})"
+    else:
+        where = place or f"scattered, the first at {index_text(int(marked.argmax()), marked.shape)}"
+        message = f"{amount} were {state}: {where}"
+    return Finding(kind, f"{title}: {message}", tuple(text_map(marked, considered, state)))
+
+
+def changed_input(name: str, changed: Array) -> Finding:
+    finding = _marked("input-modified", f"input {name}", changed, np.ones(changed.shape, bool), "changed")
+    return replace(finding, details=())
+
+
+@np.errstate(all="ignore")  # a signalling NaN would warn at every step
+def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapping[str, Array] | None) -> Finding:
+    count, total = int(np.count_nonzero(wrong)), int(np.count_nonzero(part.compared))
+    if count > _MOST_STUDIED:
+        return _vast_mismatch(title, written, part, wrong)
+    place = locate(wrong, part.compared) or "scattered"
+    special = _special_counts(part.output[wrong], part.golden[wrong])
+    message = mismatch_text(title, count, total, part.rule.text, part.marks.reason, place, special)
+    if told := stories(written, wrong, sources or {}):
+        message += f" Looks like: {'; '.join(told)}."
+    elif rule := passing_rule(part):
+        message += f" Rounding alone could explain this: rule {rule} would pass."
+    table = worst_table(part.output[wrong], part.golden[wrong], np.flatnonzero(wrong), wrong.shape)
+    return Finding("mismatch", message, (*table, *text_map(wrong, part.compared, "wrong")))
+
+
+def _vast_mismatch(title: str, written: Part, part: Part, wrong: Array) -> Finding:
+    mismatch = Mismatch(wrong.shape)
+    flat = {name: getattr(written, name).reshape(-1) for name in ("output", "golden", "atol", "compared")}
+    for span in spans(wrong.size):
+        mismatch.add(replace(written, **{name: array[span] for name, array in flat.items()}), wrong.reshape(-1)[span])
+    finding = mismatch.finding(title, count_marked(part.compared), part.rule.text, part.marks.reason)
+    return replace(finding, details=(*finding.details, *text_map(wrong, part.compared, "wrong")))
+
+
+def _special_counts(output: Array, golden: Array) -> str:
+    return counts_text(special_counts(output, golden))

@@ -1,0 +1,113 @@
+"""The diagnosis of a tensor that is seen one block at a time. It says less than `diagnose`, in bounded memory."""
+
+import math
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from goldenkit.core.dtypes import Array
+from goldenkit.core.results import Finding
+from goldenkit.core.words import counted
+from goldenkit.explain.likeness import stories
+from goldenkit.explain.regions import index_text
+from goldenkit.explain.worst import counts_text, special_counts, worst_pairs, worst_table
+from goldenkit.rules.assess import Part
+
+_STORY_SPAN = 1 << 16  # elements
+
+
+def mismatch_text(title: str, count: int, compared: int, rule: str, reason: str, place: str, special: str) -> str:
+    """How every message about wrong values begins."""
+    return (
+        f"{title}: {count} of {counted(compared, 'element')} {'is' if count == 1 else 'are'} wrong"
+        f" under rule {rule}{f' ({reason})' if reason else ''}. Where: {place}."
+        f"{f' Among them: {special}.' if special else ''}"
+    )
+
+
+class Extent:
+    """Where the marked elements of an array lie."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.shape, self.count, self.seen = shape, 0, 0
+        self._first = self._last = 0
+        self._low, self._high = list(shape), [0] * len(shape)
+
+    def add(self, marked: Array) -> Array:
+        """Takes the next flat block, and returns the positions of its marks in the whole array."""
+        positions: Array = np.flatnonzero(marked) + self.seen
+        self.seen += marked.size
+        if positions.size:
+            self._first, self._last = self._first if self.count else int(positions[0]), int(positions[-1])
+            self.count += positions.size
+            for axis, length in enumerate(self.shape):
+                if (self._low[axis], self._high[axis]) != (0, length - 1):
+                    along = positions // math.prod(self.shape[axis + 1 :]) % length
+                    self._low[axis] = min(self._low[axis], int(along.min()))
+                    self._high[axis] = max(self._high[axis], int(along.max()))
+        return positions
+
+    def __str__(self) -> str:
+        first, last = index_text(self._first, self.shape), index_text(self._last, self.shape)
+        if self.count == math.prod(self.shape):
+            return "every element"
+        if self.count == 1:
+            return f"element {first}"
+        box = math.prod(high - low + 1 for low, high in zip(self._low, self._high, strict=True))
+        if self.count == box:
+            return self._box()
+        if self.count == self._last - self._first + 1:
+            return f"everything from element {first} to {last}"
+        within = f"within {self._box()}, " if box < math.prod(self.shape) and len(self.shape) > 1 else ""
+        return f"{within}the first at {first} and the last at {last}"
+
+    def _box(self) -> str:
+        rank = len(self.shape)
+        nouns = [f"axis-{axis} position" for axis in range(rank - 2)] + (["row", "column"] if rank > 1 else ["element"])
+        return ", ".join(
+            f"{noun} {low}" if low == high else f"{noun}s {low}-{high}"
+            for noun, low, high, length in zip(nouns, self._low, self._high, self.shape, strict=True)
+            if high - low + 1 < length
+        )
+
+
+class Mismatch:
+    """The wrong elements of one part."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self._extent = Extent(shape)
+        self._special: Counter[str] = Counter()
+        self._worst: list[Array] = []  # outputs, goldens and positions
+        self._story = ""
+
+    def add(self, part: Part, wrong: Array) -> None:
+        """`wrong` is flat."""
+        start, positions = self._extent.seen, self._extent.add(wrong)
+        if not positions.size:
+            return
+        if not self._worst:
+            self._tell(part, wrong, start)
+        pick = slice(None) if positions.size == wrong.size else positions - start
+        columns = [part.output.reshape(-1)[pick], part.golden.reshape(-1)[pick], positions]
+        self._special.update(special_counts(*columns[:2]))
+        if self._worst:
+            columns = [np.concatenate(pair) for pair in zip(self._worst, columns, strict=True)]
+        chosen = np.sort(worst_pairs(*columns[:2])[0])
+        self._worst = [column[chosen] for column in columns]
+
+    @np.errstate(all="ignore")
+    def _tell(self, part: Part, wrong: Array, start: int) -> None:
+        first = int(wrong.argmax())
+        span = slice(first, min(first + _STORY_SPAN, wrong.size))
+        arrays = {name: getattr(part, name).reshape(-1)[span] for name in ("output", "golden", "atol", "compared")}
+        if told := stories(replace(part, **arrays), wrong[span], {}):
+            ends = (index_text(start + position, self._extent.shape) for position in (span.start, span.stop - 1))
+            self._story = f" Taken alone and flat, elements {' to '.join(ends)} look like: {'; '.join(told)}."
+
+    def finding(self, title: str, compared: int, rule: str, reason: str) -> Finding:
+        count, special = self._extent.count, counts_text(self._special)
+        place = "every element that is compared" if count == compared < self._extent.seen else self._extent
+        message = mismatch_text(title, count, compared, rule, reason, str(place), special) + self._story
+        output, golden, positions = self._worst
+        return Finding("mismatch", message, tuple(worst_table(output, golden, positions, self._extent.shape)))

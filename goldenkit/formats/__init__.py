@@ -1,0 +1,1 @@
+"""Bytes and files: tensors, zips, the manifest and the JSON report."""

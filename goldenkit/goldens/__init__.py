@@ -1,0 +1,1 @@
+"""Generating golden files, and knowing when they are stale."""

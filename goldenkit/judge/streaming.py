@@ -1,0 +1,197 @@
+"""The verdict and diagnosis of an output that is read from a file, in memory that does not grow with it."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from goldenkit.core.dtypes import Array, label, leaves
+from goldenkit.core.results import Finding, OutputResult
+from goldenkit.core.words import counted
+from goldenkit.explain.diagnosis import diagnose, field_title, too_lenient, weaknesses
+from goldenkit.explain.picture import Painter, pictures
+from goldenkit.explain.summary import Extent, Mismatch
+from goldenkit.judge.blocks import Operands
+from goldenkit.rules.assess import Assessment, Part, assess
+from goldenkit.rules.elements import BoundRule, Ruling, Tally
+from goldenkit.rules.expect import compared_mask
+from goldenkit.rules.language import PRESETS, parse_rule
+from goldenkit.rules.values import count_marked, root_mean_square
+
+# In numbers, of which a record holds several and a complex value two. `diagnose` takes up to 150 bytes for each.
+WHOLE = 1 << 20
+BLOCK = 1 << 18
+_GROUP_WEIGHT = 8  # pairing up a wide group takes that much more memory
+_MOST_PAINTED_FIELDS = 16
+
+
+@dataclass(frozen=True)
+class Examination:
+    ok: bool
+    result: OutputResult
+    findings: tuple[Finding, ...] = ()
+
+
+@dataclass(frozen=True)
+class Detail:
+    explains: bool = True  # otherwise a failure is only counted
+    draws_passes: bool = False
+
+
+def examine(
+    name: str, operands: Operands, detail: Detail, inputs: Callable[[], Mapping[str, Array]] = dict
+) -> Examination:
+    """`inputs` loads the arrays that a small wrong output may be a copy of, by what to call them."""
+    dtype = operands.golden.dtype
+    numbers = sum(leaf.size * (1 + (leaf.dtype.kind == "c")) for _, leaf in leaves(np.zeros(1, dtype)))
+    weight = max(numbers, dtype.itemsize // 8, 1) * (_GROUP_WEIGHT if "groups" in operands.companions else 1)
+    if math.prod(operands.golden.shape) * weight <= WHOLE:
+        return _whole(name, operands, detail, inputs)
+    return _Stream(name, operands, max(1, BLOCK // weight)).examine(detail)
+
+
+def _result(name: str, operands: Operands, compared: int, wrong: int, used: float | None) -> OutputResult:
+    return OutputResult(name, label(operands.golden.dtype), operands.golden.shape, operands.rule, compared, wrong, used)
+
+
+def _whole(name: str, operands: Operands, detail: Detail, inputs: Callable[[], Mapping[str, Array]]) -> Examination:
+    arrays = {role: source.whole() for role, source in {"golden": operands.golden, **operands.companions}.items()}
+    before = arrays.get("start")
+    assessment = assess(operands.output.whole(), operands.expect(arrays), before)
+    ok = assessment.ok
+    result = _result(
+        name, operands, count_marked(assessment.compared), assessment.wrong, assessment.used if ok else None
+    )
+    if not detail.explains:
+        return Examination(ok, result)
+    if detail.draws_passes or not ok:
+        result = replace(result, pictures=pictures(assessment, before))
+    if ok:
+        return Examination(ok, result, tuple(weaknesses(name, assessment)))
+    sources = {**({} if before is None else {"its start content": before}), **inputs()}
+    return Examination(ok, result, tuple(diagnose(name, assessment, sources)))
+
+
+class _Stream:
+    """Counting alone settles most outputs. The first wrong element starts a pass that also says where."""
+
+    def __init__(self, name: str, operands: Operands, block: int) -> None:
+        self._name, self._operands, self._block = name, operands, block
+        self._whole_rms = cache(self._rms)
+
+    def examine(self, detail: Detail) -> Examination:
+        # Once a large block has been freed, glibc keeps smaller ones for reuse. That halves the time.
+        np.empty(24 << 20, np.uint8)
+        totals = None if detail.explains and detail.draws_passes else self._count()
+        if totals is None or not totals.ok:
+            totals = self._describe(detail, totals.rulings if totals else {})
+            if any(ruling.blames != "wrong" for ruling in totals.rulings.values()) and not totals.blamed_by:
+                totals = self._describe(detail, totals.rulings)
+        used = max(ruling.used for ruling in totals.rulings.values()) if totals.ok else None
+        result = _result(self._name, self._operands, totals.compared, totals.wrong, used)
+        if not detail.explains:
+            return Examination(totals.ok, result)
+        drawn = (
+            painter.picture()
+            for field, painter in totals.painters.items()
+            if detail.draws_passes or not totals.rulings[field].ok
+        )
+        result = replace(result, pictures=tuple(filter(None, drawn)))
+        return Examination(totals.ok, result, tuple(totals.findings(self._name)))
+
+    def _count(self) -> "_Totals | None":
+        totals = _Totals(self._operands.golden.shape)
+        for assessment in self._assessments():
+            totals.add(assessment)
+            if totals.wrong:
+                return None
+        return totals
+
+    def _describe(self, detail: Detail, blamed_by: dict[str, Ruling]) -> "_Totals":
+        golden = self._operands.golden
+        totals = _Totals(golden.shape, blamed_by)
+        for field, leaf in leaves(np.zeros((), golden.dtype)) if detail.explains else ():
+            totals.mismatches[field] = Mismatch(golden.shape + leaf.shape)
+            if len(totals.painters) < _MOST_PAINTED_FIELDS:
+                totals.painters[field] = Painter(golden.shape + leaf.shape, leaf.dtype, field)
+        for assessment in self._assessments():
+            totals.add(assessment)
+        return totals
+
+    def _assessments(self) -> Iterator[Assessment]:
+        for block in self._operands.blocks(self._block):
+            yield assess(block["output"], self._operands.expect(block), block.get("start"), self._whole_rms)
+
+    def _rms(self, field: str) -> np.longdouble:
+        masks = [role for role in ("where", "untouched") if role in self._operands.companions]
+        expects = map(self._operands.expect, self._operands.read(self._block, "golden", *masks))
+        return root_mean_square(
+            dict(leaves(expect.array[compared_mask(expect)] if masks else expect.array))[field] for expect in expects
+        )
+
+
+class _Totals:
+    """What one pass has seen. Its tables are by field."""
+
+    def __init__(self, shape: tuple[int, ...], blamed_by: dict[str, Ruling] | None = None) -> None:
+        self.blamed_by = blamed_by or {}  # the rulings of an earlier pass, which say what counts as wrong
+        self.compared = self.wrong = 0
+        self.mismatches: dict[str, Mismatch] = {}
+        self.painters: dict[str, Painter] = {}
+        self._overwritten = Extent(shape)
+        self._rules: dict[str, BoundRule] = {}
+        self._tallies: dict[str, Tally] = defaultdict(Tally)
+        self._let_through: Counter[str] = Counter()  # by a preset, and not by the default rule
+
+    def add(self, assessment: Assessment) -> None:
+        self.compared += count_marked(assessment.compared)
+        wrong = np.array(assessment.overwritten)
+        self._overwritten.add(wrong)
+        for part in assessment.parts:
+            blamed = self._add_part(part)
+            wrong |= blamed if blamed.size == wrong.size else blamed.reshape(wrong.size, -1).any(axis=1)
+        self.wrong += int(np.count_nonzero(wrong))
+
+    def _add_part(self, part: Part) -> Array:
+        """Returns the elements to report, flat."""
+        pairs = part.picked(part.output), part.picked(part.golden), part.picked(part.atol)
+        wrong, tally = part.bound.tally(*pairs)
+        self._rules[part.field] = part.bound
+        self._tallies[part.field] += tally
+        if part.rule.name in PRESETS:
+            self._let_through[part.field] += replace(part, rule=parse_rule("default")).bound.tally(*pairs)[1].wrong
+        if ruling := self.blamed_by.get(part.field):
+            wrong = part.bound.blamed(ruling, *pairs[:2], wrong)
+        if wrong.size < part.golden.size:
+            wrong, picked = np.zeros(part.golden.size, bool), wrong
+            wrong[part.compared.reshape(-1)] = picked
+        if mismatch := self.mismatches.get(part.field):
+            mismatch.add(part, wrong)
+        if painter := self.painters.get(part.field):
+            painter.add(part.output.reshape(-1), part.golden.reshape(-1), wrong, part.compared.reshape(-1))
+        return wrong
+
+    @cached_property
+    def rulings(self) -> dict[str, Ruling]:
+        """Once the pass is complete."""
+        return {field: judge.conclude(self._tallies[field]) for field, judge in self._rules.items()}
+
+    @property
+    def ok(self) -> bool:
+        return all(ruling.ok for ruling in self.rulings.values()) and not self._overwritten.count
+
+    def findings(self, name: str) -> Iterator[Finding]:
+        for field, ruling in self.rulings.items():
+            title, rule = field_title(name, field), self._rules[field].rule.text
+            if not ruling.ok:
+                yield self.mismatches[field].finding(title, self._tallies[field].size, rule, ruling.reason)
+            elif self.ok and self._let_through[field]:
+                yield too_lenient(title, rule, self._let_through[field])
+        if self._overwritten.count:
+            amount = f"{self._overwritten.count} of {counted(self._overwritten.seen, 'element')}"
+            yield Finding(
+                "overwritten", f"{name}: {amount} changed: {self._overwritten}; the case marks that as untouched"
+            )

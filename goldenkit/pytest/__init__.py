@@ -1,0 +1,1 @@
+"""The pytest plugin, which cli/pytest_plugin.py loads for --goldenkit."""

@@ -1,0 +1,103 @@
+"""Suites and cases as pytest's nodes. A case takes the same way through a worker as under `run`."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pytest
+
+from goldenkit.cli.project import Project
+from goldenkit.cli.rerunning import with_rerun
+from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.report.console import printable
+from goldenkit.report.wording import case_lines
+from goldenkit.run.artifact import mark_failure
+from goldenkit.run.supervisor import before_any_launch, run_case
+from goldenkit.suite.case import Case
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import Job, RunOptions
+
+MARK = "goldenkit"
+REMARK = "goldenkit"  # the name of the user properties that hold a case's notes and warnings
+
+# pytest or a common plugin acts on these marks, and a tag must not change a verdict.
+_ACTIVE_MARKS = ("filterwarnings", "flaky", "parametrize", "skip", "skipif", "timeout", "usefixtures", "xfail")
+
+
+def mark_name(tag: str) -> str:
+    name = re.sub(r"[^\w.+-]", "_", tag)
+    return name if name[:1].isalnum() and name not in _ACTIVE_MARKS else f"tag_{name}"
+
+
+@dataclass(frozen=True)
+class Runner:
+    project: Project
+    options: RunOptions
+    run: RunResult  # without cases
+    lane: Lane
+
+    def judge(self, case: Case) -> CaseResult:
+        job = Job(case.module.path, case.id, self.options)
+        try:
+            result = before_any_launch(case, self.options) or run_case(self.lane, job)
+        except BaseException:
+            # After pytest-timeout, say, the worker is still busy, and its answer would be taken for the next case's.
+            self.lane.close()
+            raise
+        result = with_rerun(result, self.project, self.options)
+        mark_failure(self.project.golden, self.run, result)
+        return result
+
+
+class SuiteFile(pytest.File):
+    def __init__(self, *, cases: Sequence[Case], runner: Runner, **node: Any) -> None:
+        super().__init__(**node)
+        self._cases, self._runner = cases, runner
+
+    def collect(self) -> Iterator[pytest.Item]:
+        for case in self._cases:
+            yield CaseItem.from_parent(self, name=case.id, case=case, runner=self._runner)
+
+
+class BrokenSuiteFile(pytest.File):
+    """An error of collection, which no -k or -m can deselect."""
+
+    def __init__(self, *, result: CaseResult, **node: Any) -> None:
+        super().__init__(**node)
+        self._result = result
+
+    def collect(self) -> Iterator[pytest.Item]:
+        raise self.CollectError(_diagnosis(self._result))
+
+
+class CaseItem(pytest.Item):
+    def __init__(self, *, case: Case, runner: Runner, **node: Any) -> None:
+        super().__init__(**node)
+        self.case, self._runner = case, runner
+        for name in (MARK, *map(mark_name, case.tags)):
+            self.add_marker(name)
+
+    def setup(self) -> None:
+        """The case runs here, because pytest calls a problem an error, and not a failure, only in this phase."""
+        self._result = result = self._runner.judge(self.case)
+        self.add_report_section("setup", "stdout", printable(result.printed))
+        warnings = case_lines(result) if result.status is Status.PASS else ()
+        self.user_properties += [(REMARK, printable(remark)) for remark in (*result.notes, *warnings)]
+        if result.status is Status.SKIP:
+            # As a mark would: otherwise pytest gives this line as the place of the skip.
+            raise pytest.skip.Exception(result.findings[0].message, _use_item_location=True)
+        if result.status is Status.ERROR:
+            pytest.fail(_diagnosis(result), pytrace=False)
+
+    def runtest(self) -> None:
+        if self._result.status is not Status.PASS:
+            pytest.fail(_diagnosis(self._result), pytrace=False)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, self.name
+
+
+def _diagnosis(result: CaseResult) -> str:
+    return printable("\n".join(case_lines(result)))

@@ -1,0 +1,171 @@
+"""The hooks of a pytest run that has --goldenkit. Under pytest-xdist, each process has them."""
+
+import math
+from collections import defaultdict
+from collections.abc import Generator, Sequence
+from pathlib import Path
+
+import click
+import pytest
+
+from goldenkit.backends.registry import choose_backend
+from goldenkit.cli.choosing import parse_shard
+from goldenkit.cli.project import Project
+from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import shown
+from goldenkit.core.results import RunResult
+from goldenkit.core.words import counted
+from goldenkit.pytest.nodes import MARK, REMARK, BrokenSuiteFile, CaseItem, Runner, SuiteFile, mark_name
+from goldenkit.report.console import printable
+from goldenkit.rules.language import parse_rule
+from goldenkit.run.artifact import versions
+from goldenkit.suite.case import Case
+from goldenkit.suite.catalog import Catalog, discover
+from goldenkit.suite.module import SUITE_FILE
+from goldenkit.suite.selection import shard
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import RunOptions
+
+
+def start(config: pytest.Config) -> None:
+    try:
+        runner, reason = _make_runner(config)
+        catalog = discover(runner.project.cases)
+        share = _share(catalog.cases, config.option.goldenkit_shard)
+    except GoldenkitError as error:
+        raise pytest.UsageError(printable(f"--goldenkit: {error}")) from None
+    config.add_cleanup(runner.lane.close)
+    config.addinivalue_line("markers", f"{MARK}: a goldenkit case")
+    for name in sorted({mark_name(tag) for case in catalog.cases for tag in case.tags}):
+        config.addinivalue_line("markers", f"{name}: a tag of goldenkit cases")
+    if catalog.broken:  # as under `run`, the other suites still get their verdicts
+        config.option.continue_on_collection_errors = True
+    config.pluginmanager.register(_Collection(runner, catalog, share))
+    config.pluginmanager.register(_Summary(runner, reason))
+
+
+def _make_runner(config: pytest.Config) -> tuple[Runner, str]:
+    """Also returns why it has no GPU."""
+    given = config.option
+    project = Project.locate(given.goldenkit_cases, given.goldenkit_golden)
+    rule = None if given.goldenkit_rule is None else parse_rule(given.goldenkit_rule).text
+    timeout = DEFAULT_TIMEOUT if given.goldenkit_timeout is None else given.goldenkit_timeout
+    if not 0 < timeout < math.inf:
+        raise pytest.UsageError("--goldenkit-timeout: give a number of seconds above 0.")
+    choice = choose_backend(given.goldenkit_backend)
+    options = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout, 1, False)
+    run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=versions(choice.backend))
+    # pytest-xdist's workers are gw0, gw1 and so on. As lanes, they take the GPUs in turn.
+    number = getattr(config, "workerinput", {}).get("workerid", "").removeprefix("gw")
+    return Runner(project, options, run, Lane(number=int(number) if number.isdigit() else 0)), choice.reason
+
+
+def _share(cases: Sequence[Case], given: str | None) -> Sequence[Case]:
+    if given is None:
+        return cases
+    try:
+        part = parse_shard(given, cases)
+    except click.BadParameter as error:
+        raise pytest.UsageError(f"--goldenkit-shard: {error.message}") from None
+    return shard(cases, part.index, part.count)
+
+
+class _Collection:
+    def __init__(self, runner: Runner, catalog: Catalog, share: Sequence[Case]) -> None:
+        self._runner, self._root, self._share = runner, runner.project.cases, share
+        # These two are by the suite's folder, with links resolved.
+        self._broken = {(self._root / result.id).parent.resolve(): result for result in catalog.broken}
+        self._cases: dict[Path, list[Case]] = defaultdict(list)
+        for case in catalog.cases:
+            self._cases[case.module.directory.resolve()].append(case)
+        files = [*(case.module.path for case in catalog.cases), *(self._root / each.id for each in catalog.broken)]
+        self._on_the_way = {folder for file in set(files) for folder in file.parents}
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_collection(self, session: pytest.Session) -> None:
+        """Where the user names no path, the cases are collected even if `testpaths` leaves them out."""
+        config = session.config
+        paths = [Path(argument.partition("::")[0]).resolve() for argument in config.args]
+        covered = any(self._root.is_relative_to(path) for path in paths)
+        in_a_suite = config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR and paths[0] in self._on_the_way
+        if config.args_source is not pytest.Config.ArgsSource.ARGS and not (covered or in_a_suite):
+            config.args = [*config.args, str(self._root)]
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_ignore_collect(self, collection_path: Path, config: pytest.Config) -> bool | None:
+        """`norecursedirs` would silently drop a suite in a folder with a name like build or dist."""
+        if collection_path in self._on_the_way and any(map(collection_path.match, config.getini("norecursedirs"))):
+            return False
+        return None
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_collect_file(
+        self, file_path: Path, parent: pytest.Collector
+    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+        """A wrapper, so that pytest does not also import a suite as a test module."""
+        collectors = yield
+        folder = file_path.parent.resolve() if file_path.name == SUITE_FILE else None
+        if folder in self._broken:
+            return [BrokenSuiteFile.from_parent(parent, path=file_path, result=self._broken[folder])]
+        if folder in self._cases:
+            return [SuiteFile.from_parent(parent, path=file_path, cases=self._cases[folder], runner=self._runner)]
+        return collectors
+
+    def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
+        """Keeps the shard's cases, once each: a link or overlapping paths can lead to a suite twice."""
+        waiting, kept, dropped = set(self._share), [], []
+        for item in items:
+            if not isinstance(item, CaseItem):
+                kept.append(item)
+            elif item.case in waiting:
+                waiting.remove(item.case)
+                kept.append(item)
+            else:
+                dropped.append(item)
+        if dropped:
+            config.hook.pytest_deselected(items=dropped)
+            items[:] = kept
+
+
+class _Summary:
+    """Reads only pytest's reports, which under pytest-xdist are all that reaches the process that prints."""
+
+    def __init__(self, runner: Runner, reason: str) -> None:
+        self._run, self._root, self._reason = runner.run, runner.project.cases, reason
+        self._remarks: dict[str, list[str]] = defaultdict(list)
+        self._cases, self._tests, self._all_skipped = 0, 0, True
+
+    def pytest_report_header(self) -> str:
+        run = self._run
+        reason, rule = f", as {self._reason}" * bool(self._reason), f"; every rule replaced by {run.rule}"
+        return printable(f"goldenkit: {run.backend} ({run.device}){reason}{rule if run.rule else ''}")
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        if report.when == "setup":
+            self._tests += 1
+            self._cases += f"{SUITE_FILE}::" in report.nodeid and MARK in report.keywords
+            self._all_skipped &= report.skipped
+            for name, remark in report.user_properties:
+                if name == REMARK:
+                    self._remarks[str(remark)].append(report.nodeid.rpartition("::")[2])
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        """As under `run`, nothing but skips is no success."""
+        if self._cases and self._all_skipped and session.exitstatus == pytest.ExitCode.OK:
+            session.exitstatus = pytest.ExitCode.NO_TESTS_COLLECTED
+
+    def pytest_terminal_summary(self, terminalreporter: pytest.TerminalReporter) -> None:
+        lines = [
+            f"{ids[0] if len(ids) == 1 else counted(len(ids), 'case')}: {remark}"
+            for remark, ids in self._remarks.items()
+        ]
+        if self._cases and self._all_skipped:
+            lines.append(f"no case was judged: all are skipped on {self._run.backend}")
+        elif self._cases:
+            rule = f", every rule replaced by {self._run.rule}" if self._run.rule else ""
+            lines.append(f"{counted(self._cases, 'case')} on {self._run.backend}{rule}")
+        elif self._tests:
+            lines.append(f"the selected tests include no case from {shown(self._root)}/")
+        for line in lines:
+            terminalreporter.write_line(printable(f"goldenkit: {line}"))

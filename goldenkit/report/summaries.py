@@ -1,0 +1,71 @@
+"""Progress and summaries of `audit` and `sweep` for a terminal."""
+
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from goldenkit.core.results import Fate, RunResult, Status
+from goldenkit.core.words import counted
+from goldenkit.report.console import Screen
+
+_SECONDS_BETWEEN_LINES = 30
+_UNCOUNTED = {Fate.NOT_COMPILING: "do not compile", Fate.SAME_CODE: "same code", Fate.NOT_JUDGED: "not judged"}
+
+
+@contextmanager
+def long_progress(screen: Screen, total: int | None, title: str) -> Iterator[Callable[[str], None]]:
+    """A bar on a terminal. A log gets a line now and then, so that a long job does not look stuck."""
+    steps, last_line = 0, time.monotonic()
+    with screen.progress(total, title) as advance_bar:
+
+        def advance(news: str) -> None:
+            nonlocal steps, last_line
+            steps += 1
+            advance_bar(f"{title} {news}")
+            if not sys.stdout.isatty() and time.monotonic() - last_line > _SECONDS_BETWEEN_LINES:
+                last_line = time.monotonic()
+                screen.line((f"{title} {steps}/{total or '?'} {news}".rstrip(), "dim"))
+
+        yield advance
+
+
+def print_notes(screen: Screen, run: RunResult) -> None:
+    for result in run.cases:
+        skips = [f"skipped: {result.findings[0].message}"] if result.status is Status.SKIP else []
+        for note in (*skips, *result.notes):
+            screen.line((f"{result.id}: {note}", "dim"))
+
+
+def print_audit_summary(screen: Screen, run: RunResult) -> None:
+    acknowledged = sum(case.status is Status.PASS and bool(case.findings) for case in run.cases)
+    counts = {
+        "weak": run.count(Status.FAIL),
+        "weak but acknowledged": acknowledged,
+        "not judged": run.count(Status.ERROR),
+        "sound": run.count(Status.PASS) - acknowledged,
+    }
+    if run.count(Status.FAIL):
+        screen.line(('To keep a weak case, give its reason: gk.Suite(name, cases, weak={"case": "reason"})', "dim"))
+    tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+    screen.line(f"{counted(len(run.cases), 'case')}: {tally}", f", under rule {run.rule}" if run.rule else "")
+
+
+def print_scores(screen: Screen, run: RunResult) -> None:
+    print_notes(screen, run)
+    for result in run.cases:
+        if result.mutation and result.mutation.score is not None:
+            fates = Counter(mutant.fate for mutant in result.mutation.mutants)
+            others = ", ".join(f"{fates[fate]} {words}" for fate, words in _UNCOUNTED.items() if fates[fate])
+            screen.line((f"{result.id}: ", "bold"), str(result.mutation), f"; not counted: {others}" * bool(others))
+
+
+def print_examples(screen: Screen, run: RunResult) -> None:
+    print_notes(screen, run)
+    for result in run.cases:
+        if result.sweep and result.status is Status.PASS:
+            refused = f" ({counted(result.sweep.refused, 'combination')} refused)" if result.sweep.refused else ""
+            screen.line(
+                (f"{result.id}: ", "bold"), f"no failure in {counted(result.sweep.examples, 'example')}", refused
+            )

@@ -1,0 +1,1 @@
+"""What an output must hold, and which of its elements do not."""

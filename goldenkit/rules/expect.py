@@ -1,0 +1,101 @@
+"""A golden array with everything that decides how it is compared."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from goldenkit.core.dtypes import Array, as_array, label, leaves, scalar
+from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.words import did_you_mean, shape_text
+from goldenkit.rules.language import RuleSpec, parse_rule
+
+
+class Expect:
+    """What an output must hold.
+
+    rule:      a rule string; for records, optionally a dict of them by field.
+    atol:      a number or array, added to the rule's limit.
+    where:     a mask of the elements that are defined; the rest may hold anything.
+    untouched: a mask of the elements that must keep the bytes they had before the launch.
+    groups:    integer ids; elements with the same id may come in any order.
+    start:     the buffer's first content, or the name of the input that the kernel updates in place.
+
+    `atol`, `where`, `untouched` and `groups` broadcast to the array's shape.
+    """
+
+    def __init__(
+        self,
+        array: Any,
+        *,
+        rule: str | Mapping[str, str] | None = None,
+        atol: Any = None,
+        where: Any = None,
+        untouched: Any = None,
+        groups: Any = None,
+        start: Any = None,
+    ) -> None:
+        self.array = as_array(array)
+        self.rule = self._checked_rule("default" if rule is None else rule)
+        self.atol = self._checked_atol(atol)
+        self.where = self._companion("where", where, "bool")
+        self.untouched = self._companion("untouched", untouched, "bool")
+        self.groups = self._companion("groups", groups, "int", "uint", "bool")
+        self.start = start if start is None or isinstance(start, str) else self._checked_start(start)
+
+    def _checked_rule(self, rule: str | Mapping[str, str]) -> RuleSpec:
+        if not isinstance(rule, Mapping):
+            return parse_rule(rule).text
+        if not self.array.dtype.names:
+            raise InvalidValueError(f"rules by field need a structured dtype, not {label(self.array.dtype)}.")
+        paths = [path for path, _ in leaves(self.array)]
+        for field in rule:
+            if not any(path == field or path.startswith(f"{field}.") for path in paths):
+                raise InvalidValueError(f"rule names {field!r}, which is no field.{did_you_mean(str(field), paths)}")
+        return {field: parse_rule(text).text for field, text in rule.items()}
+
+    def _checked_atol(self, value: Any) -> Array | None:
+        atol = self._companion("atol", value, "float", "int", "uint")
+        if atol is None:
+            return None
+        atol = atol.astype(np.float64)
+        # A NaN limit would pass or fail everything, and an infinite one would pass everything.
+        if not np.all(np.isfinite(atol) & (atol >= 0)):
+            raise InvalidValueError("atol must be finite and not negative. To exempt elements, use where=.")
+        return atol
+
+    def _companion(self, name: str, value: Any, *kinds: str) -> Array | None:
+        if value is None:
+            return None
+        array = as_array(value)
+        if array.dtype.names or scalar(array.dtype).kind not in kinds:
+            raise InvalidValueError(f"{name} must hold {kinds[0]} values, not {label(array.dtype)}.")
+        try:
+            np.broadcast_to(array, self.array.shape)
+        except ValueError:
+            raise InvalidValueError(
+                f"{name} has shape {shape_text(array.shape)}, "
+                f"which does not broadcast to the golden's {shape_text(self.array.shape)}."
+            ) from None
+        return array
+
+    def _checked_start(self, value: Any) -> Array:
+        start = as_array(value)
+        if start.dtype != self.array.dtype or start.shape != self.array.shape:
+            raise InvalidValueError(f"start is {form(start)}, but the golden is {form(self.array)}. Make them equal.")
+        return start
+
+
+def form(array: Array) -> str:
+    """Its dtype and shape, in words."""
+    return f"{label(array.dtype)} {shape_text(array.shape)}"
+
+
+def changed(expect: Expect, **changes: Any) -> Expect:
+    return Expect(**{**vars(expect), **changes})
+
+
+def compared_mask(expect: Expect) -> Array:
+    """The elements whose values are compared with the golden's."""
+    mask = np.True_ if expect.where is None else expect.where
+    return np.broadcast_to(mask if expect.untouched is None else mask & ~expect.untouched, expect.array.shape)

@@ -1,0 +1,120 @@
+"""What each tolerance rule allows one element, as data. docs/rules.md states the same in prose."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from typing import TypeAlias
+
+import ml_dtypes
+import numpy as np
+
+from goldenkit.core.dtypes import Array, DType, Scalar, scalar
+from goldenkit.rules.language import Rule
+
+# Says which (output, golden) pairs pass, among real pairs with a NaN or Inf on either side.
+NonFinitePolicy: TypeAlias = Callable[[Array, Array], Array]
+
+
+def _same_kind(output: Array, golden: Array) -> Array:
+    return np.asarray((output == golden) | (np.isnan(output) & np.isnan(golden)))
+
+
+def _equal(output: Array, golden: Array) -> Array:
+    return np.asarray(output == golden)
+
+
+def _never(output: Array, golden: Array) -> Array:
+    return np.zeros(output.shape, bool)
+
+
+def _te_policy(output: Array, golden: Array) -> Array:
+    return np.asarray(np.isnan(output) | ~np.isfinite(golden))
+
+
+def _trtllm_policy(output: Array, golden: Array) -> Array:
+    return np.asarray(np.isfinite(output))
+
+
+@dataclass(frozen=True)
+class Limit:
+    atol: float | np.longdouble = 0.0
+    rtol: float = 0.0
+    larger_of_both: bool = False  # otherwise atol + rtol·|golden|
+    steps: int = 0  # values this many places apart also pass
+    steps_cross_zero: bool = True
+    non_finite: NonFinitePolicy = _same_kind
+
+    @property
+    def suits_float32(self) -> bool:
+        """Whether it can be worked out in float32, for any golden, without overflow or a subnormal result."""
+        return bool(1e-30 < self.atol < 1e30) and (not self.rtol or 1e-30 < self.rtol <= 0.125) and not self.steps
+
+
+# A quick test in float32 passes an element only below this share of its limit, which leaves room for its rounding.
+PLAINLY_WITHIN = 0.9999
+
+_E4M3 = ("float8_e4m3fn", "float8_e4m3fnuz")
+_E5M2 = ("float8_e5m2", "float8_e5m2fnuz")
+# (atol, rtol) by dtype. Integers have (0, 0); a float that is not listed is compared exactly.
+_PRESET_DEFAULTS: dict[str, dict[str, tuple[float, float]]] = {
+    "te": {
+        "float32": (1e-6, 5e-6),
+        "float16": (1e-5, 1e-3),
+        "bfloat16": (1e-5, 1e-2),
+        **dict.fromkeys((*_E4M3, *_E5M2, "float8_e8m0fnu"), (1e-2, 1e-2)),
+    },
+    "ck": {
+        **dict.fromkeys(("float64", "float32"), (3e-6, 1e-5)),
+        **dict.fromkeys(("float16", "bfloat16", *_E5M2), (1e-3, 1e-3)),
+        **dict.fromkeys(_E4M3, (0.1, 0.0)),
+    },
+    "torch": {
+        **dict.fromkeys(("float64", "complex128"), (1e-7, 1e-7)),
+        **dict.fromkeys(("float32", "complex64"), (1e-5, 1.3e-6)),
+        "float16": (1e-5, 1e-3),
+        "bfloat16": (1e-5, 1.6e-2),
+        **dict.fromkeys((*_E4M3, *_E5M2), (0.0, 0.0)),
+    },
+}
+_FOR_EVERY_DTYPE = {"trtllm": (1e-3, 1e-2), "numpy": (0.0, 1e-7)}
+
+
+def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) -> Limit:
+    """The default rule takes its scale from the root mean square of the golden values that are compared."""
+    row, options = scalar(dtype), rule.options
+    if rule.name == "default" and row.eps:
+        eps = options.get("eps", row.eps)
+        scale = min(np.longdouble(1), golden_rms())
+        return Limit(max(eps * scale, _smallest(dtype)), eps, larger_of_both=True)
+    if rule.name == "close":
+        return Limit(options.get("atol", 0.0), options.get("rtol", 0.0))
+    if rule.name == "ulp":
+        return Limit(steps=int(options["steps"]))
+    if rule.name in _PRESET_DEFAULTS or rule.name in _FOR_EVERY_DTYPE:
+        return _preset_limit(rule, row)
+    return Limit()
+
+
+@cache
+def _smallest(dtype: DType) -> np.longdouble:
+    return np.longdouble(float(ml_dtypes.finfo(dtype).smallest_subnormal))
+
+
+def _preset_limit(rule: Rule, row: Scalar) -> Limit:
+    options = rule.options
+    defaults = _FOR_EVERY_DTYPE.get(rule.name) or _PRESET_DEFAULTS[rule.name].get(row.name)
+    if defaults is None and row.inexact and not {"atol", "rtol"} & options.keys():
+        return Limit()
+    atol, rtol = defaults or (0.0, 0.0)
+    atol, rtol = options.get("atol", atol), options.get("rtol", rtol)
+    if rule.name == "te":
+        neighbours = int(row.name in ("float16", "bfloat16", *_E4M3, *_E5M2))
+        return Limit(atol, rtol, larger_of_both=True, steps=neighbours, non_finite=_te_policy)
+    if rule.name == "ck":
+        policy = _equal if options.get("allow_infinity_ref") else _never
+        if row.name in _E4M3:
+            return Limit(atol, steps=int(options.get("steps", 1)), steps_cross_zero=False, non_finite=policy)
+        return Limit(atol, rtol if row.inexact else 0.0, non_finite=policy)
+    if rule.name == "trtllm":
+        return Limit(atol, rtol, non_finite=_trtllm_policy)
+    return Limit(atol, rtol, non_finite=_same_kind if options.get("equal_nan", rule.name == "numpy") else _equal)

@@ -1,0 +1,88 @@
+"""Sweeps one operation, and turns what was found into a result and a saved case."""
+
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import digest, shown
+from goldenkit.core.results import CaseResult, Finding, Status, Sweep
+from goldenkit.core.words import counted
+from goldenkit.goldens.generate import generate
+from goldenkit.run.supervisor import run_case, skipped
+from goldenkit.sweep.literal import suite_line
+from goldenkit.sweep.search import Budget, Search
+from goldenkit.sweep.space import Space
+from goldenkit.sweep.trials import Example, Trials
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import RunOptions
+
+
+def sweep_space(
+    space: Space, seed: int, budget: Budget, options: RunOptions, lane: Lane, advance: Callable[[str], None]
+) -> CaseResult:
+    """`options.store` is where a failing case goes. Ctrl-C while shrinking keeps the failure, and marks the lane."""
+    started, interrupted = time.monotonic(), False
+    skips = [skipped(case, options.backend) for case in space.cases]
+    if all(skips) and skips[0]:
+        return replace(skips[0], id=space.id)
+    try:
+        trials = Trials(space, seed, options, lane)
+        search = Search(space, trials, budget, advance)
+        try:
+            search.run(int(digest(f"{seed} {space.id}"), 16))
+        except KeyboardInterrupt:
+            if not trials.failures:
+                raise
+            search.cut_short, interrupted = "shrinking was interrupted, so a smaller case may fail too", True
+        summary = Sweep(seed, search.examples, trials.refusals.total())
+        result = (
+            _failure(space, trials, summary, lane) if trials.failures else _no_failure(space, trials, search, summary)
+        )
+    except GoldenkitError as error:
+        return CaseResult.of_error(space.id, error)
+    finally:
+        if interrupted:
+            lane.interrupted.set()
+    notes = [search.cut_short] if search.cut_short else []
+    notes += [] if space.axes else ["it has no `ranges`, so only the seeds varied"]
+    return replace(result, id=space.id, notes=(*result.notes, *notes), seconds=time.monotonic() - started)
+
+
+def _failure(space: Space, trials: Trials, summary: Sweep, lane: Lane) -> CaseResult:
+    """The smallest failure is judged again as `run` would, in a new worker. If it passes then, the first one is."""
+    first, smallest = next(iter(trials.failures.values())), trials.failures[min(trials.failures)]
+    for example in [smallest] if smallest is first else [smallest, first]:
+        directory = example.job.options.store.root / example.case.id
+        generate(example.case, directory)
+        lane.close()
+        result = run_case(lane, example.job)
+        if result.status is Status.FAIL:
+            break
+    else:
+        unsteady = Finding("race", "the failure comes and goes: this case failed once, and then did not")
+        result = CaseResult(space.id, Status.FAIL, (*example.result.findings, unsteady))
+    line = _line(space, example)
+    message = f"example {summary.examples} failed. The smallest is saved in {shown(directory)}. Add it to the suite:"
+    return replace(
+        result,
+        findings=(*result.findings, Finding("counterexample", message, (line,))),
+        sweep=replace(summary, line=line, directory=shown(directory)),
+    )
+
+
+def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) -> CaseResult:
+    findings: tuple[Finding, ...] = ()
+    if trials.errors:
+        example = min(trials.errors, key=lambda error: error.point)
+        message = f"{counted(len(trials.errors), 'example')} had no verdict. Fix the cause, or narrow `ranges`. One is:"
+        findings = (*example.result.findings, Finding("counterexample", message, (_line(space, example),)))
+    elif search.cut_short:
+        ((reason, _),) = trials.refusals.most_common(1)
+        message = f"too few combinations make a case: {counted(summary.examples, 'example')} ran. Narrow `ranges`."
+        findings = (Finding("suite", message, (f"the commonest refusal: {reason}",)),)
+    return CaseResult(space.id, Status.ERROR if findings else Status.PASS, findings, sweep=summary)
+
+
+def _line(space: Space, example: Example) -> str:
+    return suite_line(example.case, space.bases[example.point[-1]])

@@ -1,0 +1,93 @@
+"""Spreads work over worker processes, and replaces those that it uses up."""
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from queue import Empty, SimpleQueue
+from typing import TypeVar
+
+from goldenkit.backends.cuda.gpus import find_gpus
+from goldenkit.workers.messages import Done, Job
+from goldenkit.workers.process import InterruptedRunError, WorkerProcess
+
+_Item = TypeVar("_Item")
+_Result = TypeVar("_Result")
+
+
+class Lane:
+    """A succession of workers, for one thread at a time."""
+
+    def __init__(self, interrupted: threading.Event | None = None, number: int = 0) -> None:
+        self.interrupted, self._number = interrupted or threading.Event(), number
+        self._worker: WorkerProcess | None = None
+
+    def perform(self, job: Job) -> Done:
+        if not (self._worker and self._worker.alive):
+            self._worker = self.new_worker(job)
+        return self._worker.perform(job, job.options.timeout)
+
+    def new_worker(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
+        """Lanes take the GPUs in turn."""
+        gpus = find_gpus().selectors if job.options.backend == "cuda" else ()
+        environment = {"CUDA_VISIBLE_DEVICES": gpus[self._number % len(gpus)]} if len(gpus) > 1 else {}
+        return WorkerProcess(self.interrupted, wrapper, environment)
+
+    def close(self) -> None:
+        """The next job, if there is one, gets a new worker."""
+        if self._worker:
+            self._worker.close()
+
+
+@contextmanager
+def open_lanes(count: int) -> Iterator[list[Lane]]:
+    interrupted = threading.Event()
+    lanes = [Lane(interrupted, number) for number in range(count)]
+    try:
+        yield lanes
+    finally:
+        for lane in lanes:
+            lane.close()
+
+
+def in_parallel(
+    lanes: Sequence[Lane],
+    items: Sequence[_Item],
+    work: Callable[[Lane, _Item], _Result],
+    on_result: Callable[[_Result], None],
+) -> None:
+    """`work` runs in each lane's thread and `on_result` in the caller's. Any exception, Ctrl-C too, stops them all."""
+    waiting: SimpleQueue[_Item] = SimpleQueue()
+    finished: SimpleQueue[_Result | BaseException] = SimpleQueue()
+    for item in items:
+        waiting.put(item)
+
+    def serve(lane: Lane) -> None:
+        try:
+            while not lane.interrupted.is_set():
+                finished.put(work(lane, waiting.get_nowait()))
+        except (Empty, InterruptedRunError):
+            pass
+        except BaseException as error:
+            finished.put(error)
+
+    threads = [threading.Thread(target=serve, args=(lane,), daemon=True) for lane in lanes[: len(items)]]
+    remaining = len(items)
+    try:
+        for thread in threads:
+            thread.start()
+        while remaining:
+            # With a time limit, because a signal that another thread receives does not end an endless wait.
+            with suppress(Empty):
+                result = finished.get(timeout=0.1)
+                if isinstance(result, BaseException):
+                    raise result
+                remaining -= 1
+                on_result(result)
+    except BaseException:
+        for lane in lanes:
+            lane.interrupted.set()
+        raise
+    finally:
+        for thread in threads:
+            if thread.is_alive():
+                thread.join()

@@ -1,0 +1,98 @@
+"""The worker process: `python -m goldenkit.workers.main CONNECTION_FD LIFELINE_FD`.
+
+It receives Jobs. For each it imports the suite, launches and judges, sending Phase and SoFar on the way and Done at
+the end. A kernel may crash or hang it at any point; the supervisor then gives the verdict.
+"""
+
+import gc
+import os
+import signal
+import sys
+import threading
+from contextlib import suppress
+from functools import cache
+from multiprocessing.connection import Connection
+from pathlib import Path
+
+from goldenkit.backends.registry import open_backend
+from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.files import shown
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.goldens.store import remove_files
+from goldenkit.run.launches import CaseRun
+from goldenkit.run.tensors import to_judge
+from goldenkit.run.trial import Rig
+from goldenkit.suite.case import Case
+from goldenkit.suite.catalog import cases_in
+from goldenkit.workers.messages import Assignment, Done, Job
+
+_backend = cache(open_backend)
+
+
+@cache
+def _cases(suite_path: Path, root: Path) -> dict[str, Case]:
+    return {case.id: case for case in cases_in(suite_path, root)}
+
+
+def perform(job: Job, connection: "Connection[object, object]") -> Done:
+    options = job.options
+    case = _cases(job.suite_path, options.cases_root).get(job.case_id)
+    if case is None:
+        raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
+    if job.variant:
+        case = job.variant(case)
+    if callable(job.task):
+        return job.task(Assignment(case, options, _backend(options.backend, sanitized=False), connection.send))
+    files = options.store.open(case)
+    paths = {name: options.out / case.id / file for name, file in files.output_files.items()}
+    if job.task == "judge":
+        remove_files(paths.values())
+    tensors = to_judge(case, files.tensors, options.rule)
+    backend = _backend(options.backend, sanitized=job.task == "sanitize")
+    bench = Rig(case, tensors, backend, connection.send)
+    if job.task == "judge":
+        return CaseRun(bench, paths, files.notes, connection.send, draw_passes=options.draw_passes).judge(
+            options.repeat
+        )
+    if conditions := job.conditions:
+        finding = backend.locate(lambda: bench.launch(conditions))
+        return Done(CaseResult(case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
+    return CaseRun(bench, {}, (), connection.send).judge_once()
+
+
+def _die_with_the_supervisor(lifeline: int) -> None:
+    """The pipe closes when the supervisor ends, however it ends."""
+    os.read(lifeline, 1)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _unless_from_cuda(unraisable: "sys.UnraisableHookArgs") -> None:
+    """After a kernel's fault each of CuPy's destructors fails too, which would bury what the kernel printed."""
+    if not unraisable.exc_type.__module__.startswith("cupy"):
+        sys.__unraisablehook__(unraisable)
+
+
+def serve(connection_fd: int, lifeline_fd: int) -> None:
+    for descriptor in (connection_fd, lifeline_fd):
+        os.set_inheritable(descriptor, False)
+    threading.Thread(target=_die_with_the_supervisor, args=(lifeline_fd,), daemon=True).start()
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    sys.unraisablehook = _unless_from_cuda
+    connection: Connection[object, object] = Connection(connection_fd)
+    while isinstance(job := connection.recv(), Job):
+        try:
+            done = perform(job, connection)
+        except GoldenkitError as error:
+            done = Done(CaseResult.of_error(job.case_id, error))
+        sys.stdout.flush()
+        connection.send(done)
+        if done.spent:
+            os._exit(0)
+        # A launch that raised leaves its buffers in a reference cycle.
+        if done.result.status is not Status.PASS:
+            gc.collect()
+
+
+if __name__ == "__main__":
+    with suppress(KeyboardInterrupt, EOFError):
+        serve(int(sys.argv[1]), int(sys.argv[2]))

@@ -1,0 +1,78 @@
+"""All that crosses the boundary between the command and its workers. It is pickled, so it is plain data."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.interface import Backend, Span
+from goldenkit.core.results import CaseResult
+from goldenkit.goldens.store import GoldenStore
+from goldenkit.suite.case import Case
+
+# Written into the worker's own output, so that the supervisor keeps what one launch printed and not all of them.
+NEXT_LAUNCH = b"\x1e"
+KEEP_THIS_LAUNCH = b"\x1f"
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    backend: str
+    cases_root: Path
+    store: GoldenStore
+    out: Path  # where the outputs' case folders are
+    rule: str | None
+    timeout: float  # seconds for each launch
+    repeat: int
+    sanitize: bool
+    draw_passes: bool = False  # passing cases get pictures too
+
+
+@dataclass(frozen=True)
+class Job:
+    suite_path: Path
+    case_id: str
+    options: RunOptions
+    # A callable, like `variant`, must be importable: a module's function, or an instance of a module's class.
+    task: 'Literal["judge", "locate", "sanitize"] | Callable[[Assignment], Done]' = "judge"
+    conditions: Conditions | None = None  # of the launch to repeat, for "locate"
+    variant: Callable[[Case], Case] | None = None  # makes the case to work on from the suite's
+
+
+@dataclass(frozen=True)
+class Phase:
+    """What the worker starts on. The clock runs only while the case's own code does."""
+
+    name: Literal["preparing", "compiling", "launch", "check", "judging"]
+    resumed: bool = False  # after compiling; otherwise the clock starts from zero
+
+    @property
+    def timed(self) -> bool:
+        return self.name in ("launch", "check")
+
+
+@dataclass(frozen=True)
+class SoFar:
+    """A failure that stands even if the worker does not survive the remaining launches."""
+
+    result: CaseResult
+
+
+@dataclass(frozen=True)
+class Done:
+    result: CaseResult
+    spent: bool = False  # the worker must be replaced
+    unlocated: Conditions | None = None  # the last finding is an overrun of an unnamed buffer, in this launch
+    buffers: tuple[Span, ...] = ()  # for naming the addresses in a sanitizer's report
+    answer: Any = None  # what a callable task found out, beside the result
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """What a callable task is given in the worker. It alone does not cross the boundary."""
+
+    case: Case
+    options: RunOptions
+    backend: Backend
+    send: Callable[[Phase | SoFar], None]
