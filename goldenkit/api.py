@@ -1,15 +1,21 @@
-"""`gk.compare` and `gk.assert_matches`."""
+"""The `gk.*` names."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 from goldenkit.backends.user_arrays import cleared_on_device
-from goldenkit.core.dtypes import as_array
-from goldenkit.core.errors import InvalidValueError
-from goldenkit.explain.diagnosis import diagnose, weaknesses
-from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import Expect, changed, form
+from goldenkit.casedir.alone import open_alone
+from goldenkit.core.dtypes import Array, as_array, ctype, resolve
+from goldenkit.core.errors import GoldenkitError, InvalidValueError
+from goldenkit.judge.output import judge_output
+from goldenkit.rules.expect import Expect, changed, checks_nothing, form
+from goldenkit.suite.model import Suite
+from goldenkit.suite.module import active_module
+
+__all__ = ["Expect", "GoldenkitError", "Suite", "assert_matches", "compare", "ctype", "load"]
 
 
 @dataclass(frozen=True)
@@ -42,14 +48,13 @@ def compare(output: Any, golden: Any, rule: str | Mapping[str, str] | None = Non
         difference = "shape" if output.shape != expect.array.shape else "dtype"
         message = f"output: the {difference} differs: it is {form(output)}, but the golden is {form(expect.array)}"
         return Comparison(False, max(output.size, expect.array.size, 1), None, message)
-    before = None if isinstance(expect.start, str) else expect.start
-    if expect.untouched is not None and before is None:
+    if checks_nothing(expect):
+        raise InvalidValueError("where= leaves no element to compare. Correct the mask.")
+    judgement = judge_output("output", output, expect)
+    if expect.untouched is not None and judgement.before is None:
         raise InvalidValueError("outside a run, untouched= needs the buffer's first content: give start= an array.")
-    assessment = assess(output, expect, before)
-    sources = {} if before is None else {"its start content": before}
-    findings = [*diagnose("output", assessment, sources), *weaknesses("output", assessment)]
-    used = assessment.used if assessment.ok else None
-    return Comparison(assessment.ok, assessment.wrong, used, "\n".join(map(str, findings)))
+    result = judgement.result(drawn=False)
+    return Comparison(judgement.ok, result.wrong, result.tolerance_used, "\n".join(map(str, judgement.findings())))
 
 
 def assert_matches(output: Any, golden: Any, rule: str | Mapping[str, str] | None = None) -> None:
@@ -58,3 +63,14 @@ def assert_matches(output: Any, golden: Any, rule: str | Mapping[str, str] | Non
     result = compare(output, golden, rule)
     if not result.ok:
         raise AssertionError(result.diagnosis)
+
+
+def load(path: str | os.PathLike[str], dtype: object = None, shape: int | Sequence[int] | None = None) -> Array:
+    """Reads a .npy file, a .npz or .safetensors file of one tensor, or a raw file of `dtype` and `shape`.
+
+    A case.json beside a raw file can supply those. In a suite, `path` is relative to the suite's folder.
+    """
+    file = module.directory / path if (module := active_module()) else Path(path)
+    form = None if dtype is None else resolve(dtype), (shape,) if isinstance(shape, int) else shape
+    with open_alone(file, *form, None, "Save the one you mean as .npy.") as tensor:
+        return as_array(tensor.whole().copy())

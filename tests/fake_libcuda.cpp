@@ -17,7 +17,7 @@ int cuDeviceGetName(char* name, int size, int device) {
 
 int cuDeviceGetAttribute(int* value, int attribute, int) {
     int capability = atoi(getenv("FAKE_CAPABILITY"));
-    *value = attribute == 75 ? capability / 10 : capability % 10;
+    *value = attribute == 75 ? capability / 10 : attribute == 76 ? capability % 10 : 0;
     return 0;
 }
 }

@@ -11,7 +11,7 @@ from goldenkit.core.errors import CompileError, LaunchError, SuiteError
 from goldenkit.cudasrc.nvrtc import compile_cubin
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
-from goldenkit.run.trial import Rig
+from goldenkit.run.rig import Rig
 from goldenkit.suite.catalog import cases_in
 
 SUITES = sorted(

@@ -10,8 +10,8 @@ from pathlib import Path
 from goldenkit.audit.mutants import Edit, Mutant, read_file
 from goldenkit.audit.syntax import reachable
 from goldenkit.audit.tasks import Compile, Copy, RunMutant, Usage
-from goldenkit.core.errors import CompileError, LaunchError, SuiteError
 from goldenkit.core.files import shown
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Fate, MutantResult, Status
 from goldenkit.cudasrc.host_code import host_bytes
 from goldenkit.cudasrc.source import KernelSource
@@ -22,7 +22,7 @@ from goldenkit.workers.messages import Job, RunOptions
 # A mutant hangs when a launch takes this many seconds, plus this many times what its whole case took unmutated.
 _PATIENCE, _SLOWDOWN = 2.0, 5
 # Errors that a kernel can cause, unlike a full disk. `run` would not have passed.
-_NOTICED = (SuiteError.kind, LaunchError.kind, "timeout")
+_NOTICED = (Kind.SUITE, Kind.LAUNCH, Kind.TIMEOUT)
 
 
 class Workspace:
@@ -75,7 +75,7 @@ class Campaign:
         return all(any(mutant.edit.start in stretch for stretch in each) for each in stretches)
 
     def can_judge(self, mutant: Mutant) -> bool:
-        """False for code that only the skipped cases use."""
+        """Tells whether some case can run the mutant, which is not so for code that only the skipped cases use."""
         if self._users(mutant, self._passed):
             return True
         return any(self._any_includer(mutant)) and not self._users(mutant, self._skipped)
@@ -124,14 +124,14 @@ class Campaign:
         return outcome(mutant, Fate.NOT_JUDGED, f"its cases cannot run on {self._options.backend}")
 
     def _users(self, mutant: Mutant, cases: Mapping[Case, Usage]) -> dict[Case, set[KernelSource]]:
-        """The cases that may reach the fault, and through which kernels."""
+        """Returns the cases that may reach the fault, and through which kernels."""
         reaching = {s for s, reach in self._reach.items() if mutant.path in s.texts and mutant.definition in reach}
         return {case: kernels for case, usage in cases.items() if (kernels := reaching & usage.kernels.keys())}
 
     def _in_order(
         self, mutant: Mutant, users: Mapping[Case, set[KernelSource]], compiled: Mapping[KernelSource, str]
     ) -> Iterator[tuple[Case, set[KernelSource]]]:
-        """The case that killed a neighbour, then always the cheapest, given what has been compiled by then."""
+        """Yields the case that killed a neighbour, then always the cheapest, given what has been compiled by then."""
 
         def cost(case: Case) -> tuple[bool, float]:
             seconds = self._passed[case].running + self._compile_seconds * len(users[case] - compiled.keys())
@@ -143,7 +143,7 @@ class Campaign:
             yield case, waiting.pop(case)
 
     def _any_includer(self, mutant: Mutant) -> Iterator[tuple[Case, set[KernelSource]]]:
-        """Enough to learn whether a mutant that no case reaches compiles."""
+        """Yields one case that includes the file, to learn whether a mutant that no case reaches compiles."""
         includers = ((c, {s}) for c, usage in self._passed.items() for s in usage.kernels if mutant.path in s.texts)
         return itertools.islice(includers, 1)
 
@@ -163,6 +163,6 @@ def _ended_by(mutant: Mutant, result: CaseResult) -> MutantResult:
     finding = result.findings[-1]
     if result.status is Status.FAIL or finding.kind in _NOTICED:
         return outcome(mutant, Fate.KILLED, f"{finding.kind} in {result.id}")
-    if finding.kind == CompileError.kind:
+    if finding.kind is Kind.COMPILE:
         return outcome(mutant, Fate.NOT_COMPILING)
     return outcome(mutant, Fate.ERROR, finding.message)

@@ -9,9 +9,9 @@ import numpy as np
 
 from goldenkit.audit.weakness import weaknesses
 from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.goldens.store import GoldenStore
-from goldenkit.run.tensors import under_rule
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import SETTINGS, fields_of
 
@@ -25,7 +25,7 @@ def audit_cases(cases: Sequence[Case], store: GoldenStore, rule: str | None) -> 
         earlier.append(case)
         try:
             files = store.open(case)
-            found = weaknesses(case, under_rule(files.tensors, rule))
+            found = weaknesses(case, files.tensors.under_rule(rule))
         except GoldenkitError as error:
             yield CaseResult.of_error(case.id, error)
             continue
@@ -34,7 +34,7 @@ def audit_cases(cases: Sequence[Case], store: GoldenStore, rule: str | None) -> 
             found.append(("", message))
         reasons = [case.acknowledgement(output) for output, _ in found]
         findings = tuple(
-            Finding("weak", message, (f"acknowledged: {reason}",) if reason else ())
+            Finding(Kind.WEAK, message, (f"acknowledged: {reason}",) if reason else ())
             for (_, message), reason in zip(found, reasons, strict=True)
         )
         status = Status.PASS if all(reasons) else Status.FAIL

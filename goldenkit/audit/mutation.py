@@ -16,11 +16,11 @@ from goldenkit.audit.mutants import Mutant
 from goldenkit.audit.syntax import first_unparsed_line
 from goldenkit.audit.tasks import RunOriginal, name_kernels
 from goldenkit.core.files import cache_directory, shown, writing
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
 from goldenkit.core.words import counted
 from goldenkit.run.supervisor import skipped
 from goldenkit.suite.case import Case
-from goldenkit.suite.module import walk
 from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
 from goldenkit.workers.messages import Done, Job, RunOptions
 
@@ -40,7 +40,7 @@ class MutationOptions:
 
 
 def score_suites(cases: Sequence[Case], options: MutationOptions, progress: Progress) -> Iterator[CaseResult]:
-    """One result for each suite, under its name. After Ctrl-C, those that were not finished are errors."""
+    """Yields one result for each suite, under its name. After Ctrl-C, those that were not finished are errors."""
     with _workspace() as workspace, open_lanes(options.jobs) as lanes:
         for suite in dict.fromkeys(case.suite for case in cases):
             started = time.monotonic()
@@ -54,7 +54,7 @@ def score_suites(cases: Sequence[Case], options: MutationOptions, progress: Prog
 
 @contextmanager
 def _workspace() -> Iterator[Workspace]:
-    """In the cache, because kernels must be allowed to execute there, which in /tmp they may not be."""
+    """Yields a folder in the cache, because kernels must be allowed to execute there, which in /tmp they may not be."""
     home = cache_directory("mutants")
     for leftover in home.iterdir():
         with suppress(OSError):
@@ -130,31 +130,30 @@ class _SuiteScorer:
         )
         causes = sorted(f"{result.id}: {result.findings[-1].kind}: {result.findings[-1].message}" for result in failed)
         details = tuple(self.workspace.in_real_names(cause.partition("\n")[0]) for cause in causes[:_MOST_NAMED])
-        return CaseResult(self.suite, Status.ERROR, (Finding("unmutated", message, details),))
+        return CaseResult(self.suite, Status.ERROR, (Finding(Kind.UNMUTATED, message, details),))
 
     def _blind_spots(self, campaign: Campaign) -> Iterator[str]:
         for path, text in campaign.files.items():
             if line := first_unparsed_line(text):
                 yield f"{shown(path)}:{line} is beyond the parser, so code there may have no mutants"
-        folder, names = next(walk(self.cases[0].module.directory))
-        for path in (folder / name for name in names if name.endswith((".cu", ".cuh"))):
-            if path.resolve() not in campaign.files:
+        for path in sorted(self.cases[0].module.directory.glob("[!.]*")):
+            if path.suffix in (".cu", ".cuh") and path.resolve() not in campaign.files:
                 yield f"{shown(path)} is not judged: no chosen case compiles it"
 
 
 def _verdict(suite: str, mutation: Mutation, notes: list[str], min_score: float) -> CaseResult:
     """Survivors are findings whether or not the suite passes."""
     by_fate = {fate: [mutant for mutant in mutation.mutants if mutant.fate is fate] for fate in Fate}
-    findings, status = [Finding("survivor", str(mutant)) for mutant in by_fate[Fate.SURVIVED]], Status.PASS
+    findings, status = [Finding(Kind.SURVIVOR, str(mutant)) for mutant in by_fate[Fate.SURVIVED]], Status.PASS
     for (file, reason), count in Counter((m.file, m.reason) for m in by_fate[Fate.NOT_JUDGED]).items():
         notes.append(f"{counted(count, 'mutant')} of {file} not judged: {reason}")
     if errors := by_fate[Fate.ERROR]:
         message = f"the score leaves out {counted(len(errors), 'mutant')} with no verdict: {errors[0].reason}"
-        findings, status = [Finding("no-score", message), *findings], Status.ERROR
+        findings, status = [Finding(Kind.NO_SCORE, message), *findings], Status.ERROR
     elif mutation.score is None:
         message = "no mutant counts. Mutants are made of the files that launch() gives to dev.kernel()."
-        findings, status = [Finding("no-score", message)], Status.ERROR
+        findings, status = [Finding(Kind.NO_SCORE, message)], Status.ERROR
     elif 100 * mutation.killed < min_score * (mutation.killed + mutation.survived):
         message = f"{mutation}, below --min-score {min_score:g}. Add cases that the survivors would fail."
-        findings, status = [Finding("weak", message), *findings], Status.FAIL
+        findings, status = [Finding(Kind.WEAK, message), *findings], Status.FAIL
     return CaseResult(suite, status, tuple(findings), tuple(notes), mutation=mutation)

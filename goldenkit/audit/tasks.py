@@ -1,5 +1,6 @@
 """What a worker does for `audit --mutate`. Kernels are compiled from copies, never from the user's files."""
 
+import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -11,13 +12,12 @@ from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.backends.device import Device, Session
 from goldenkit.backends.interface import Backend, Program
-from goldenkit.backends.machine_code import code_digest
 from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.files import digest
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.cudasrc.source import KernelSource
-from goldenkit.run.quick import judge_quickly
-from goldenkit.run.tensors import to_judge
-from goldenkit.run.trial import Rig
+from goldenkit.run.rig import Rig
+from goldenkit.run.tasks import judge_quickly, rig_for
 from goldenkit.workers.messages import Assignment, Done
 
 
@@ -50,13 +50,18 @@ class _Redirected:
 
 
 def _rig(given: Assignment, compile: Callable[[KernelSource], Program]) -> Rig:
-    tensors = to_judge(given.case, given.options.store.open(given.case).tensors, given.options.rule)
-    return Rig(given.case, tensors, cast(Backend, _Redirected(given.backend, compile)), given.send)
+    return rig_for(replace(given, backend=cast(Backend, _Redirected(given.backend, compile))))
+
+
+def _code_digest(backend: Backend, source: KernelSource) -> str:
+    """Tells two kernels apart by their instructions and constants, wherever each was built."""
+    folder = os.fsencode(source.build_folder or "")
+    return digest(*(section.replace(folder, b"") for section in backend.machine_code(source)))
 
 
 @dataclass(frozen=True)
 class RunOriginal:
-    """Answers with a Usage."""
+    """Runs a case on its unmutated kernels, and answers with a Usage."""
 
     original: Copy
 
@@ -75,7 +80,7 @@ class RunOriginal:
         elapsed, compiling = time.monotonic() - started, sum(seconds.values())
         if done.result.status is not Status.PASS:
             return done
-        kernels = {source: code_digest(given.options.backend, self.original.of(source)) for source in seconds}
+        kernels = {source: _code_digest(given.backend, self.original.of(source)) for source in seconds}
         return replace(done, answer=Usage(kernels, compiling, elapsed - compiling))
 
 
@@ -91,9 +96,9 @@ def name_kernels(given: Assignment) -> Done:
 
     tensors = given.options.store.open(given.case).tensors
     session = Session(given.backend, STANDARD_LAUNCHES[0], given.backend.compile)
-    arrays = tensors.inputs | {name: expect.array for name, expect in tensors.outputs.items()}
     buffers = {
-        name: Buffer(session.allocate(name, a.dtype, a.shape, 0), a.dtype, a.shape) for name, a in arrays.items()
+        name: Buffer(session.allocate(name, a.dtype, a.shape, 0), a.dtype, a.shape)
+        for name, a in tensors.arrays.items()
     }
     # It may well need the other backend for more than its kernels.
     with suppress(GoldenkitError):
@@ -109,7 +114,7 @@ class Compile:
     source: KernelSource
 
     def __call__(self, given: Assignment) -> Done:
-        code = code_digest(given.options.backend, self.copy.of(self.source))
+        code = _code_digest(given.backend, self.copy.of(self.source))
         return Done(CaseResult(given.case.id, Status.PASS), answer=code)
 
 

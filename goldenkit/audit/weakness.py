@@ -10,15 +10,17 @@ from goldenkit.audit.answers import wrong_answers
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.words import counted
+from goldenkit.judge.output import judge_output
 from goldenkit.rules.assess import assess
 from goldenkit.rules.expect import Expect, changed, compared_mask
 from goldenkit.rules.language import rule_for_field
+from goldenkit.rules.tensors import Tensors
 from goldenkit.rules.values import same_bits, value_text
-from goldenkit.suite.case import Case, Tensors
+from goldenkit.suite.case import Case
 
 
 def weaknesses(case: Case, tensors: Tensors) -> list[tuple[str, str]]:
-    """Each as its output's name and a message that says what to change."""
+    """Returns each weakness as its output's name and a message that says what to change."""
     with np.errstate(all="ignore"):
         return [(name, message) for name in tensors.outputs for message in _Output(case, tensors, name).weaknesses()]
 
@@ -62,7 +64,7 @@ class _Output:
                 continue
             output = self.expect.array.copy()
             dict(leaves(output))[field][compared] = answer[compared]
-            if not assess(output, self.expect).ok:
+            if not judge_output(self.name, output, self.expect).ok:
                 continue
             # Another order within a group, or the other zero, is not a wrong answer.
             if (differing := assess(output, changed(self.expect, rule="exact", atol=None)).wrong) and not (
@@ -72,7 +74,7 @@ class _Output:
                 yield f"{description} would pass, though it differs in {amount}. {self._remedy(field, output)}"
 
     def _is_exact(self, field: str, golden: Array) -> bool:
-        rule = rule_for_field(self.expect.rule, field).name
+        rule = rule_for_field(self.expect.rule, field).text
         exact = rule in ("exact", "bits") or (rule == "default" and not scalar(golden.dtype).eps)
         return exact and self.expect.atol is None
 
@@ -84,7 +86,7 @@ class _Output:
 
     @cached_property
     def _check_accepts_the_golden(self) -> bool:
-        """If not, its rejections say nothing about a wrong answer."""
+        """Whether `check` accepts the right answer. If it does not, its rejecting a wrong one shows nothing."""
         return not self._check_rejects(self.expect.array)
 
     def _check_rejects(self, output: Array) -> bool:

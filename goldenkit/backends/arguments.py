@@ -5,7 +5,6 @@ import struct
 from collections.abc import Sequence
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 
 from goldenkit.backends.buffer import Buffer, address_of, element_bits
@@ -27,7 +26,7 @@ class _RefusedError(Exception):
 def pack_arguments(
     source: KernelSource, parameters: Sequence[Parameter], arguments: Sequence[object], backend: Backend
 ) -> tuple[list[bytes], list[Span]]:
-    """The bytes of each argument, and the spans of those that are the backend's own arrays."""
+    """Returns the bytes of each argument, and the spans of those that are the backend's own arrays."""
     if len(arguments) != len(parameters):
         declared = source.parameter_declarations(len(parameters)) or map(str, parameters)
         raise LaunchError(
@@ -117,8 +116,7 @@ def _fits(target: Scalar, value: float) -> bool:
     if target.kind == "bool":
         return value in (0, 1)
     if not target.inexact:
-        limits = ml_dtypes.iinfo(target.dtype)
-        return limits.min <= value <= limits.max and value == int(value)
+        return target.limits.min <= value <= target.limits.max and value == int(value)
     if isinstance(value, int) and value.bit_length() > 1023:
         return False
     with np.errstate(all="ignore"):

@@ -9,6 +9,7 @@ import numpy as np
 from goldenkit.backends.interface import DeviceComparer, Mapping, Span
 from goldenkit.core.dtypes import Array, DType, label, resolve
 from goldenkit.core.errors import LaunchError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted, shape_text
 from goldenkit.formats.codec import byte_size, decode, is_packed
@@ -29,7 +30,7 @@ class Allocation:
         return decode(self.mapping.read(self.offset, self.span.size), dtype, shape)
 
     def pieces(self) -> Iterator[Array]:
-        """Its bytes, without holding them all."""
+        """Yields its bytes, without holding them all."""
         for start in range(0, self.span.size, _PIECE):
             yield self.mapping.read(self.offset + start, min(_PIECE, self.span.size - start))
 
@@ -42,12 +43,16 @@ class Allocation:
             if changed.size:
                 nearest = self.mapping.address + int(changed[0] if start else changed[-1])
                 amount = counted(changed.size, "byte")
-                return Finding("out-of-bounds", f"the launch wrote {self.span.describe(nearest)} ({amount} changed)")
+                return Finding(
+                    Kind.OUT_OF_BOUNDS,
+                    f"the launch wrote {self.span.describe(nearest)} ({amount} changed)",
+                    subject=self.span.name,
+                )
         return None
 
 
 def flush_end_offset(mapping_size: int, size: int) -> int:
-    """As far up as alignment allows: to the largest power of two from 16 to 256 that divides the size."""
+    """Places a buffer as far up as it can go, aligned to the largest power of two from 16 to 256 in its size."""
     return mapping_size - (size + 15) // 16 * 16
 
 
@@ -84,7 +89,7 @@ class Buffer:
         return allocation.mapping.array(allocation.offset + self._offset, *form)
 
     def view(self, dtype: object) -> "Buffer":
-        """The same bytes as another dtype. The last axis takes up a change of width; failing that, it is flat."""
+        """Returns the same bytes as another dtype. The last axis takes up a change of width, or else it is flat."""
         target = resolve(dtype)
         old_bits, new_bits = element_bits(self.dtype), element_bits(target)
         if old_bits == new_bits:

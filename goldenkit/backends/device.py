@@ -96,7 +96,7 @@ class Device:
         return Kernel(self._session, KernelSource.parse(self._directory, file, name, options))
 
     def empty(self, shape: Extent, dtype: object) -> Buffer:
-        """Poisoned scratch memory."""
+        """Returns poisoned scratch memory."""
         return self._scratch(shape, resolve(dtype), self._session.conditions.scratch_byte(resolve(dtype)))
 
     def zeros(self, shape: Extent, dtype: object) -> Buffer:

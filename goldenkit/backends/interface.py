@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol, TypeAlias
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.dtypes import Array, DType
+from goldenkit.core.errors import UnstoppableError
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.cudasrc.signature import Parameter
@@ -29,7 +30,7 @@ class Span:
         return max(self.address - address, address - (self.address + self.size), 0)
 
     def describe(self, address: int) -> str:
-        """ "src0[1000], past the end of its 1000 elements" """
+        """Words an address outside it, as in "src0[1000], past the end of its 1000 elements"."""
         index, length = (address - self.address) * 8 // self.element_bits, self.size * 8 // self.element_bits
         extent = counted(length, "byte" if self.element_bits == 8 else "element")
         side = "before the start" if index < 0 else "past the end" if index >= length else "running over the end"
@@ -55,13 +56,13 @@ class KernelCall:
 class Clue:
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
-    kind: Literal["missing-barrier", "conflict", "unset-shared", "absent-lane", "input-write"]
+    kind: Literal["missing-barrier", "conflict", "read-of-atomic", "unset-shared", "absent-lane", "input-write"]
     subject: str  # the buffer or shared array
     describe: Callable[[], str]  # lazy, because finding source lines takes time
 
 
-class KernelFaultError(BaseException):
-    """The kernel did something that ends the launch. Not an Exception, so that `launch` cannot swallow it."""
+class KernelFaultError(UnstoppableError):
+    """The kernel did something that ends the launch."""
 
     def __init__(
         self, finding: Finding, *, unlocated: bool = False, address: int = 0, buffers: Sequence[Span] = ()
@@ -85,13 +86,14 @@ class Mapping(Protocol):
     def read(self, offset: int, size: int) -> Array: ...
 
     def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
-        """A view in the backend's array library."""
+        """Returns a view in the backend's array library."""
 
 
 class Program(Protocol):
     """One kernel, loaded for one case."""
 
     parameters: tuple[Parameter, ...]
+    notes: tuple[str, ...]  # on what the compiler left out or ignored
 
     def launch(self, call: KernelCall) -> list[Clue]:
         """Runs it to its end, or raises KernelFaultError."""
@@ -111,12 +113,13 @@ class DeviceComparer(Protocol):
     def identical(self, one: int, other: int, size: int) -> bool: ...
 
     def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
-        """None unless every element surely passes the rule."""
+        """Returns the share of the tolerance that was used, or None unless every element surely passes."""
 
 
 class Backend(Protocol):
     name: str
     reorders: bool  # whether Conditions.order has any effect
+    notes: tuple[str, ...] = ()  # on checks that it has had to weaken
 
     @property
     def comparer(self) -> DeviceComparer | None: ...
@@ -125,11 +128,14 @@ class Backend(Protocol):
 
     def compile(self, source: KernelSource) -> Program: ...
 
+    def machine_code(self, source: KernelSource) -> list[bytes]:
+        """Compiles the kernel, and returns its instructions and constants without their source lines."""
+
     def adopt(self, array: object) -> tuple[int, int, DType] | None:
-        """The address, size in bytes and dtype of a contiguous array of this backend; None for anything else."""
+        """Returns the address, bytes and dtype of a contiguous array of this backend, and None for anything else."""
 
     def begin(self, conditions: Conditions) -> None:
-        """Before a case's `launch`, which may run kernels by other means."""
+        """Prepares for a case's `launch`, which may run kernels by other means."""
 
     def finish(self) -> None:
         """Waits for all work, or raises KernelFaultError."""

@@ -1,14 +1,19 @@
-"""Picks a backend without loading it, and loads it in the worker."""
+"""The list of backends, and the choice among them. A new backend is a folder with a Provider, and an entry here."""
 
-import platform
-import threading
+import math
+import re
 from dataclasses import dataclass
-from importlib.util import find_spec
 
-from goldenkit.backends.cpu.toolchain import find_toolchain
-from goldenkit.backends.cuda.gpus import find_gpus, open_context
-from goldenkit.backends.interface import Backend
+from goldenkit.backends.cpu.provider import CpuProvider
+from goldenkit.backends.cuda.provider import CudaProvider
+from goldenkit.backends.provider import Provider
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.words import listed
+
+# `auto` takes the first that can run.
+BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), CpuProvider())}
+
+_ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
 
 
 @dataclass(frozen=True)
@@ -19,51 +24,43 @@ class Choice:
 
 
 def choose_backend(requested: str) -> Choice:
+    if requested not in ("auto", *BACKENDS):
+        raise UnsupportedError(f"there is no backend {requested!r}. Give {listed(['auto', *BACKENDS], 'or')}.")
     reason = ""
-    if requested != "cpu":
+    *preferred, last = BACKENDS.values() if requested == "auto" else [BACKENDS[requested]]
+    for provider in preferred:
         try:
-            return Choice("cuda", require_gpu())
+            return Choice(provider.name, provider.device(), reason)
         except UnsupportedError as error:
-            if requested == "cuda":
-                raise UnsupportedError(f"the cuda backend cannot run: {error}. --backend cpu needs no GPU.") from None
-            reason = str(error)
-    return Choice("cpu", f"{platform.machine()}, {find_toolchain().version}", reason)
+            reason = reason or str(error)
+    try:
+        return Choice(last.name, last.device(), reason)
+    except UnsupportedError as error:
+        if not last.is_gpu:
+            raise
+        raise UnsupportedError(f"the {last.name} backend cannot run: {error}. --backend cpu needs no GPU.") from None
 
 
-def require_gpu() -> str:
-    """Returns its name."""
-    gpus = find_gpus()
-    if not (find_spec("cupy") and find_spec("cuda") and find_spec("cuda.bindings")):
-        raise UnsupportedError(
-            "there is a GPU, but no CuPy or cuda-bindings; `goldenkit doctor` says how to install them"
-        )
-    return gpus.name
+def gpu_backend(requested: str) -> Provider | None:
+    """Returns the backend with a GPU that --backend allows, whether or not it can run here."""
+    return next((each for each in BACKENDS.values() if each.is_gpu and requested in ("auto", each.name)), None)
+
+
+def is_requirement(text: str) -> bool:
+    return text in BACKENDS or bool(_ARCHITECTURE.fullmatch(text))
 
 
 def unmet(requirement: str | None, backend: str) -> str | None:
-    """Why a case that `requires` this cannot run here."""
+    """Returns the reason why a case that `requires` this cannot run here, if there is one."""
     if requirement is None or requirement == backend:
         return None
-    if not requirement.startswith("sm_"):
+    if not (architecture := _ARCHITECTURE.fullmatch(requirement)):
         return f"requires the {requirement} backend"
-    # As to the compiler, sm_90a means features of that one architecture.
-    exact, needed = requirement.endswith("a"), int(requirement.strip("sm_a"))
-    words = f"requires a GPU of sm_{needed}" + ("" if exact else " or later")
-    if backend != "cuda":
-        return words
-    found = find_gpus().capability
-    return None if found == needed or (found > needed and not exact) else f"{words}; this one is sm_{found}"
-
-
-def open_backend(name: str, *, sanitized: bool = False) -> Backend:
-    if name == "cpu":
-        from goldenkit.backends.cpu.backend import CpuBackend
-
-        return CpuBackend()
-    # Opening the context takes about as long as importing CuPy, and needs no interpreter.
-    threading.Thread(target=open_context, daemon=True).start()
-    try:
-        from goldenkit.backends.cuda.backend import CudaBackend
-    except ImportError as error:
-        raise UnsupportedError(f"CuPy cannot be loaded: {error}. Reinstall it, or use --backend cpu.") from None
-    return CudaBackend(sanitized=sanitized)
+    # As to the compiler, sm_90a means that one architecture, and sm_100f the later ones of its family too.
+    needed, found = int(architecture[1]), BACKENDS[backend].capability()
+    newest, later = {"a": (needed, ""), "f": (needed // 10 * 10 + 9, " or later in its family")}.get(
+        architecture[2], (math.inf, " or later")
+    )
+    if found is not None and needed <= found <= newest:
+        return None
+    return f"requires a GPU of sm_{needed}{later}" + f"; this one is sm_{found}" * (found is not None)

@@ -15,19 +15,28 @@ class _Form(NamedTuple):
     shape: tuple[int, ...]
 
 
+def torch_address(tensor: Any) -> int | None:
+    """Returns where a tensor's elements lie on a GPU, if they lie there as they are and in row-major order."""
+    dense = tensor.layout is sys.modules["torch"].strided and not (tensor.is_conj() or tensor.is_neg())
+    if not (tensor.is_cuda and dense and tensor.is_contiguous()):
+        return None
+    # A subclass that wraps other tensors has no memory of its own, and gives its offset for an address.
+    has_memory = tensor.data_ptr() != tensor.storage_offset() * tensor.element_size()
+    return int(tensor.data_ptr()) if has_memory or not tensor.numel() else None
+
+
 def _located(array: Any) -> tuple[_Form, int] | None:
-    """Its form and address, if its elements lie on a GPU in row-major order."""
+    """Returns an array's form and address, if its elements lie on a GPU in row-major order."""
     if is_torch_tensor(array):
-        dense = array.layout is sys.modules["torch"].strided and not (array.is_conj() or array.is_neg())
-        if array.is_cuda and dense and array.is_contiguous():
-            return _Form(array.get_device(), torch_dtype(array), tuple(array.shape)), array.data_ptr()
+        if (address := torch_address(array)) is not None:
+            return _Form(array.get_device(), torch_dtype(array), tuple(array.shape)), address
     elif type(array).__module__.partition(".")[0] == "cupy" and array.flags.c_contiguous:
         return _Form(array.device.id, resolve(array.dtype), array.shape), array.data.ptr
     return None
 
 
 def cleared_on_device(output: Any, golden: Any, rule: object) -> float | None:
-    """The tolerance used, if both lie on one GPU and surely match. Anything else is for the host to judge."""
+    """Returns the tolerance used, if both lie on one GPU and surely match. Anything else is for the host to judge."""
     one, other = _located(output), _located(golden)
     if not one or not other or one[0] != other[0] or not (rule is None or isinstance(rule, str)):
         return None

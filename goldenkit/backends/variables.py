@@ -3,13 +3,11 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 
 from goldenkit.backends.buffer import Buffer, bytes_of
 from goldenkit.core.errors import LaunchError
-from goldenkit.core.files import shown
 from goldenkit.core.words import did_you_mean
 from goldenkit.cudasrc.host_code import split_of
 from goldenkit.cudasrc.source import KernelSource, without_comments
@@ -43,7 +41,7 @@ class Variable:
 
 
 class Variables:
-    """Those of one loaded kernel."""
+    """Sets the variables of one loaded kernel, and refuses a launch that leaves the host's ones unset."""
 
     def __init__(self, source: KernelSource, present: Sequence[Variable]) -> None:
         self._kernel, self._present = source.name, present
@@ -66,7 +64,7 @@ class Variables:
                 )
 
     def _named(self, name: str) -> Variable | None:
-        """None if the source has it but the compiler found no use for it."""
+        """Returns None if the source has the variable but the compiler found no use for it."""
         matches = [variable for variable in self._present if variable.name == name]
         if len(matches) > 1:
             raise LaunchError(f"{self._kernel}: several variables are called {name}. Rename one.")
@@ -79,20 +77,17 @@ class Variables:
 
 
 def _awaited(source: KernelSource) -> Iterator[tuple[str, str]]:
-    """Those that the kernel may use, each with the line that shows it to be the host's."""
+    """Yields the host-filled variables that the kernel may use, each with the line that shows it to be the host's."""
     texts = {path: text for path, text in source.texts.items() if "__constant__" in text or "Symbol" in text}
     if not texts:
         return
-
-    def place(path: Path, offset: int) -> str:
-        return f"{shown(path)}:{len(source.texts[path][:offset].split(chr(10)))}"
 
     split = split_of(source)
     for path, file in split.outlines.items():
         for part in file.declarations:
             # With no initialiser a constant is zero until the host fills it, which it may do from another file.
             if split.is_constant(part) and not re.search(r"=|\} ;$", part.code):
-                yield from ((name, place(path, part.start)) for name in sorted(part.names & split.kernel_words))
+                yield from ((name, source.place(path, part.start)) for name in sorted(part.names & split.kernel_words))
     for path, text in texts.items():
         filled = set(_FILLED.findall(without_comments(text))) & split.kernel_words
-        yield from ((call[1], place(path, call.start())) for call in _FILLED.finditer(text) if call[1] in filled)
+        yield from ((call[1], source.place(path, call.start())) for call in _FILLED.finditer(text) if call[1] in filled)

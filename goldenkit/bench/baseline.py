@@ -5,6 +5,7 @@ from pathlib import Path
 
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status, Timing
 from goldenkit.core.words import duration
 from goldenkit.formats.report import read_report
@@ -44,7 +45,7 @@ class Baseline:
             return replace(result, notes=(*result.notes, "is not in the baseline"))
         if now.workload != before.workload:
             message = f"its dtypes or shapes are not those in {self.name}. Record a new baseline with --json."
-            return replace(result, status=Status.ERROR, findings=(Finding("stale", message), *result.findings))
+            return replace(result, status=Status.ERROR, findings=(Finding(Kind.STALE, message), *result.findings))
         result = replace(result, timing=replace(now, baseline=before.median))
         noise = max(_SHARE_OF_NOISE * before.median, now.spread + before.spread, _TIMER_STEP)
         if now.median - before.median <= noise:
@@ -53,4 +54,4 @@ class Baseline:
             f"it takes {duration(now.median)}, but {duration(before.median)} in {self.name}; "
             f"noise would explain {duration(noise)}"
         )
-        return replace(result, status=Status.FAIL, findings=(Finding("slower", message), *result.findings))
+        return replace(result, status=Status.FAIL, findings=(Finding(Kind.SLOWER, message), *result.findings))

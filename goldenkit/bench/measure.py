@@ -15,7 +15,8 @@ from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.results import CaseResult, Status, Timing
 from goldenkit.formats.codec import byte_size, encode
-from goldenkit.suite.case import Case, Tensors
+from goldenkit.rules.tensors import Tensors
+from goldenkit.suite.case import Case
 from goldenkit.workers.messages import Assignment, Done, Phase
 
 if TYPE_CHECKING:

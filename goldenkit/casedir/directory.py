@@ -1,134 +1,232 @@
-"""Reads and replaces a case directory, so that no reader sees a mix of two generations."""
+"""One case's directory on disk: what it holds, who wrote it, and what may be deleted.
+
+A file is goldenkit's while its digest is the one in the manifest or the record, or the cache remembers writing it.
+Any other file that is in the way is renamed, never deleted.
+"""
 
 import fcntl
+import filecmp
+import itertools
 import os
-import secrets
 import shutil
 import signal
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
+from goldenkit.casedir.names import MANIFEST, RECORD
+from goldenkit.casedir.written import WrittenOutputs
 from goldenkit.core.dtypes import Array
-from goldenkit.core.errors import InvalidValueError, StoreError
-from goldenkit.core.files import shown, writing
+from goldenkit.core.errors import StoreError
+from goldenkit.core.files import clear_partials, locked, shown, staged, write_atomically, writing
 from goldenkit.formats.binfile import read_tensor
-from goldenkit.formats.manifest import MANIFEST, VERDICT, Manifest, NewerFormatError, read_manifest
+from goldenkit.formats.headers import parsing
+from goldenkit.formats.manifest import FileEntry, Manifest, NewerFormatError, parse_manifest
+from goldenkit.formats.member import Member, reading
+from goldenkit.formats.record import Record, parse_record
+from goldenkit.formats.tree import Folder, folded
 from goldenkit.rules.expect import Expect
-from goldenkit.suite.case import Tensors
+from goldenkit.rules.tensors import Tensors
 
 
 @dataclass(frozen=True)
-class CaseFiles:
-    tensors: Tensors
-    output_files: dict[str, str]  # the file that each output is written to
-    notes: tuple[str, ...] = ()
+class CaseDirectory:
+    path: Path
 
+    @property
+    def has_manifest(self) -> bool:
+        return os.path.lexists(self.path / MANIFEST)
 
-@contextmanager
-def locked(directory: Path, *, exclusive: bool = False) -> Iterator[None]:
-    """Locks the directory itself, which needs no lock file and works on a read-only disk."""
-    try:
-        descriptor = os.open(directory, os.O_RDONLY | os.O_DIRECTORY)
-    except OSError as error:
-        raise StoreError(f"cannot open the folder {shown(directory)}: {error.strerror}.") from None
-    try:
-        # Some network file systems have no locks. Digests still expose a mixed directory there.
-        with suppress(OSError):
-            fcntl.flock(descriptor, fcntl.LOCK_EX if exclusive else fcntl.LOCK_SH)
-        yield
-    finally:
-        os.close(descriptor)
+    @property
+    def holds_data(self) -> bool:
+        """Tells whether it holds a manifest, or any tensor other than outputs."""
+        with writing(self.path):
+            return self.has_manifest or any(not path.match("output*") for path in self.path.glob("*.bin"))
 
+    def manifest(self) -> Manifest:
+        return parse_manifest(Member.at(self.path / MANIFEST))
 
-def read_arrays(directory: Path, manifest: Manifest) -> dict[str, Array]:
-    return {
-        name: read_tensor(directory / name, entry.dtype, entry.shape, entry.digest)
-        for name, entry in manifest.files.items()
-    }
+    def manifest_if_readable(self) -> Manifest | None:
+        with suppress(StoreError):
+            return self.manifest()
+        return None
 
+    def record(self) -> Record | None:
+        with suppress(StoreError):
+            return parse_record(Member.at(self.path / RECORD))
+        return None
 
-def to_tensors(directory: Path, manifest: Manifest, arrays: Mapping[str, Array]) -> Tensors:
-    outputs = {}
-    for name, entry in manifest.outputs.items():
-        options = {"atol": entry.atol, "start": entry.in_place} | {
-            key: arrays[file] for key, file in entry.files.items()
-        }
-        try:
-            outputs[name] = Expect(arrays[entry.golden], rule=entry.rule, **options)
-        except InvalidValueError as error:
-            raise StoreError(f"{shown(directory / MANIFEST)} is damaged: {error}") from None
-    return Tensors({name: arrays[file] for name, file in manifest.inputs.items()}, outputs)
-
-
-def write_directory(
-    directory: Path, manifest: Manifest, contents: Mapping[str, Array], *, replace: bool
-) -> list[str] | None:
-    """Returns the files that it set aside as .orig, or None if it changed nothing.
-
-    Without `replace` it gives way to a process that generated the directory in the meantime.
-    """
-    contents = {**contents, MANIFEST: np.frombuffer(manifest.to_bytes(), np.uint8)}
-    with writing(directory):
-        if all(_holds(directory / name, data) for name, data in contents.items()):
+    def entry_of(self, file: str) -> FileEntry | None:
+        """Returns the manifest's description of a file, which for an output is its golden's."""
+        if not (self.has_manifest and file.endswith(".bin")):
             return None
-        directory.parent.mkdir(parents=True, exist_ok=True)
-        staging = directory.with_name(f".{secrets.token_hex(8)}.partial")
-        try:
-            staging.mkdir()
-            for name, data in contents.items():
-                with (staging / name).open("wb") as file:
-                    file.write(data.data)
-                    file.flush()
-                    os.fsync(file.fileno())
-            try:
-                staging.rename(directory)
-            except OSError:
-                with locked(directory, exclusive=True), _uninterrupted():
-                    if not replace and (directory / MANIFEST).exists():
+        manifest = self.manifest()
+        return manifest.files.get({entry.output: entry.golden for entry in manifest.outputs.values()}.get(file, file))
+
+    def members(self) -> Folder:
+        """Lists its tensors, manifest and record. The user named this directory, so links are followed."""
+        with reading(shown(self.path)):
+            paths = [path for path in self.path.iterdir() if path.suffix.lower() in (".bin", ".json")]
+            return {folded(path.name): Member.at(path) for path in paths if path.is_file()}
+
+    @contextmanager
+    def locked(self, how: int = fcntl.LOCK_SH) -> Iterator[None]:
+        """Keeps readers from seeing a mix of two generations. Where locks do not work, digests expose one."""
+        with ExitStack() as stack:
+            with reading(shown(self.path)):
+                stack.enter_context(locked(self.path, how))
+            yield
+
+    def read(self, manifest: Manifest) -> Tensors:
+        files = manifest.files.items()
+        arrays = {name: read_tensor(self.path / name, each.dtype, each.shape, each.digest) for name, each in files}
+        outputs = {}
+        for name, entry in manifest.outputs.items():
+            options = {"atol": entry.atol, "start": entry.in_place} | {key: arrays[f] for key, f in entry.files.items()}
+            with parsing(shown(self.path / MANIFEST), "is damaged"):
+                outputs[name] = Expect(arrays[entry.golden], rule=entry.rule, **options)
+        return Tensors({name: arrays[file] for name, file in manifest.inputs.items()}, outputs)
+
+    def write_goldens(self, manifest: Manifest, contents: Mapping[str, Array], *, replace: bool) -> list[str] | None:
+        """Returns notes on the files that it set aside, or None if it changed nothing.
+
+        Without `replace` it gives way to a process that generated the directory in the meantime.
+        """
+        contents = {**contents, MANIFEST: np.frombuffer(manifest.to_bytes(), np.uint8)}
+        # Projects have git ignore output*, which would also hide an input of such a name.
+        hidden = "".join(f"!/{name}\n" for name in manifest.files if folded(name).startswith("output"))
+        if hidden and not (self.path / ".gitignore").exists():
+            contents[".gitignore"] = np.frombuffer(hidden.encode(), np.uint8)
+        with writing(self.path):
+            clear_partials(self.path.parent)
+            if all(_holds(self.path / name, data) for name, data in contents.items()):
+                return None
+            with staged(self.path, folder=True) as staging:
+                for name, data in contents.items():
+                    with (staging / name).open("wb") as file:
+                        file.write(data.data)
+                        file.flush()
+                        os.fsync(file.fileno())
+                with suppress(OSError):
+                    staging.rename(self.path)
+                    WrittenOutputs(self.path).keep(())
+                    return []
+                with self.locked(fcntl.LOCK_EX), _uninterrupted():
+                    if not replace and self.has_manifest:
                         return None
-                    kept = _replace_files(directory, staging, manifest, contents)
-                    if replace:  # otherwise it is the mark of the run that is generating
-                        (directory / VERDICT).unlink(missing_ok=True)
-                    return kept
-            return []
-        finally:
-            with _uninterrupted():
-                shutil.rmtree(staging, ignore_errors=True)
+                    notes = self._replace_with(staging, manifest)
+                    if replace:  # otherwise it is the record of the run that is generating
+                        self.remove_record()
+                    return notes
+
+    def _replace_with(self, staging: Path, manifest: Manifest) -> list[str]:
+        try:
+            self.manifest()
+        except NewerFormatError:
+            raise
+        except StoreError:
+            pass
+        ours, notes = self._own_goldens(), self.clear_outputs(manifest.output_files.values())
+        # The manifest goes last, so that it never lists a file that is not there yet.
+        names = sorted((path.name for path in staging.iterdir()), key=MANIFEST.__eq__)
+        for name in names:
+            path = self.path / name
+            if name not in ours and os.path.lexists(path) and not _same(path, staging / name):
+                notes.append(_set_aside(path))
+            shutil.move(staging / name, path)
+        self.remove(ours.difference(names))
+        return notes
+
+    def _own_goldens(self) -> set[str]:
+        if not (manifest := self.manifest_if_readable()):
+            return set()
+        return {MANIFEST, *(name for name, entry in manifest.files.items() if self._digest(name) == entry.digest)}
+
+    def _digest(self, name: str) -> str | None:
+        with suppress(StoreError):
+            return Member.at(self.path / name).digest
+        return None
+
+    def clear_outputs(self, wanted: Iterable[str] = ()) -> list[str]:
+        """Removes the outputs of earlier runs, frees the names in `wanted`, and returns notes on what it set aside."""
+        manifest, record, written = self.manifest_if_readable(), self.record(), WrittenOutputs(self.path)
+        reserved = set(manifest.output_files.values() if manifest else ())
+        # A cache that has never seen this directory cannot tell who wrote the outputs that its manifest reserves.
+        ours, recorded = written.intact() if written.known else reserved, record.digests if record else {}
+        notes = []
+        with writing(self.path):
+            clear_partials(self.path)
+            for name in sorted({*ours, *reserved, *wanted}):
+                if name in ours or (name in recorded and recorded[name] == self._digest(name)):
+                    self.remove([name])
+                elif os.path.lexists(self.path / name):
+                    notes.append(_set_aside(self.path / name))
+        written.keep(())
+        return notes
+
+    def write_output(self, name: str, data: Array | Iterator[Array]) -> None:
+        write_atomically(self.path / name, data)
+        written = WrittenOutputs(self.path)
+        written.keep({name, *written.intact()})
+
+    def output_digests(self) -> dict[str, str]:
+        """Returns the digests of the outputs that the latest run wrote, by file name."""
+        manifest = self.manifest_if_readable()
+        names = manifest.output_files.values() if manifest else sorted(WrittenOutputs(self.path).intact())
+        return {name: found for name in names if (found := self._digest(name))}
+
+    def write_record(self, record: Record) -> None:
+        write_atomically(self.path / RECORD, record.to_bytes())
+
+    def remove_record(self) -> None:
+        self.remove([RECORD])
+        with suppress(OSError):
+            self.path.rmdir()
+
+    def copy_from(self, source: "CaseDirectory", *, with_data: bool) -> None:
+        with source.locked(), writing(self.path):
+            for name in (MANIFEST, *(source.manifest().files if with_data else ())):
+                with staged(self.path / name) as partial:
+                    shutil.copyfile(source.path / name, partial).replace(self.path / name)
+
+    def add_goldens(self, manifest: Manifest, contents: Mapping[str, Array]) -> None:
+        """Writes them beside a run's outputs, in a directory that `clear` has emptied."""
+        write_atomically(self.path / MANIFEST, manifest.to_bytes())
+        for name, data in contents.items():
+            write_atomically(self.path / name, data)
+
+    def clear(self) -> list[str]:
+        """Removes all that goldenkit wrote, sets any other tensor aside, and returns notes on those."""
+        notes = self.clear_outputs()
+        self.remove(self._own_goldens())
+        with writing(self.path):
+            notes += map(_set_aside, [*self.path.glob("*.bin"), *self.path.glob(MANIFEST)])
+        self.remove_record()
+        return notes
+
+    def remove(self, names: Iterable[str]) -> None:
+        for path in (self.path / name for name in names):
+            with writing(path):
+                if os.path.lexists(path):
+                    path.unlink(missing_ok=True)
 
 
 def _holds(path: Path, data: Array) -> bool:
     return path.is_file() and path.stat().st_size == data.size and np.array_equal(np.fromfile(path, np.uint8), data)
 
 
-def _replace_files(directory: Path, staging: Path, manifest: Manifest, contents: Mapping[str, Array]) -> list[str]:
-    try:
-        previous = read_manifest(directory)
-        ours = {*previous.files, *(entry.output for entry in previous.outputs.values())}
-    except NewerFormatError:
-        raise
-    except StoreError:
-        ours = set(contents) if (directory / MANIFEST).exists() else set()
-    # Data that goldenkit did not write cannot be generated again.
-    foreign = [name for name in manifest.files if name not in ours and (directory / name).exists()]
-    kept = [_set_aside(directory / name) for name in foreign if not _holds(directory / name, contents[name])]
-    for entry in manifest.outputs.values():
-        (directory / entry.output).unlink(missing_ok=True)
-    for name in contents:
-        shutil.move(staging / name, directory / name)
-    for name in ours - contents.keys():
-        (directory / name).unlink(missing_ok=True)
-    return kept
+def _same(one: Path, other: Path) -> bool:
+    return one.is_file() and other.is_file() and filecmp.cmp(one, other, shallow=False)
 
 
 def _set_aside(path: Path) -> str:
-    spare = path
-    while spare.exists():
-        spare = spare.with_name(f"{spare.name}.orig")
-    return path.rename(spare).name
+    """Renames a file, onto an earlier copy of it if there is one, and returns a note that says so."""
+    spares = (path.with_name(f"{path.name}{f'.{n}' * (n > 1)}.orig") for n in itertools.count(1))
+    spare = path.rename(next(spare for spare in spares if not os.path.lexists(spare) or _same(path, spare)))
+    return f"kept {path.name}, which goldenkit did not write, as {spare.name}"
 
 
 @contextmanager

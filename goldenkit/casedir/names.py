@@ -1,10 +1,20 @@
-"""Pairs goldens with outputs by name, in the folders that C++ harnesses leave."""
+"""The names of the files in a case's directory: goldenkit's own, and those that C++ harnesses use."""
 
 import re
 from collections.abc import Iterable
 from typing import TypeAlias
 
+from goldenkit.core.results import Shard
+from goldenkit.formats.damage import PICKLES
+from goldenkit.formats.manifest import Manifest
 from goldenkit.formats.tensorfile import SUFFIXES
+from goldenkit.formats.tree import ARCHIVES, folded
+
+MANIFEST = "case.json"
+RECORD = "output.verdict.json"
+# Beside the cases' directories, whose names all hold a dot:
+RUN_MARK = "last-run"  # a directory with a record, while the last run into the tree has not ended well
+REPORT = re.compile(r"report(-\d+-of-\d+)?\.json")
 
 NamePair: TypeAlias = tuple[str | None, str | None]  # a golden and its output
 
@@ -12,13 +22,25 @@ _ENDING = f"(?:{'|'.join(map(re.escape, SUFFIXES))})"
 _GOLDEN = re.compile(rf"golden(?:_output)?((?:[_\d-][^.]*)?){_ENDING}")
 _OUTPUT = re.compile(rf"output((?:[_\d-][^.]*)?){_ENDING}")
 _INPUT = re.compile(rf"(?:(?:src|input)(?:[_\d-][^.]*)?|x\d*_gm){_ENDING}")
-_TELLING = re.compile(rf".*(?:golden|output|expect|actual|result).*{_ENDING}")
+_TELLING = re.compile(r".*(?:golden|output|expect|actual|result).*(?<!\.orig)(?<!\.json)")
 # What a harness may call its one output, beside a plain golden.bin.
 _ONLY_OUTPUT = ("", "_z")
 
 
-def is_given(name: str) -> bool:
-    """An input or a golden."""
+def golden_name(output: str) -> str:
+    return "golden" + output.removeprefix("output")
+
+
+def data_file(name: str) -> str:
+    return name if name.endswith(".bin") else f"{name}.bin"
+
+
+def report_name(shard: Shard | None) -> str:
+    """Names a run's report in its artifact, so that the trees of shards can be merged."""
+    return f"report-{shard.index}-of-{shard.count}.json" if shard else "report.json"
+
+
+def is_input_or_golden(name: str) -> bool:
     return bool(_GOLDEN.fullmatch(name) or _INPUT.fullmatch(name))
 
 
@@ -26,18 +48,17 @@ def is_input(name: str) -> bool:
     return bool(_INPUT.fullmatch(name))
 
 
-def is_compared(name: str) -> bool:
-    """A golden or an output."""
+def is_golden_or_output(name: str) -> bool:
     return bool(_GOLDEN.fullmatch(name) or _OUTPUT.fullmatch(name))
 
 
-def is_near_miss(name: str) -> bool:
-    """Sounds like a golden or an output, but is not named as one."""
-    return bool(_TELLING.fullmatch(name)) and not is_compared(name)
+def may_hold_results(name: str) -> bool:
+    """Tells whether a user could expect `diff` to have compared a file of this name."""
+    return name.endswith((*SUFFIXES, *PICKLES, *ARCHIVES)) or bool(_TELLING.fullmatch(name))
 
 
 def pair_names(names: Iterable[str]) -> list[NamePair]:
-    """Goldens and outputs, from folded names. Each appears at least once, if need be with no partner."""
+    """Pairs the goldens and outputs among folded names. Each appears at least once, if need be with no partner."""
     goldens: dict[str, list[str]] = {}
     outputs: dict[str, list[str]] = {}
     for name in sorted(names):
@@ -56,3 +77,7 @@ def pair_names(names: Iterable[str]) -> list[NamePair]:
         pairs += [(other, next(iter(matched), None)) for other in files[1:]]
     paired = {name for _, name in pairs}
     return pairs + [(None, name) for files in outputs.values() for name in files if name not in paired]
+
+
+def listed_names(manifest: Manifest) -> set[str]:
+    return set(map(folded, [*manifest.files, *manifest.output_files.values()]))

@@ -11,11 +11,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from goldenkit.backends.cpu.toolchain import find_toolchain
-from goldenkit.backends.cuda.gpus import Gpus, find_gpus
+from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import cache_directory, preferred_cache
 from goldenkit.core.words import listed
-from goldenkit.run.artifact import versions
 
 _OLDEST_CUDA = 12
 _DRIVER = "NVIDIA driver 525 or later"
@@ -47,7 +46,7 @@ def _no_gpu(error: UnsupportedError) -> Check:
 
 
 def _driver(gpus: Gpus | None) -> Check:
-    release = versions("cuda").get("driver")
+    release = driver_release()
     if gpus is None:
         return Check("driver", f"{release}, with no usable GPU" if release else "none answers", False)
     text = f"{release or 'installed'}, for CUDA up to {gpus.cuda[0]}.{gpus.cuda[1]}"
@@ -57,7 +56,7 @@ def _driver(gpus: Gpus | None) -> Check:
 
 
 def _cupy(gpus: Gpus | None) -> Check:
-    """By its packages' names. Only a worker imports it."""
+    """Checks CuPy by its packages' names, since only a worker imports it."""
     packages = {name: metadata.version(name) for name in metadata.packages_distributions().get("cupy", ())}
     if not find_spec("cupy"):
         return Check("CuPy", "not installed", False, _installing(gpus))
@@ -109,7 +108,7 @@ def _cache() -> Check:
 
 
 def _installing(gpus: Gpus | None, *unwanted: str) -> str:
-    """A shell command. It names the extra's packages, since goldenkit itself is on no index."""
+    """Returns a shell command. It names the extra's packages, since goldenkit itself is on no index."""
     pip = [sys.executable, "-m", "pip"]
     commands = [[*pip, "uninstall", "-y", *unwanted]] if unwanted else []
     commands.append([*pip, "install", *_requirements(gpus.extra if gpus else "cuda13")])

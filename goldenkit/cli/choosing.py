@@ -58,7 +58,7 @@ class Request:
     everything: bool
 
     def resolve(self, *, default_to_all: bool = False) -> tuple[list[Case], list[CaseResult]]:
-        """The chosen cases, and an error for each broken suite that might have held more of them."""
+        """Returns the chosen cases, and an error for each broken suite that might have held more of them."""
         if self.everything and self.selection.patterns:
             raise click.UsageError("Give cases or --all, not both.")
         if not (self.everything or default_to_all or self.selection != Selection()):
@@ -66,8 +66,9 @@ class Request:
         catalog = discover(self.project.cases)
         cases = self.selection.apply(catalog)
         broken = list(catalog.broken) if self.selection.is_open_ended(catalog) else []
-        for suite in () if broken else catalog.broken:
-            Screen(stderr=True).line(("warning: ", "yellow"), f"a suite did not load: {suite.findings[0]}")
+        unasked = (f"a suite did not load: {suite.findings[0]}" for suite in catalog.broken if not broken)
+        for warning in (*catalog.warnings, *unasked):
+            Screen(stderr=True).line(("warning: ", "yellow"), warning)
         if not cases and not broken:
             raise GoldenkitError("the tags leave none of the chosen cases. `goldenkit list` shows each case's tags.")
         return cases, broken

@@ -1,21 +1,19 @@
 """The options of the commands that launch kernels."""
 
 import math
-import os
 from collections.abc import Callable
 from typing import TypeAlias
 
 import click
 
-from goldenkit.backends.registry import Choice, choose_backend
+from goldenkit.backends.registry import BACKENDS, Choice, choose_backend
 from goldenkit.report.console import Screen
 
 _Command: TypeAlias = Callable[..., int]
 
-_MOST_DEFAULT_JOBS = 8
 
 backend_option = click.option(
-    "--backend", type=click.Choice(["auto", "cuda", "cpu"]), default="auto", help="auto takes the GPU if there is one."
+    "--backend", type=click.Choice(["auto", *BACKENDS]), default="auto", help="auto takes the GPU if there is one."
 )
 rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5.")
 
@@ -35,10 +33,6 @@ def timeout_option(default: float) -> Callable[[_Command], _Command]:
         metavar="SECONDS",
         help="For each launch, compiling excluded.",
     )
-
-
-def usable_cores() -> int:
-    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
 
 
 def announce_backend(screen: Screen, requested: str) -> Choice:

@@ -1,5 +1,6 @@
 """The `goldenkit` command, and the one place where errors become messages and exit codes."""
 
+import os
 import signal
 import sys
 from importlib import import_module
@@ -9,7 +10,7 @@ import click
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.version import VERSION
 
-# Each is a module beside this one. It loads only when it runs, so that --help need not wait for NumPy.
+# Each is a module in commands/. It loads only when it runs, so that --help need not wait for NumPy.
 _COMMANDS = {
     "new": "Write a small working suite to start from.",
     "list": "List the cases.",
@@ -60,6 +61,10 @@ def goldenkit() -> None:
 
 
 def main() -> None:
+    # A closed stream is None, and the first file to be opened would take its number.
+    for number, name in enumerate(("stdin", "stdout", "stderr")):
+        if getattr(sys, name) is None:
+            setattr(sys, name, os.fdopen(os.open(os.devnull, os.O_RDWR), "w" if number else "r"))
     # A cancelled CI job then cleans up as Ctrl-C does.
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)

@@ -46,7 +46,7 @@ def _configured() -> dict[str, Path]:
 
 
 def configured_readings() -> dict[str, Reading]:
-    """[tool.goldenkit.diff]: how to read the folders that have no manifest, by glob."""
+    """Returns [tool.goldenkit.diff], which says how to read the folders that have no manifest, by glob."""
     path, table = _settings()
     globs = table.get("diff", {})
     if not isinstance(globs, dict) or not all(isinstance(entry, dict) for entry in globs.values()):
@@ -65,7 +65,7 @@ def configured_readings() -> dict[str, Reading]:
 
 
 def _settings() -> tuple[Path, dict[str, Any]]:
-    """The nearest pyproject.toml and its [tool.goldenkit]. Without one, paths start in the working directory."""
+    """Returns the nearest pyproject.toml and its [tool.goldenkit]. Without one, paths start here."""
     here = Path.cwd()
     path = next((file for folder in (here, *here.parents) if (file := folder / "pyproject.toml").is_file()), None)
     try:

@@ -1,5 +1,8 @@
 """The options of the pytest plugin. Every pytest run loads this module, so it imports the rest only for --goldenkit."""
 
+# Older versions of pytest lack some of the types that the annotations name.
+from __future__ import annotations
+
 from pathlib import Path
 
 import pytest
@@ -8,9 +11,7 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("goldenkit").addoption
     add("--goldenkit", action="store_true", help="Collect each goldenkit case as a test.")
-    add(
-        "--goldenkit-backend", choices=["auto", "cuda", "cpu"], default="auto", help="auto takes a GPU if there is one."
-    )
+    add("--goldenkit-backend", default="auto", metavar="NAME", help="As for `run`; auto takes a GPU if there is one.")
     add("--goldenkit-rule", metavar="RULE", help="Replace every output's rule.")
     add("--goldenkit-cases", type=Path, metavar="DIR", help="Where the suites are.")
     add("--goldenkit-golden", type=Path, metavar="DIR", help="Where the case directories are.")
@@ -19,7 +20,9 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if config.option.goldenkit:
+    if getattr(config.option, "goldenkit", False):
+        if getattr(pytest, "version_tuple", (0,))[:2] < (7, 4):
+            raise pytest.UsageError("--goldenkit needs pytest 7.4 or later. Upgrade it, or use `goldenkit run`.")
         from goldenkit.pytest.session import start
 
         start(config)

@@ -5,9 +5,7 @@ from dataclasses import replace
 
 from goldenkit.cli.project import Project
 from goldenkit.core.results import CaseResult, Status
-from goldenkit.workers.messages import RunOptions
-
-DEFAULT_TIMEOUT = 60.0
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
 
 def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> CaseResult:
@@ -17,7 +15,7 @@ def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> Cas
 
 
 def _flags(options: RunOptions) -> list[str]:
-    """Those that bear on a case's result. With --out, a rerun would replace the evidence of the failure."""
+    """Returns the flags that bear on a case's result. With --out, a rerun would replace the evidence of the failure."""
     values = {
         "--backend": options.backend,
         "--rule": options.rule,

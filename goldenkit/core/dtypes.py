@@ -5,18 +5,18 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 
 from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.version import installed_version
 from goldenkit.core.words import did_you_mean
 
 Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
-Kind: TypeAlias = Literal["float", "complex", "int", "uint", "bool"]
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class Scalar:
     """One element type. NumPy's own `kind` cannot tell ml_dtypes' floats from its integers."""
 
     name: str
-    kind: Kind
+    kind: Literal["float", "complex", "int", "uint", "bool"]
     bits: int
     ctype: str  # what a kernel's pointer points at; for four-bit types that is a pair
     eps: float = 0.0  # of the default rule; 0 compares exactly
@@ -32,7 +32,21 @@ class Scalar:
 
     @cached_property
     def dtype(self) -> DType:
-        return np.dtype(getattr(ml_dtypes, self.name, self.name))
+        library = self._library
+        if not hasattr(library, self.name):
+            raise InvalidValueError(f"ml_dtypes {library.__version__} has no {self.name}. Upgrade ml_dtypes.")
+        kind: type[np.generic] = getattr(library, self.name)
+        return np.dtype(kind)
+
+    @property
+    def limits(self) -> Any:
+        """NumPy's `finfo` or `iinfo` of the type."""
+        return (self._library.finfo if self.inexact else self._library.iinfo)(self.dtype)
+
+    @property
+    def _library(self) -> Any:
+        # Importing ml_dtypes 0.7 takes most of a second, which only cases with its types should pay.
+        return np if hasattr(np, self.name) else import_module("ml_dtypes")
 
     @property
     def inexact(self) -> bool:
@@ -75,8 +89,7 @@ _ALL = (
     Scalar("uint4", "uint", 4, _BYTE, spellings="u4"),
     Scalar("bool", "bool", 8, "bool"),
 )
-# float8_e5m3fnu needs ml_dtypes 0.7.
-TABLE = {row.name: row for row in _ALL if hasattr(ml_dtypes, row.name) or hasattr(np, row.name)}
+TABLE = {row.name: row for row in _ALL}
 
 
 def _folded(spelling: str) -> str:
@@ -94,11 +107,10 @@ def _spellings() -> dict[str, Scalar]:
 
 
 _SPELLINGS = _spellings()
-_BY_TYPE = {row.dtype.type: row for row in TABLE.values()}
 
 
 def scalar(dtype: DType) -> Scalar:
-    row = _BY_TYPE.get(dtype.type) or TABLE.get(dtype.name)
+    row = TABLE.get(dtype.type.__name__) or TABLE.get(dtype.name)  # the name is slow to make
     if row is None:
         raise InvalidValueError(f"dtype {dtype} is not supported. Use a number type, bool, or a record of those.")
     return row
@@ -164,7 +176,7 @@ def leaves(array: Array, path: str = "") -> Iterator[tuple[str, Array]]:
 
 
 def is_torch_tensor(value: object) -> bool:
-    """Without importing PyTorch: a program that has a tensor has done so."""
+    """Tells without importing PyTorch, since a program that has a tensor has done that already."""
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
@@ -176,12 +188,16 @@ def torch_dtype(tensor: Any) -> DType:
 
 
 def _from_torch(tensor: Any) -> Array:
-    """By way of its bytes, since PyTorch gives NumPy no bfloat16 or fp8."""
-    dtype, dense = torch_dtype(tensor), tensor.detach().to_dense().resolve_conj().resolve_neg().cpu()
-    flat = dense.new_empty(dense.numel())
-    flat.view(dense.shape).copy_(dense)
-    raw: Array = flat.view(sys.modules["torch"].uint8).numpy() if dense.numel() else np.empty(0, np.uint8)
-    return raw.view(dtype).reshape(tuple(dense.shape))
+    """Copies a tensor by way of its bytes, since PyTorch gives NumPy no bfloat16 or fp8."""
+    dtype, torch = torch_dtype(tensor), sys.modules["torch"]
+    flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
+    try:
+        # A subclass that wraps other tensors has no bytes of its own, but can copy its values.
+        flat.view(tensor.shape).copy_(tensor.detach().to_dense())
+    except (RuntimeError, TypeError) as error:
+        raise InvalidValueError(f"a {type(tensor).__name__} cannot be read: {error}. Pass a plain tensor.") from None
+    raw: Array = flat.view(torch.uint8).numpy() if tensor.numel() else np.empty(0, np.uint8)
+    return raw.view(dtype).reshape(tuple(tensor.shape))
 
 
 def as_array(value: Any) -> Array:
@@ -211,3 +227,8 @@ def as_array(value: Any) -> Array:
 
 def _swapped(array: Array, dtype: DType) -> Array:
     return array.view(f"u{dtype.itemsize}").byteswap().view(dtype)
+
+
+def library_versions() -> dict[str, str]:
+    """Returns the versions of the libraries that decide a tensor's bytes."""
+    return {"numpy": np.__version__, "ml_dtypes": installed_version("ml_dtypes")}

@@ -1,10 +1,20 @@
 """The one error family. A message names the file, the cause and the fix."""
 
+from goldenkit.core.kinds import Kind
+
 
 class GoldenkitError(Exception):
     """Something stood in the way of a verdict."""
 
-    kind = "usage"  # the finding's kind when the error ends one case
+    kind = Kind.USAGE  # the finding's kind when the error ends one case
+
+    def __init__(self, *message: object, subject: str = "") -> None:
+        super().__init__(*message)
+        self.subject = subject  # the finding's too
+
+
+class UnstoppableError(BaseException):
+    """The base of what must reach goldenkit even through a suite's `except Exception`."""
 
 
 class InvalidValueError(GoldenkitError, ValueError):
@@ -14,40 +24,41 @@ class InvalidValueError(GoldenkitError, ValueError):
 class SuiteError(GoldenkitError):
     """A suite's own code is broken."""
 
-    kind = "suite"
+    kind = Kind.SUITE
+    absent_package = ""  # set when the cause is an import of a package that is not installed
 
 
 class StoreError(GoldenkitError):
     """A file is missing or damaged."""
 
-    kind = "files"
+    kind = Kind.FILES
+
+
+class UnmendableError(StoreError):
+    """A file is unusable in a way that generating it again would not mend."""
 
 
 class StaleGoldenError(StoreError):
     """The suite no longer produces what is stored."""
 
-    kind = "stale"
+    kind = Kind.STALE
 
 
 class WriteError(StoreError):
-    kind = "write"
-
-
-# What follows this in a compile error's first line is the kernel; what precedes it, other kernels may share.
-WHILE_COMPILING = " (while compiling "
+    kind = Kind.WRITE
 
 
 class CompileError(GoldenkitError):
-    kind = "compile"
+    kind = Kind.COMPILE
 
 
 class LaunchError(GoldenkitError):
     """A kernel was called with the wrong arguments or an impossible configuration."""
 
-    kind = "launch"
+    kind = Kind.LAUNCH
 
 
 class UnsupportedError(GoldenkitError):
     """This backend or machine cannot do what was asked."""
 
-    kind = "unsupported"
+    kind = Kind.UNSUPPORTED

@@ -1,17 +1,25 @@
 """Naming, hashing and safely writing files, and the cache directory."""
 
+import fcntl
+import json
 import os
-import secrets
+import shutil
+import sys
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
+import msgspec
 import xxhash
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import WriteError
+
+T = TypeVar("T")
 
 
 def digest(*parts: bytes | str | Array) -> str:
@@ -45,19 +53,56 @@ def writing(path: Path) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
+    """Yields an empty file or folder beside `path`, to fill and then rename. What is not renamed is removed."""
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    clear_partials(path.parent)
+    try:
+        partial.mkdir() if folder else partial.touch()
+        with locked(partial, fcntl.LOCK_EX):
+            yield partial
+    finally:
+        _remove(partial)
+
+
+@cache
+def clear_partials(folder: Path) -> None:
+    """Removes what killed processes had staged in a folder. A live one holds a lock on its own."""
+    for partial in folder.glob(f".{'[0-9a-f]' * 16}.partial"):
+        with suppress(OSError), locked(partial, fcntl.LOCK_EX | fcntl.LOCK_NB) as abandoned:
+            # An empty one may have been made a moment ago, and not be locked yet.
+            filled = any(partial.iterdir()) if partial.is_dir() else partial.stat().st_size
+            if abandoned and (filled or time.time() - partial.stat().st_mtime > 60):
+                _remove(partial)
+
+
+def _remove(path: Path) -> None:
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
+
+
+@contextmanager
+def locked(path: Path, how: int = fcntl.LOCK_SH) -> Iterator[bool]:
+    """Locks a file or a folder itself, and yields whether that worked. Some network file systems have no locks."""
+    descriptor, held = os.open(path, os.O_RDONLY), False
+    try:
+        with suppress(OSError):
+            fcntl.flock(descriptor, how)
+            held = True
+        yield held
+    finally:
+        os.close(descriptor)
+
+
 def write_atomically(path: Path, data: bytes | Array | Iterator[Array]) -> None:
-    """Readers see the old file or the whole new one, never a part."""
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
-    with writing(path):
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with partial.open("wb") as file:
-                for piece in data if isinstance(data, Iterator) else [data]:
-                    file.write(piece if isinstance(piece, bytes) else piece.data)
-            partial.replace(path)
-        finally:
-            with suppress(OSError):
-                partial.unlink()
+    """Writes a file so that readers see the old one or the whole new one, never a part."""
+    with writing(path), staged(path) as partial:
+        with partial.open("wb") as file:
+            for piece in data if isinstance(data, Iterator) else [data]:
+                file.write(piece if isinstance(piece, bytes) else piece.data)
+        partial.replace(path)
 
 
 def preferred_cache() -> Path:
@@ -82,8 +127,45 @@ def cache_directory(purpose: str) -> Path:
     raise WriteError(f"cannot write the cache {chosen}. Set GOLDENKIT_CACHE to a writable folder.")
 
 
+def read_cached(path: Path, kind: type[T]) -> T | None:
+    """Returns what `write_cached` stored, or None if that is missing or damaged."""
+    try:
+        return msgspec.convert(json.loads(path.read_bytes()), kind)
+    except (OSError, ValueError, RecursionError, msgspec.ValidationError):
+        return None
+
+
+def write_cached(path: Path, value: object) -> None:
+    with suppress(WriteError):
+        write_atomically(path, json.dumps(value).encode())
+
+
+def sealed(data: bytes) -> bytes:
+    """Appends a digest, by which `read_sealed` tells a cached binary from what a power cut left of it."""
+    return data + digest(data).encode()
+
+
+def read_sealed(path: Path) -> bytes | None:
+    with suppress(OSError):
+        whole = path.read_bytes()
+        return whole[:-32] if sealed(whole[:-32]) == whole else None
+    return None
+
+
+def write_unless_there(path: Path, data: bytes) -> None:
+    with suppress(OSError):
+        if path.read_bytes() == data:
+            return
+    write_atomically(path, data)
+
+
 def shown(path: Path | str) -> str:
     """A path as short as it can be written from the working directory without going up."""
     # On strings, because pathlib takes a hundred times as long and this names every file that is read.
     absolute, here = os.path.abspath(path), os.path.abspath(".")  # noqa: PTH100
     return "." if absolute == here else absolute.removeprefix(here.rstrip("/") + "/")
+
+
+def import_path() -> list[str]:
+    """Returns the folders from which a worker imports what this process would, goldenkit itself included."""
+    return list(dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])]))

@@ -3,10 +3,19 @@
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from enum import IntEnum, StrEnum
+from typing import Annotated, TypeAlias
+
+import msgspec
 
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import digest
+from goldenkit.core.kinds import Kind
 from goldenkit.core.version import VERSION
+
+RuleSpec: TypeAlias = str | dict[str, str]  # a dict gives a record's rules by field
+# The bounds hold for what is read from a file.
+Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
+Real: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
 
 
 class Status(StrEnum):
@@ -37,13 +46,14 @@ class ExitCode(IntEnum):
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # docs/reports.md lists them
+    kind: Kind
     message: str
     details: tuple[str, ...] = ()  # preformatted lines: tables, maps, logs
+    subject: str = ""  # the buffer, or the place and cause of a compile error; empty where none is known
 
     @classmethod
     def of(cls, error: GoldenkitError) -> "Finding":
-        return cls(error.kind, str(error))
+        return cls(error.kind, str(error), subject=error.subject)
 
     def __str__(self) -> str:
         return "\n".join([self.message, *(f"  {line}" for line in self.details)])
@@ -53,7 +63,7 @@ class Finding:
 class Plane:
     """One heat map. Its cells are text, which takes a tenth of the memory that objects would."""
 
-    index: int | None  # of the slice, counting through the leading axes; None for all slices laid over each other
+    index: Count | None  # of the slice, counting through the leading axes; None for all slices laid over each other
     # Cells are joined by ";". Each is "WRONG COMPARED POSITION ERROR OUTPUT GOLDEN": two counts, then the flat position
     # and values of its worst element. A cell in which nothing was compared is empty.
     rows: tuple[str, ...]
@@ -63,10 +73,10 @@ class Plane:
 class Histogram:
     """Counts by absolute error. The first bin is for no difference, and the last for a NaN or Inf."""
 
-    start: float  # log10 of the second bin's lower edge
-    step: float  # decades from one edge to the next
-    right: tuple[int, ...]
-    wrong: tuple[int, ...]
+    start: Real  # log10 of the second bin's lower edge
+    step: Real  # decades from one edge to the next
+    right: tuple[Count, ...]
+    wrong: tuple[Count, ...]
 
 
 @dataclass(frozen=True)
@@ -74,10 +84,10 @@ class Picture:
     """Where a tensor's errors are and how large, in a size that does not grow with the tensor."""
 
     field: str  # of a record; otherwise empty
-    shape: tuple[int, ...]
-    slice_shape: tuple[int, int]  # the last two axes longer than 1; a lone axis is wrapped into rows
-    cell_shape: tuple[int, int]  # in elements
-    wrong_slices: int
+    shape: tuple[Count, ...]
+    slice_shape: tuple[Count, Count]  # the last two axes longer than 1; a lone axis is wrapped into rows
+    cell_shape: tuple[Count, Count]  # in elements
+    wrong_slices: Count
     planes: tuple[Plane, ...]  # of the worst slices; none when a large report had no room for them
     histogram: Histogram
 
@@ -86,11 +96,11 @@ class Picture:
 class OutputResult:
     name: str
     dtype: str
-    shape: tuple[int, ...]
-    rule: str | dict[str, str]
-    compared: int  # elements
-    wrong: int  # elements, in the launch that the output file holds
-    tolerance_used: float | None  # the largest error over its limit in any launch; None unless the case passed
+    shape: tuple[Count, ...]
+    rule: RuleSpec
+    compared: Count  # elements
+    wrong: Count  # elements, in the launch that the output file holds
+    tolerance_used: Real | None  # the largest error over its limit in any launch; None unless the case passed
     pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
 
 
@@ -108,7 +118,7 @@ class Fate(StrEnum):
 @dataclass(frozen=True)
 class MutantResult:
     file: str
-    line: int
+    line: Count
     fault: str  # docs/audit.md lists them
     before: str  # the source around the fault
     after: str
@@ -123,9 +133,9 @@ class MutantResult:
 
 @dataclass(frozen=True)
 class Mutation:
-    killed: int
-    survived: int
-    score: float | None  # the percentage killed; None when no mutant counts
+    killed: Count
+    survived: Count
+    score: Real | None  # the percentage killed; None when no mutant counts
     mutants: tuple[MutantResult, ...]
 
     @classmethod
@@ -142,22 +152,22 @@ class Mutation:
 
 @dataclass(frozen=True)
 class Sweep:
-    seed: int
-    examples: int  # those run, up to the first that failed
-    refused: int  # combinations of values that made no case
+    seed: Count
+    examples: Count  # those run, up to the first that failed
+    refused: Count  # combinations of values that made no case
     line: str | None = None  # the smallest failing case, as an entry for its suite
     directory: str | None = None  # where that case is saved
 
 
 @dataclass(frozen=True)
 class Timing:
-    median: float  # seconds for one launch
-    spread: float  # seconds between the quartiles
-    samples: int
-    bytes_moved: int
-    copy_speed: float  # bytes per second, read and written, of a copy on the same device
+    median: Real  # seconds for one launch
+    spread: Real  # seconds between the quartiles
+    samples: Count
+    bytes_moved: Count
+    copy_speed: Real  # bytes per second, read and written, of a copy on the same device
     workload: str  # a digest of the dtypes and shapes
-    baseline: float | None = None  # the median in --baseline
+    baseline: Real | None = None  # the median in --baseline
 
     @property
     def speed(self) -> float:
@@ -171,13 +181,13 @@ class CaseResult:
     findings: tuple[Finding, ...] = ()
     notes: tuple[str, ...] = ()  # facts that are nobody's fault, such as "generated its files"
     outputs: tuple[OutputResult, ...] = ()
-    launches: int = 0  # those judged, not those made to explain a failure
+    launches: Count = 0  # those judged, not those made to explain a failure
     printed: str = ""  # by the kernel and the suite's code
-    seconds: float = 0.0
+    seconds: Real = 0.0
     rerun: str | None = None  # a shell command
     change: Change | None = None  # this and the next two are set by a diff of two trees
     status_before: Status | None = None
-    tolerance_before: float | None = None
+    tolerance_before: Real | None = None
     mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
     sweep: Sweep | None = None  # set by sweep, whose results are operations
     timing: Timing | None = None  # set by bench
@@ -188,11 +198,16 @@ class CaseResult:
 
     @classmethod
     def interrupted(cls, case_id: str) -> "CaseResult":
-        return cls(case_id, Status.ERROR, (Finding("interrupted", "the run was interrupted before this was judged"),))
+        return cls(
+            case_id, Status.ERROR, (Finding(Kind.INTERRUPTED, "the run was interrupted before this was judged"),)
+        )
+
+    def has(self, *kinds: Kind) -> bool:
+        return any(finding.kind in kinds for finding in self.findings)
 
     @property
     def is_broken_suite(self) -> bool:
-        """A suite that did not load stands in for its cases, under its file's path."""
+        """Tells whether this stands for a suite that did not load, whose id is its file's path."""
         return self.status is Status.ERROR and self.id.endswith("suite.py")
 
     @property
@@ -204,8 +219,8 @@ class CaseResult:
 
 @dataclass(frozen=True)
 class Shard:
-    index: int  # from 1
-    count: int
+    index: Count  # from 1
+    count: Count
     selection: str  # a digest of the ids of all shards' cases
 
     @classmethod
@@ -218,7 +233,7 @@ class RunResult:
     backend: str  # empty for files of unknown origin
     device: str
     cases: tuple[CaseResult, ...]
-    seconds: float
+    seconds: Real
     rule: str | None = None  # set when --rule replaced every output's rule
     sanitized: bool = False
     command: str = "run"

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from goldenkit.core.errors import WHILE_COMPILING, CompileError
+from goldenkit.core.errors import CompileError
 from goldenkit.core.files import shown
 from goldenkit.core.words import did_you_mean
 from goldenkit.cudasrc.source import KernelSource
@@ -28,7 +28,8 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
     start = lines.index(errors[0].string) + 1 if errors else 0
     rest = [line.replace(f"{Path.cwd()}/", "") for line in lines[start : start + _MOST_LINES]]
     advice = _advice(cause, _line_at(source, own[0]) if own else "")
-    return CompileError("\n".join([f"{place}: {cause}{WHILE_COMPILING}{source.name})", *advice, *rest]))
+    lines = [f"{place}: {cause} (while compiling {source.name})", *advice, *rest]
+    return CompileError("\n".join(lines), subject=f"{place}: {cause}")
 
 
 def _line_at(source: KernelSource, place: re.Match[str]) -> str:

@@ -5,7 +5,8 @@ import struct
 from collections.abc import Iterator
 from typing import NamedTuple
 
-_SYMBOL_TABLE = 2  # a type of section
+_SYMBOL_TABLE, _NOTE, _NO_BITS = 2, 7, 8  # types of section
+WRITABLE, _LOADED = 1, 2  # and their flags
 _OBJECTS = (1, 13)  # types of symbol: ELF's own, and CUDA's
 
 
@@ -30,8 +31,17 @@ def sections(image: bytes) -> list[Section]:
     return [Section(*struct.unpack_from("<4xIQ8xQQI", image, table + number * stride)) for number in range(count)]
 
 
+def loaded_sections(image: bytes, ignored_flags: int = 0) -> Iterator[bytes]:
+    """Yields what is loaded into memory. A section without content, such as shared memory, yields its size."""
+    for kind, flags, offset, size, _ in sections(image):
+        if kind == _NO_BITS:
+            yield b"%d" % size
+        elif flags & _LOADED and kind != _NOTE and not flags & ignored_flags:
+            yield image[offset : offset + size]
+
+
 def data_symbols(image: bytes) -> Iterator[DataSymbol]:
-    """The variables at namespace scope, other than templates."""
+    """Yields the variables at namespace scope, other than templates."""
     found = sections(image)
     for table in (section for section in found if section.kind == _SYMBOL_TABLE):
         entries = struct.iter_unpack("<IBxHQQ", image[table.offset : table.offset + table.size])

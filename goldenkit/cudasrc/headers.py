@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from goldenkit.core.files import cache_directory, digest, write_atomically
+from goldenkit.core.files import cache_directory, digest, write_unless_there
 
 INCLUDE = Path(__file__).parent / "include"
 
@@ -131,10 +131,9 @@ TEMPLATE_HEADERS = ("array", "initializer_list", "limits", "tuple", "type_traits
 
 
 def header_folder(headers: Mapping[str, str]) -> Path:
-    """A folder in the cache that holds these headers, named after their content."""
+    """Returns a folder in the cache that holds these headers, named after their content."""
     folder = cache_directory("headers") / digest(repr(headers))
     for name, text in headers.items():
-        if not (folder / name).exists():
-            guard = f"GOLDENKIT_{digest(name)[:12]}"
-            write_atomically(folder / name, f"#ifndef {guard}\n#define {guard}\n{text}\n#endif\n".encode())
+        guard = f"GOLDENKIT_{digest(name)[:12]}"
+        write_unless_there(folder / name, f"#ifndef {guard}\n#define {guard}\n{text}\n#endif\n".encode())
     return folder

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, write_atomically
+from goldenkit.core.files import cache_directory, digest, write_unless_there
+from goldenkit.core.words import listed
 from goldenkit.cudasrc.source import KernelSource
 
 if TYPE_CHECKING:
@@ -19,26 +20,33 @@ if TYPE_CHECKING:
 Built = TypeVar("Built")
 
 
-def compile_device_code(source: KernelSource, backend: str, build: Callable[[KernelSource], Built]) -> Built:
+def compile_device_code(
+    source: KernelSource, compiler: str, build: Callable[[KernelSource], Built]
+) -> tuple[Built, tuple[str, ...]]:
+    """Returns what `build` made, and notes on anything left out that the kernel may have meant to use."""
     folder = source.build_folder or cache_directory("device-code")
-    contents = (part for path, text in source.texts.items() for part in (str(path), text))
     # Spares later runs the attempt that is known to fail.
-    marker = folder / f"{digest(backend, repr(source), *contents)}.has-host-code"
+    marker = folder / f"{digest(compiler, repr(source), source.files_digest)}.has-host-code"
     if not marker.exists():
         try:
-            return build(source)
+            return build(source), ()
         except (CompileError, UnsupportedError):
             if not _shows_host_code(source):
                 raise
-    built = build(_without_host_code(source, folder))
-    if source.includes_known and not marker.exists():
+    split = split_of(source)
+    built = build(_without_host_code(source, split, folder))
+    if source.includes_known:
         with suppress(StoreError):
-            write_atomically(marker, b"")
-    return built
+            write_unless_there(marker, b"")
+    return built, tuple(
+        f"{source.place(path, part.start)}: {listed(sorted(part.names))} was left out as host code, "
+        "and the kernel was built with another of that name"
+        for path, part in split.dropped_rivals()
+    )
 
 
 def host_bytes(source: KernelSource) -> dict[Path, list[range]]:
-    """The stretches of each file that only the host uses, its macros included."""
+    """Returns the stretches of each file that only the host uses, its macros included."""
     if not _shows_host_code(source):
         return {}
     split = split_of(source)
@@ -53,7 +61,7 @@ def host_bytes(source: KernelSource) -> dict[Path, list[range]]:
 
 
 def split_of(source: KernelSource) -> "Split":
-    """Imported late, as host_names is: most kernels need neither, and their patterns take time to compile."""
+    """Imports `Split` late, like host_names: most kernels need neither, and their patterns take time to compile."""
     from goldenkit.cudasrc.split import Split
 
     return Split(source)
@@ -65,10 +73,10 @@ def _shows_host_code(source: KernelSource) -> bool:
     return any(map(has_host_code, source.texts.values()))
 
 
-def _without_host_code(source: KernelSource, folder: Path) -> KernelSource:
-    split, edits = split_of(source), {}
+def _without_host_code(source: KernelSource, split: "Split", folder: Path) -> KernelSource:
+    edits = {}
     for path, text in source.texts.items():
         quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
         edits[path] = f'#line 1 "{quoted}"\n{split.device_text(path) if path in split.outlines else text}'
-    copy = source.copied(folder / digest(*(part for item in edits.items() for part in map(str, item))), edits)
+    copy = source.copied(folder / digest(source.files_digest, *edits.values()), edits, mend=True)
     return replace(copy, build_folder=source.build_folder, original=source)

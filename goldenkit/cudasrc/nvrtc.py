@@ -5,7 +5,7 @@ CuPy's own route would flush float32 subnormals to zero and would not notice an 
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,8 +13,8 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
-from goldenkit.core.errors import StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, write_atomically
+from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
+from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, shown, write_atomically
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
 from goldenkit.cudasrc.host_code import compile_device_code
@@ -29,12 +29,13 @@ _INSTALL = "`goldenkit doctor` prints the command that installs what is missing.
 @dataclass(frozen=True)
 class Cubin:
     symbol: str  # the kernel's mangled name
-    image: bytes
+    image: bytes  # PTX, where the source asks for a compute_ architecture
+    notes: tuple[str, ...] = ()
 
 
 @cache
 def find_nvrtc() -> tuple[tuple[int, int], str]:
-    """Its version and its file."""
+    """Returns NVRTC's version and its file."""
     try:
         return nvrtc.nvrtcVersion()[1:], pathfinder.load_nvidia_dynamic_lib("nvrtc").abs_path
     except RuntimeError as error:
@@ -61,12 +62,13 @@ def include_folders() -> list[str]:
 
 def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
     """`architecture` is the device's, such as "90"; the source's own choice wins."""
-    return compile_device_code(source, "cuda", lambda chosen: _cached_cubin(chosen, architecture))
+    cubin, notes = compile_device_code(source, "nvrtc", lambda chosen: _cached_cubin(chosen, architecture))
+    return replace(cubin, notes=notes)
 
 
 def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
     options = [
-        f"--gpu-architecture=sm_{source.architecture or architecture}",
+        f"--gpu-architecture={source.architecture or f'sm_{architecture}'}",
         *([] if source.options_starting("-std=") else ["-std=c++17"]),
         *("--generate-line-info", "--device-as-default-execution-space"),
         *(option for option in source.options if not _USERS_MACRO.fullmatch(option)),
@@ -74,16 +76,17 @@ def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
         *(f"--pre-include={header}" for header in (_first_header(source), *source.implied_headers, source.path)),
     ]
     entry = f'extern "C" {{ __device__ gk_signature_of<decltype(&{source.name})> gk_signature{{}}; }}\n'
-    contents = (part for path, text in sorted(source.texts.items()) for part in (str(path), text))
-    key = digest(str(find_nvrtc()), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, *contents)
+    key = digest(
+        str(find_nvrtc()), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, source.files_digest
+    )
     cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
-    if source.includes_known and cached.exists():
-        symbol, _, image = cached.read_bytes().partition(b"\n")
+    if source.includes_known and (stored := read_sealed(cached)):
+        symbol, _, image = stored.partition(b"\n")
         return Cubin(symbol.decode(), image)
     cubin = _compile(source, entry, options)
     if source.includes_known:
         with suppress(StoreError):
-            write_atomically(cached, cubin.symbol.encode() + b"\n" + cubin.image)
+            write_atomically(cached, sealed(cubin.symbol.encode() + b"\n" + cubin.image))
     return cubin
 
 
@@ -108,7 +111,16 @@ def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:
             log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
             raise compile_error(source, log.rstrip(b"\0").decode(errors="replace") or status.name)
         _, symbol = nvrtc.nvrtcGetLoweredName(program, source.name.encode())
-        return Cubin(symbol.decode(), _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN))
+        if (source.architecture or "").startswith("compute_"):
+            image = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
+        else:
+            image = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        if not image.strip(b"\0"):
+            raise CompileError(
+                f"{shown(source.path)}: its options leave the code to a linker, as -dlto does, and dev.kernel links "
+                "nothing. Leave that option out."
+            )
+        return Cubin(symbol.decode(), image)
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

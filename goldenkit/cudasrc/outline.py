@@ -119,7 +119,7 @@ class _Splitter:
         return at
 
     def _macro_use(self, at: int) -> tuple[int, Declaration] | None:
-        """One on a line of its own, with no semicolon: INSTANTIATE(float), or NAMESPACE_BEGIN."""
+        """Reads a macro's use on a line of its own, with no semicolon: INSTANTIATE(float), or NAMESPACE_BEGIN."""
         word = self._words[at]
         last = self._partner.get(at + 1, at) if self._words[at + 1] == "(" else at
         if not word.isupper() or not (last > at or re.search("BEGIN|END|NAMESPACE", word)):
@@ -195,6 +195,6 @@ class _Splitter:
 
 
 def _is_prototype(member: Declaration) -> bool:
-    """When in doubt it is data, which must stay where it is."""
+    """Tells whether a member declares a function. When in doubt it is data, which must stay where it is."""
     named = r"(?!__|alignas|decltype)\w*[a-z]\w*|operator[^(]*"
     return bool(re.fullmatch(rf"[^(\[]*[\w>&*~] (?:{named}) \( (?![*&])[^;]*\)(?: const| noexcept)* ;", member.code))

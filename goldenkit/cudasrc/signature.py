@@ -27,7 +27,7 @@ KINDS = (
 
 @dataclass(frozen=True)
 class Parameter:
-    """For a pointer, the other fields describe what it points at."""
+    """One parameter of a kernel. For a pointer, the other fields describe what it points at."""
 
     pointer: bool
     kind: str
@@ -36,7 +36,7 @@ class Parameter:
 
     @property
     def lane(self) -> Scalar | None:
-        """None for void and structs."""
+        """The type of one lane, or None for void and structs."""
         if self.kind in ("char", "int", "uint", "float"):
             return TABLE[f"{self.kind.replace('char', 'int')}{8 * self.lane_size}"]
         return TABLE.get(self.kind)

@@ -8,11 +8,15 @@ from functools import cached_property
 from pathlib import Path
 
 from goldenkit.core.errors import CompileError
-from goldenkit.core.files import shown, write_atomically, writing
+from goldenkit.core.files import digest, shown, write_unless_there, writing
 
-_ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?(?:sm|compute)_(\d+[a-z]?)")
-_LONG_OPTIONS = {"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="}
-_TAKES_A_VALUE = ("-I", "-D", "-U", "-arch", "--gpu-architecture", "-std", *_LONG_OPTIONS)
+_ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?((?:sm|compute)_\d+[a-z]?)")
+_PRE_INCLUDE = "--pre-include="
+_LONG_OPTIONS = {
+    **{"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="},
+    **dict.fromkeys(("-include", "--pre-include"), _PRE_INCLUDE),
+}
+_TAKES_A_VALUE = ("-I", "-D", "-U", "-arch", "--gpu-architecture", "-std", "-Xptxas", "-Xcompiler", *_LONG_OPTIONS)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(.))', re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\')', re.DOTALL)
 _TYPE_HEADERS = {
@@ -36,8 +40,9 @@ class _Scan:
 class KernelSource:
     path: Path
     name: str
-    options: tuple[str, ...]  # one word each, with absolute include paths and no architecture
-    architecture: str | None  # "90a"
+    options: tuple[str, ...]  # one word each, with absolute include paths, and without the next two
+    architecture: str | None  # "sm_90a" or "compute_80"
+    pre_included: tuple[Path, ...] = ()  # absolute, unless they are the compiler's own headers
     build_folder: Path | None = None  # takes the compiled kernel in place of the cache
     original: "KernelSource | None" = None  # of a copy without host code, whose #line directives lead there
 
@@ -46,13 +51,18 @@ class KernelSource:
         path = directory / file
         if not path.is_file():
             raise CompileError(f"there is no kernel file {shown(path)}. Give a path relative to the suite.")
-        kept, architecture = [], None
+        kept, forced, architecture = [], [], None
         for option in _one_word_each(options.split() if isinstance(options, str) else options):
             if chosen := _ARCHITECTURE.fullmatch(option):
                 architecture = chosen[1]
+            elif option.startswith(_PRE_INCLUDE):
+                forced.append(Path(option.removeprefix(_PRE_INCLUDE)))
             else:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
-        return cls(path, " ".join(name.split()), (*kept, f"-I{path.parent}", f"-I{directory}"), architecture)
+        kept += [f"-I{path.parent}", f"-I{directory}"]
+        folders = [Path(option[2:]) for option in kept if option.startswith("-I")]
+        found = (next((home / header for home in folders if (home / header).is_file()), header) for header in forced)
+        return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
     @property
     def bare_name(self) -> str:
@@ -64,8 +74,8 @@ class KernelSource:
     @cached_property
     def _scan(self) -> _Scan:
         folders = [Path(option[2:]) for option in self.options_starting("-I")]
-        scan = _Scan({}, set(), set(), complete=not self.options_starting("-include", "--pre-include"))
-        pending = [(self.path, False)]
+        scan = _Scan({}, set(), set(), complete=True)
+        pending = [(path, False) for path in (*filter(Path.is_absolute, self.pre_included), self.path)]
         while pending:
             path, in_library = pending.pop()
             scan.spellings.add(path)
@@ -92,18 +102,24 @@ class KernelSource:
 
     @property
     def library_headers(self) -> set[Path]:
-        """Those of `texts` that are included with angle brackets, directly or not."""
+        """The files of `texts` that are included with angle brackets, directly or not."""
         return self._scan.libraries
 
     @property
     def includes_known(self) -> bool:
-        """False when only the preprocessor could tell which files it reads."""
+        """Whether `texts` is surely all that it reads. A computed #include leaves that to the preprocessor."""
         return self._scan.complete
 
-    def copied(self, root: Path, edits: Mapping[Path, str]) -> "KernelSource":
-        """The same kernel from a copy of its files under `root`, in which `edits` replace some `texts`.
+    @cached_property
+    def files_digest(self) -> str:
+        """A digest of `texts`, and of which one each path and link leads to."""
+        routes = sorted(f"{path}\0{path.resolve()}" for path in self._scan.spellings)
+        return digest(*routes, *(text for _, text in sorted(self.texts.items())))
 
-        Files that are there already stay, so that kernels and processes can share a copy.
+    def copied(self, root: Path, edits: Mapping[Path, str], *, mend: bool = False) -> "KernelSource":
+        """Returns the same kernel from a copy of its files under `root`, in which `edits` replace some `texts`.
+
+        Kernels and processes share a copy, so a file that is there stays, unless it differs and `mend` is set.
         """
 
         def moved(path: Path) -> Path:
@@ -111,19 +127,22 @@ class KernelSource:
 
         with writing(root):
             for path, text in self.texts.items():
-                if not moved(path).exists():
-                    write_atomically(moved(path), edits.get(path, text).encode(errors="surrogateescape"))
+                if mend or not moved(path).exists():
+                    write_unless_there(moved(path), edits.get(path, text).encode(errors="surrogateescape"))
             for path in self._scan.spellings:
                 moved(path).parent.mkdir(parents=True, exist_ok=True)
                 with suppress(FileExistsError):
                     moved(path).symlink_to(moved(path.resolve()))
         options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
         originals = [] if self.includes_known else self.options_starting("-I")
-        return replace(self, path=moved(self.path), options=(*options, *originals), build_folder=root)
+        forced = tuple(moved(path) if path.is_absolute() else path for path in self.pre_included)
+        return replace(
+            self, path=moved(self.path), options=(*options, *originals), pre_included=forced, build_folder=root
+        )
 
     @property
     def implied_headers(self) -> list[str]:
-        """What nvcc would have included unasked, and the headers of the types in the kernel's name."""
+        """The headers that come first: nvcc's unasked ones, those of the types in the name, and --pre-include."""
         own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
         defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
         headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
@@ -133,17 +152,24 @@ class KernelSource:
             # The host's headers, now gone, would have brought these along.
             headers += ["cuda_runtime.h", "algorithm", "cmath", "cstddef", *([] if defines_integers else ["cstdint"])]
             headers += ["cuda.h"] * any("CUDA_VERSION" in text for text in self.texts.values())
-        return headers + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
+        return (
+            headers
+            + [header for prefix, header in _TYPE_HEADERS.items() if prefix in self.name]
+            + [*map(str, self.pre_included)]
+        )
 
     @property
     def macros(self) -> list[str]:
-        """Those that the user may define, other than the ones that are meant to steer a system header."""
+        """The macros that the user may define, other than the ones that are meant to steer a system header."""
         names = {name for text in self.texts.values() for name in re.findall(r"#[ \t]*define[ \t]+([A-Za-z]\w*)", text)}
         names.update(name for option in self.options for name in re.findall(r"^-D([A-Za-z]\w*)", option))
         return sorted(names - {"NDEBUG"})
 
+    def place(self, path: Path, offset: int) -> str:
+        return f"{shown(path)}:{self.texts[path].count(chr(10), 0, offset) + 1}"
+
     def parameter_declarations(self, count: int) -> list[str] | None:
-        """As written in the source, for messages. The compiler knows the types but not the names."""
+        """Returns the parameters as the source has them, for messages. The compiler knows the types but not the names."""
         bare = re.escape(self.bare_name)
         for text in self.texts.values():
             for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", without_comments(text)):
@@ -154,7 +180,7 @@ class KernelSource:
 
 
 def bare_name(kernel: str) -> str:
-    """Without its namespace and template arguments."""
+    """Returns a kernel's name without its namespace and template arguments."""
     return kernel.partition("<")[0].rpartition("::")[2].strip()
 
 

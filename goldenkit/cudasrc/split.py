@@ -1,6 +1,7 @@
 """Tells a kernel's files' device code from their host code."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 from pathlib import Path
@@ -35,7 +36,7 @@ class Split:
                 self._macros[name] = f"{self._macros.get(name, '')} {macro.code}"
 
     def device_text(self, path: Path) -> str:
-        """Every character keeps its line and column."""
+        """Returns a file with its host code blanked out. Every character keeps its line and column."""
         file, text = self.outlines[path], self._source.texts[path]
         characters = list(text)
         for part in self.host_parts(path):
@@ -53,6 +54,15 @@ class Split:
             else:
                 yield part
 
+    def dropped_rivals(self) -> Iterator[tuple[Path, Declaration]]:
+        """Yields the overloads and specialisations that are left out, though the kernel uses their name."""
+        used = {name for part in self._kept for name in part.names} & self.kernel_words - {self._source.bare_name}
+        for path in self.outlines:
+            for part in self.host_parts(path):
+                is_launcher = "<<<" in self._expanded(part.code)
+                if part.names & used and "template" in part.head and not (is_launcher or TORCH_TYPE.search(part.head)):
+                    yield path, part
+
     def host_macros(self, path: Path) -> list[Declaration]:
         dropped = " ".join(part.code for file in self.outlines for part in self.host_parts(file))
         only_there = set(_WORD.findall(self._expanded(dropped))) - self._device_words
@@ -63,7 +73,7 @@ class Split:
 
     @cached_property
     def kernel_words(self) -> set[str]:
-        """What this one kernel may name. It holds too much rather than too little."""
+        """The words that this one kernel may use. It holds too much rather than too little."""
         roots = [part for part in self._kept if self._source.bare_name in part.names]
         used = self._reached([*roots, *(part for part in self._kept if not part.names)]) if roots else self._kept
         return set(_WORD.findall(self._expanded(" ".join([self._asked_for, *map(_own_code, used)]))))
@@ -80,7 +90,7 @@ class Split:
 
     @cached_property
     def _for_host(self) -> set[Declaration]:
-        """What shows that it is host code, or calls a function that does."""
+        """The declarations that show themselves to be host code, or call a function that does."""
         parts = [part for part in _with_members(self._declarations) if part.kind != "type"]
         unmarked = {part: self._expanded(part.code) for part in parts if not self._is_for_device(part)}
         on_device = {name for part in parts if part not in unmarked or "constexpr" in part.head for name in part.names}
@@ -93,7 +103,11 @@ class Split:
             names = {name for part in functions for name in part.names} - on_device
             callers = {part for part, code in unmarked.items() if names.intersection(_CALLED.findall(code))}
             if callers <= found:
-                return {part for part in found if "virtual" not in part.head.split()}
+                # Without one constexpr specialisation or overload, another would be taken in silence.
+                uses = Counter(name for part in parts for name in part.names)
+                rivals = {part for part in found if "constexpr" in part.head and any(uses[n] > 1 for n in part.names)}
+                needed = {part for part in rivals if not TORCH_TYPE.search(part.head)}
+                return {part for part in found if "virtual" not in part.head.split()} - needed
             found |= callers
 
     def _reached(self, roots: Iterable[Declaration]) -> set[Declaration]:
@@ -114,12 +128,12 @@ class Split:
         return reached
 
     def _is_implied(self, member: Declaration, owner: Declaration) -> bool:
-        """Whether it can matter without being named."""
+        """Tells whether a class needs this member even if no code names it, as it does a constructor."""
         special = not member.names or member.names & owner.names or re.search(r"\b(virtual|override)\b", member.head)
         return bool(special) or member.kind == "type" or "constexpr" in member.head or self._is_for_device(member)
 
     def _must_be_called(self, part: Declaration) -> bool:
-        """So that a kernel's variable `scale` does not bring in the host's function scale()."""
+        """Tells whether only a call counts as a use, so that a variable `scale` brings in no function scale()."""
         return part.kind == "function" and "constexpr" not in part.head and not self._is_for_device(part)
 
     def _is_for_device(self, part: Declaration) -> bool:
@@ -136,7 +150,7 @@ class Split:
         return bool(HOST_HEADER.fullmatch(name))
 
     def _expanded(self, code: str) -> str:
-        """With the body of every macro that it may use after it."""
+        """Returns the code, followed by the body of every macro that it may use."""
         used: set[str] = set()
         bodies = [code]
         for body in bodies:
@@ -147,7 +161,7 @@ class Split:
 
 
 def _is_ready_for_nvrtc(library_header: str) -> bool:
-    """Then it stays whole, which matters because libraries are huge."""
+    """Tells whether a header can stay whole, which matters because libraries are huge."""
     if "__constant__" in library_header:
         return False
     return "__CUDACC_RTC__" in library_header or not has_host_code(library_header)

@@ -4,15 +4,16 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.diff.folder import Contents, Slot
 from goldenkit.diff.options import Options
-from goldenkit.diff.pair import MISSING, UNTOUCHED_UNCHECKED, Outcome, Pair, judge_pair
+from goldenkit.diff.pair import UNTOUCHED_UNCHECKED, Outcome, Pair, judge_pair
 from goldenkit.judge.blocks import WideGroupError
 from goldenkit.judge.streaming import Detail
 from goldenkit.rules.language import PRESETS, parse_rule
 
-_OF_VALUES = ("mismatch", "overwritten", "weak")
+_OF_VALUES = (Kind.MISMATCH, Kind.OVERWRITTEN, Kind.WEAK)
 _GRAVITY = (Status.FAIL, Status.ERROR, Status.PASS, Status.SKIP)
 
 
@@ -28,7 +29,7 @@ def judge_case(case_id: str, contents: Contents, options: Options, detail: Detai
     if recorded:
         return _with_recorded(result, recorded, contents, options)
     if result.status is Status.PASS and _compared_nothing(result.outputs, contents):
-        empty = Finding("files", f"{place.label}: the case's masks leave no element to compare.")
+        empty = Finding(Kind.FILES, f"{place.label}: the case's masks leave no element to compare.")
         return replace(result, status=Status.ERROR, findings=(empty,))
     return result
 
@@ -46,7 +47,7 @@ def gravest(statuses: Iterable[Status]) -> Status:
 
 
 def _excused(outcome: Outcome) -> Outcome:
-    return replace(outcome, status=Status.SKIP) if [f.kind for f in outcome.findings] == [MISSING] else outcome
+    return replace(outcome, status=Status.SKIP) if [f.kind for f in outcome.findings] == [Kind.MISSING] else outcome
 
 
 def judge_safely(pair: Pair, detail: Detail, tensor: str | None) -> list[Outcome]:
@@ -83,20 +84,20 @@ def _from_record(slot: Slot, contents: Contents, options: Options, note: str) ->
         # Only a preset can fail an output that is its golden.
         if not pair.entry or slot.recorded_digest != pair.entry.digest or parse_rule(rule).name in PRESETS:
             message = f"{pair.output.name} was not kept, so rule {rule} cannot judge it. Run again with --keep all."
-            return Outcome(Status.ERROR, (Finding("files", message),))
+            return Outcome(Status.ERROR, (Finding(Kind.FILES, message),))
         output = replace(output, rule=rule)
     return Outcome(recorded.status, (), output, (note,))
 
 
 def _with_recorded(result: CaseResult, recorded: CaseResult, contents: Contents, options: Options) -> CaseResult:
-    """The run saw every launch, and more than the outputs. Nothing that it failed passes here."""
-    verdict, slots = contents.verdict, contents.slots.values()
-    unchanged = verdict is not None and all(slot.is_as_recorded for slot in slots)
+    """Adds what the run recorded. It saw more than the outputs, so nothing that it failed passes here."""
+    record, slots = contents.record, contents.slots.values()
+    unchanged = record is not None and all(slot.is_as_recorded for slot in slots)
     same_view = unchanged and not options.given.rule and all(slot.pair.entry for slot in slots)
     notes, findings, outputs, status = list(result.notes), result.findings, result.outputs, result.status
     if any(slot.is_replaced for slot in slots):
         notes.append("its output is not the one that the run wrote")
-    rule = verdict.run.rule if verdict and not options.given.rule else None
+    rule = record.run.rule if record and not options.given.rule else None
     if rule and any(slot.pair.reading.rule == rule for slot in slots):
         notes.append(f"the run replaced every rule by {rule}, and so does this")
     if unchanged:
@@ -118,7 +119,7 @@ def _with_recorded(result: CaseResult, recorded: CaseResult, contents: Contents,
 
 
 def _with_recorded_use(outputs: Iterable[OutputResult], recorded: CaseResult) -> Iterator[OutputResult]:
-    """The run's figure covers all its launches, and is the one that a tree without data has."""
+    """Raises each output's use of its tolerance to the run's figure, which covers all of its launches."""
     used = {output.name: output.tolerance_used for output in recorded.outputs}
     for output in outputs:
         yield replace(output, tolerance_used=max(used.get(output.name) or 0.0, output.tolerance_used or 0.0))

@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from goldenkit.casedir.names import is_given
+from goldenkit.casedir.names import is_input_or_golden
 from goldenkit.core.errors import StoreError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Change, Finding, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.diff.case import gathered, gravest, judge_case, judge_safely, settled
 from goldenkit.diff.folder import Contents, Slot
 from goldenkit.diff.options import Options, Reading
-from goldenkit.diff.pair import MISSING, Outcome, Pair
+from goldenkit.diff.pair import Outcome, Pair
 from goldenkit.formats.tree import folded
 from goldenkit.judge.streaming import Detail
 
@@ -18,7 +19,7 @@ _BRIEF = Detail(explains=False)
 
 
 def account(case_id: str, base: Contents | None, new: Contents | None, options: Options, new_name: str) -> CaseResult:
-    """`options` are for judging each side. Where they forbid drift, the two sides' outputs must also be the same."""
+    """Judges a case in both trees, and says what changed. `options` may forbid any change of output."""
     if base and new:
         base, new = _with_goldens(base, base), _with_goldens(new, base)
     if new:
@@ -72,9 +73,9 @@ def _change(before: CaseResult, after: CaseResult, regenerated: bool, drifted: b
 
 
 def _has_verdict(result: CaseResult) -> bool:
-    """A failure or an error is one; an output that is simply not there is none."""
+    """Tells whether the case ran. It did if it failed or had an error, but not if its output is simply absent."""
     kinds = {finding.kind for finding in result.findings}
-    only_missing = result.status is Status.ERROR and kinds - {"skipped", "unsupported"} == {MISSING}
+    only_missing = result.status is Status.ERROR and kinds - {Kind.SKIPPED, Kind.UNSUPPORTED} == {Kind.MISSING}
     return result.status is not Status.SKIP and not only_missing
 
 
@@ -92,7 +93,7 @@ def _with_losses(base: Contents, new: Contents, before: CaseResult, after: CaseR
         lost = ["a verdict"]
     if not lost:
         return after
-    return _worsened(after, Status.ERROR, Finding(MISSING, f"{new.place.label} no longer has {listed(lost)}."))
+    return _worsened(after, Status.ERROR, Finding(Kind.MISSING, f"{new.place.label} no longer has {listed(lost)}."))
 
 
 def _with_goldens(contents: Contents, base: Contents) -> Contents:
@@ -119,7 +120,7 @@ def _regenerated(base: Contents, new: Contents) -> list[str]:
 def _fingerprint(contents: Contents) -> Iterator[tuple[str, object]]:
     files, manifest = contents.place.files, contents.manifest
     if not manifest:
-        yield from ((name, file.digest_if_readable) for name, file in files.items() if is_given(name))
+        yield from ((name, file.digest_if_readable) for name, file in files.items() if is_input_or_golden(name))
         return
     for name, entry in manifest.files.items():
         yield folded(name), files[folded(name)].digest_if_readable if folded(name) in files else entry.digest
@@ -135,7 +136,7 @@ def _drift(base: Contents, new: Contents, options: Options) -> Iterator[Finding]
         if not (old and old.digest and now.digest) or old.digest == now.digest:
             continue
         if not (old.has_output and now.has_output):
-            yield Finding("drift", f"{name}: its digest is not the one in the first tree")
+            yield Finding(Kind.DRIFT, f"{name}: its digest is not the one in the first tree")
             continue
         for outcome in judge_safely(_against(old, now), Detail(explains=options.forbids_drift), options.tensor):
             if outcome.status is not Status.PASS:
@@ -143,7 +144,7 @@ def _drift(base: Contents, new: Contents, options: Options) -> Iterator[Finding]
 
 
 def _against(old: Slot, now: Slot) -> Pair:
-    """The old output as the golden. Only elements that may hold anything are left out."""
+    """Pairs the new output with the old one as its golden, leaving out only the elements that may hold anything."""
     pair = now.pair
     form = Reading(pair.entry.dtype, pair.entry.shape) if pair.entry else pair.reading
     where = {option: file for option, file in pair.companions.items() if option == "where"}
@@ -153,8 +154,8 @@ def _against(old: Slot, now: Slot) -> Pair:
 def _drift_finding(name: str, outcome: Outcome, options: Options) -> Finding:
     if options.forbids_drift and outcome.findings:
         first = outcome.findings[0]
-        return Finding("drift", f"with the first tree's output as the golden, {first.message}", first.details)
+        return Finding(Kind.DRIFT, f"with the first tree's output as the golden, {first.message}", first.details)
     if not (output := outcome.output):
-        return Finding("drift", f"{name}: it differs from the first tree's")
+        return Finding(Kind.DRIFT, f"{name}: it differs from the first tree's")
     unit = "byte" if output.dtype == "uint8" else "element"
-    return Finding("drift", f"{output.name}: {output.wrong} of {counted(output.compared, unit)} changed")
+    return Finding(Kind.DRIFT, f"{output.name}: {output.wrong} of {counted(output.compared, unit)} changed")

@@ -4,18 +4,18 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from pathlib import PurePath
 
-from goldenkit.casedir.names import NamePair, pair_names
+from goldenkit.casedir.names import MANIFEST, RECORD, NamePair, listed_names, pair_names
 from goldenkit.core.errors import StoreError
-from goldenkit.core.results import CaseResult
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import CaseResult, RuleSpec
 from goldenkit.diff.layout import Place
 from goldenkit.diff.options import Options, Reading
 from goldenkit.diff.pair import Listed, Pair
-from goldenkit.formats.manifest import MANIFEST, VERDICT, Manifest, parse_manifest
+from goldenkit.formats.manifest import Manifest, parse_manifest
 from goldenkit.formats.member import Member
-from goldenkit.formats.record import Verdict, parse_verdict
+from goldenkit.formats.record import Record, parse_record
 from goldenkit.formats.tensorfile import SUFFIXES
 from goldenkit.formats.tree import UNREADABLE, folded
-from goldenkit.rules.language import RuleSpec
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Slot:
 
     @property
     def digest(self) -> str | None:
-        """None if the output cannot be read."""
+        """Returns the output's digest, or None if it cannot be read."""
         return self.pair.output.digest_if_readable if self.has_output else self.recorded_digest
 
     @property
@@ -45,26 +45,26 @@ class Slot:
 class Contents:
     place: Place
     manifest: Manifest | None = None
-    verdict: Verdict | None = None
+    record: Record | None = None
     slots: dict[str, Slot] = field(default_factory=dict)  # by output name
     damage: tuple[StoreError, ...] = ()
     borrowed: str = ""  # what of another tree stands in for its golden
 
     @property
     def recorded(self) -> CaseResult | None:
-        """The folder's own verdict is the newer one, after a rerun of one case."""
-        return self.verdict.case if self.verdict else self.place.reported
+        """Returns what the run found. The folder's record wins over the tree's report, as a rerun leaves it newer."""
+        return self.record.case if self.record else self.place.reported
 
     @property
     def dropped(self) -> bool:
-        return self.verdict is not None and self.verdict.data == "dropped"
+        return self.record is not None and self.record.data == "dropped"
 
 
 def read_folder(place: Place, options: Options) -> Contents:
     contents = Contents(place)
     try:
-        if VERDICT in place.files:
-            contents = replace(contents, verdict=parse_verdict(place.files[VERDICT]))
+        if RECORD in place.files:
+            contents = replace(contents, record=parse_record(place.files[RECORD]))
     except StoreError as error:
         contents = replace(contents, damage=(error,))
     try:
@@ -78,39 +78,35 @@ def read_folder(place: Place, options: Options) -> Contents:
     if contents.manifest:
         slots = dict(_by_manifest(contents, contents.manifest, pairs, options))
         # A manifest that was edited may no longer list them.
-        listed = _listed_names(contents.manifest)
+        listed = listed_names(contents.manifest)
         pairs = [pair for pair in pairs if all(name and name not in listed for name in pair)]
     else:
         slots = {}
     contents = replace(contents, slots=slots | dict(_by_names(contents, pairs, set(slots), options)))
-    return replace(contents, verdict=None) if _is_superseded(contents) else contents
+    return replace(contents, record=None) if _is_superseded(contents) else contents
 
 
 def _is_superseded(contents: Contents) -> bool:
-    """Among golden files, another harness may write the outputs anew. The old ones' wrong values then say nothing."""
-    verdict = contents.verdict
-    if not verdict or verdict.data != "original" or {finding.kind for finding in verdict.case.findings} != {"mismatch"}:
+    """Tells whether another harness has rewritten the outputs of a run whose only fault was their values."""
+    record = contents.record
+    if not record or record.data != "original" or {finding.kind for finding in record.case.findings} != {Kind.MISMATCH}:
         return False
-    failed = {output.name for output in verdict.case.outputs if output.wrong}
+    failed = {output.name for output in record.case.outputs if output.wrong}
     slots = [contents.slots.get(name) for name in failed]
     return bool(slots) and all(slot and slot.has_output and slot.is_replaced for slot in slots)
-
-
-def _listed_names(manifest: Manifest) -> set[str]:
-    return set(map(folded, [*manifest.files, *(entry.output for entry in manifest.outputs.values())]))
 
 
 def _described_pair(place: Place, manifest: Manifest, name: str, rule: RuleSpec | None) -> Pair:
     entry = manifest.outputs[name]
 
     def listed(file: str) -> Listed:
-        return Listed(_file(place, file), manifest.files[file])
+        return Listed(file_in(place, file), manifest.files[file])
 
     companions = entry.files | ({"start": manifest.inputs[entry.in_place]} if entry.in_place else {})
     return Pair(
         name,
-        _file(place, entry.golden),
-        _file(place, entry.output),
+        file_in(place, entry.golden),
+        file_in(place, entry.output),
         Reading(rule=rule or entry.rule),
         manifest.files[entry.golden],
         entry.atol,
@@ -119,15 +115,15 @@ def _described_pair(place: Place, manifest: Manifest, name: str, rule: RuleSpec 
     )
 
 
-def _file(place: Place, name: str) -> Member:
+def file_in(place: Place, name: str) -> Member:
     return place.files.get(folded(name)) or Member.refused(f"{place.label}/{name}", "is missing.")
 
 
 def _by_manifest(
     contents: Contents, manifest: Manifest, pairs: list[NamePair], options: Options
 ) -> Iterator[tuple[str, Slot]]:
-    place, verdict, listed = contents.place, contents.verdict, _listed_names(manifest)
-    rule = options.given.rule or (verdict.run.rule if verdict else None)
+    place, record, listed = contents.place, contents.record, listed_names(manifest)
+    rule = options.given.rule or (record.run.rule if record else None)
     for name, entry in manifest.outputs.items():
         pair = _described_pair(place, manifest, name, rule)
         slot = Slot(pair, folded(entry.golden) in place.files, False, _recorded_digest(contents, entry.output))
@@ -141,7 +137,7 @@ def _by_manifest(
 
 
 def _recorded_digest(contents: Contents, output: str | None) -> str | None:
-    digests = contents.verdict.digests if contents.verdict else {}
+    digests = contents.record.digests if contents.record else {}
     return next((digest for name, digest in digests.items() if output and folded(name) == folded(output)), None)
 
 
@@ -157,6 +153,6 @@ def _by_names(
             name = f"{name} ({output or golden})"
         taken.add(name)
         reading = options.reading(place.path, *filter(None, (golden, output)))
-        wanted = _file(place, golden or f"{name.replace('output', 'golden', 1)}{SUFFIXES[0]}")
-        pair = Pair(name, wanted, _file(place, output or f"{name}{SUFFIXES[0]}"), reading)
+        wanted = file_in(place, golden or f"{name.replace('output', 'golden', 1)}{SUFFIXES[0]}")
+        pair = Pair(name, wanted, file_in(place, output or f"{name}{SUFFIXES[0]}"), reading)
         yield name, Slot(pair, golden is not None, output is not None, _recorded_digest(contents, output))

@@ -7,6 +7,8 @@ from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
+from goldenkit.casedir.directory import CaseDirectory
+from goldenkit.casedir.names import RECORD
 from goldenkit.core.errors import GoldenkitError, StoreError
 from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, RunResult, Status
@@ -17,17 +19,17 @@ from goldenkit.diff.folder import Contents, Slot, read_folder
 from goldenkit.diff.layout import Layout, Place, survey
 from goldenkit.diff.options import Options
 from goldenkit.diff.pair import Outcome, Pair
-from goldenkit.formats.manifest import MANIFEST, VERDICT
+from goldenkit.formats.codec import byte_size
 from goldenkit.formats.member import Member
-from goldenkit.formats.record import parse_verdict
+from goldenkit.formats.record import parse_record
 from goldenkit.formats.report import MOST_MAP_BYTES, with_maps_that_fit
-from goldenkit.formats.tree import folded, folder_beside, is_tree, open_tree
+from goldenkit.formats.tree import folded, is_tree, open_tree
 from goldenkit.judge.streaming import Detail
 
 _UNKNOWN = RunResult("", "", (), 0.0)
 
 
-def compare(paths: Sequence[Path], options: Options) -> RunResult:
+def diff_paths(paths: Sequence[Path], options: Options) -> RunResult:
     started, trees = time.monotonic(), [is_tree(path) for path in paths]
     if trees == [False, False]:
         result = _files(paths[0], paths[1], options)
@@ -56,21 +58,25 @@ def _files(golden: Path, output: Path, options: Options) -> RunResult:
     folder = golden.absolute().parent.parts[1:]
     pair = Pair("output", Member.at(golden), Member.at(output), options.reading(folder, golden.name))
     contents = _as_case(golden, pair, options) or Contents(Place("", (), {}), slots={"": Slot(pair, True, True)})
-    # A failure that the values do not show stays with the output that the run wrote.
-    with suppress(StoreError):
-        verdict = parse_verdict(Member.at(output.parent / VERDICT))
-        if verdict.case.status is not Status.PASS and verdict.digests.get(output.name) == pair.output.digest:
+    # A failure that the values do not show stays with the output that the run wrote, on whichever side that is given.
+    for path, file in ((golden, pair.golden), (output, pair.output)):
+        record = CaseDirectory(path.resolve().parent).record()
+        if record and record.case.status is not Status.PASS and record.covers(path.resolve().name, file):
             slots = {name: replace(slot, recorded_digest=pair.output.digest) for name, slot in contents.slots.items()}
-            contents = replace(contents, verdict=verdict, slots=slots)
+            contents = replace(contents, record=record, slots=slots)
     case = judge_case(shown(output), contents, options, Detail(draws_passes=options.draws_passes))
     return replace(_UNKNOWN, cases=(case,))
 
 
 def _as_case(golden: Path, given: Pair, options: Options) -> Contents | None:
-    """A case.json beside the golden describes the two files, unless the user does."""
-    if options.given.dtype is not None or options.given.shape is not None or not (golden.parent / MANIFEST).exists():
+    """Reads the two files as a case.json beside the golden describes them, unless the user describes them."""
+    if (
+        options.given.dtype is not None
+        or options.given.shape is not None
+        or not CaseDirectory(golden.parent).has_manifest
+    ):
         return None
-    files = {name: file for name, file in folder_beside(golden).items() if name != VERDICT}
+    files = {name: file for name, file in CaseDirectory(golden.parent).members().items() if name != RECORD}
     contents = read_folder(Place(shown(golden.parent), (), files), options)
     if contents.damage:
         raise StoreError(f"{contents.damage[0]} Give --dtype to compare the files without it.")
@@ -79,7 +85,9 @@ def _as_case(golden: Path, given: Pair, options: Options) -> Contents | None:
         if entry and folded(Path(slot.pair.output.name).name) == folded(golden.name):
             # An earlier output as the golden: of the same form, and with no digest to hold it to.
             form = replace(pair.reading, dtype=entry.dtype, shape=entry.shape)
-            pair = replace(pair, golden=given.golden, reading=form, entry=None)
+            pair = replace(
+                pair, golden=given.golden, reading=form, entry=None, raw_size=byte_size(entry.dtype, entry.shape)
+            )
         elif not entry or folded(Path(pair.golden.name).name) != folded(golden.name):
             continue
         return replace(contents, slots={name: Slot(pair, True, True)})
@@ -101,7 +109,7 @@ def _passed_over(layout: Layout) -> Iterator[str]:
 
 
 def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
-    notes = [*_differences(_origin(base), _origin(new)), *_passed_over(new)]
+    notes = [*_differences(_origin(base), _origin(new)), *_passed_over(base), *_passed_over(new)]
     if absent := new.absent_shards:
         notes.append(f"{new.name} holds only part of a sharded run: {counted(len(absent), 'shard')} left no report")
     if options.given.rule == "bits":
@@ -109,7 +117,7 @@ def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
         options = replace(options, given=replace(options.given, rule=None), forbids_drift=True)
         notes.append("under --rule bits, any difference between the two trees' outputs fails")
     now = _present(new)
-    old = _named_alike(_present(base), now)
+    old = _named_alike({name: place for name, place in _present(base).items() if not place.is_run_mark}, now)
 
     def contents(places: dict[str, Place], name: str) -> Contents | None:
         return read_folder(places[name], options) if name in places else None
@@ -120,7 +128,7 @@ def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
 
 
 def _named_alike(old: dict[str, Place], now: dict[str, Place]) -> dict[str, Place]:
-    """The first tree's cases under the second's ids. An id grows when another folder of its name turns up."""
+    """Gives the first tree's cases the second's ids. An id grows when another folder of its name turns up."""
     if len(old) == len(now) == 1 and any(len(place.path) == 1 for place in (*old.values(), *now.values())):
         return dict(zip(now, old.values(), strict=True))  # a folder that was named outright needs no matching name
     renamed: dict[str, Place] = {}
@@ -145,7 +153,7 @@ def _collected(cases: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
 
 
 def _present(layout: Layout) -> dict[str, Place]:
-    """A pass that only the report knows of has lost its folder. A broken suite never had one."""
+    """Leaves out the passes that have lost their folders. A broken suite never had one, and stays."""
     return {
         name: place
         for name, place in layout.places.items()
@@ -154,11 +162,11 @@ def _present(layout: Layout) -> dict[str, Place]:
 
 
 def _origin(layout: Layout) -> RunResult:
-    """The device and versions that a tree came from."""
+    """Returns the device and versions that a tree came from."""
     run = next(iter(layout.runs), None)
-    file = next((place.files[VERDICT] for place in layout.places.values() if VERDICT in place.files), None)
+    file = next((place.files[RECORD] for place in layout.places.values() if RECORD in place.files), None)
     with suppress(StoreError):
-        run = run or (parse_verdict(file).run if file else None)
+        run = run or (parse_record(file).run if file else None)
     if not run:
         return _UNKNOWN
     return replace(

@@ -1,20 +1,27 @@
 """Finds the cases in a tree, whatever folders it is wrapped in, and what `run` said about them."""
 
-import re
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from unicodedata import normalize
 
-from goldenkit.casedir.names import is_compared, is_input, is_near_miss
+from goldenkit.casedir.names import (
+    MANIFEST,
+    RECORD,
+    REPORT,
+    RUN_MARK,
+    is_golden_or_output,
+    is_input,
+    listed_names,
+    may_hold_results,
+    pair_names,
+)
 from goldenkit.core.errors import StoreError
 from goldenkit.core.results import CaseResult, RunResult, Status
 from goldenkit.formats.archive import Parts
-from goldenkit.formats.manifest import MANIFEST, VERDICT, parse_manifest
+from goldenkit.formats.manifest import parse_manifest
 from goldenkit.formats.report import MOST_BYTES, parse_report
 from goldenkit.formats.tree import ARCHIVES, UNREADABLE, Folder, Tree
-
-_REPORT = re.compile(r"report(-\d+-of-\d+)?\.json")
 
 
 @dataclass(frozen=True)
@@ -27,8 +34,12 @@ class Place:
     reported: CaseResult | None = None
 
     @property
+    def is_run_mark(self) -> bool:
+        return self.path[-1].startswith(RUN_MARK) and self.files.keys() == {RECORD}
+
+    @property
     def endings(self) -> list[str]:
-        """The ids that it could have."""
+        """Lists the ids that it could have, which are the endings of its path."""
         return ["/".join(self.path[start:]) for start in range(len(self.path))]
 
 
@@ -41,7 +52,7 @@ class Layout:
 
     @property
     def absent_shards(self) -> list[str]:
-        """Of each sharded run that has a report here."""
+        """Names the shards that left no report, of each sharded run that has one here."""
         present: dict[tuple[str, int, str], set[int]] = defaultdict(set)
         for run in self.runs:
             if run.shard:
@@ -66,16 +77,30 @@ def survey(tree: Tree) -> Layout:
         advice = f"It holds the archive {inner}: unpack that." if inner else "Name a folder that has some."
         raise StoreError(f"{tree.name} holds no case: no case.json, golden*.bin or output*.bin. {advice}")
     passed_over = (
-        file.name
-        for files in tree.folders.values()
-        for name, file in files.items()
-        if name.endswith(ARCHIVES) or (MANIFEST not in files and is_near_miss(name))
+        files[name].name
+        for path, files in tree.folders.items()
+        for name in _unused(files, is_case=path in folders)
+        if may_hold_results(name)
     )
     return Layout(tree.name, dict(sorted(places.items())), runs, tuple(sorted(passed_over)))
 
 
+def _unused(files: Folder, *, is_case: bool) -> set[str]:
+    """Returns the files that are no case's inputs, goldens or outputs."""
+    unused = {name for name in files if not (is_input(name) or is_golden_or_output(name))}
+    if not (is_case and MANIFEST in files):
+        return unused
+    try:
+        listed = listed_names(parse_manifest(files[MANIFEST]))
+    except StoreError:
+        return set()  # that is the case's own error
+    # Beside a manifest, `read_folder` also judges any other output of a listed golden, and whole pairs.
+    paired = {name for pair in pair_names(files) if all(pair) for name in pair}
+    return {name for name in files if name not in paired and not is_input(name)} - listed
+
+
 def _own_name(tree: Tree) -> str:
-    """A case's folder loses its name when it alone is uploaded."""
+    """Names the tree's top folder, which has lost its own name if it is one case that was uploaded alone."""
     with suppress(StoreError, KeyError):
         return parse_manifest(tree.folders[()][MANIFEST]).id
     return tree.stem
@@ -85,18 +110,18 @@ def _holds_case(path: Parts, files: Folder) -> bool:
     # Some harnesses keep a case's inputs in a folder beside its golden's and output's.
     inputs_count = not path or path[-1].lower() not in ("input", "inputs")
     return any(
-        name in (MANIFEST, VERDICT, UNREADABLE) or is_compared(name) or (inputs_count and is_input(name))
+        name in (MANIFEST, RECORD, UNREADABLE) or is_golden_or_output(name) or (inputs_count and is_input(name))
         for name in files
     )
 
 
 def _reports(tree: Tree, folders: dict[Parts, Folder]) -> tuple[dict[Parts, CaseResult], tuple[RunResult, ...]]:
-    """A report counts if it stands beside its cases' folders. Elsewhere a report.json may be anyone's."""
-    artifacts = {path[:-1] for path, files in folders.items() if VERDICT in files}
+    """Reads the reports that stand beside their cases' folders. Elsewhere a report.json may be anyone's."""
+    artifacts = {path[:-1] for path, files in folders.items() if RECORD in files}
     cases: dict[Parts, CaseResult] = {}
     runs = []
     for path, files in tree.folders.items():
-        for name in filter(_REPORT.fullmatch, files):
+        for name in filter(REPORT.fullmatch, files):
             try:
                 run = parse_report(files[name].whole(MOST_BYTES), files[name].name)
             except StoreError as error:
@@ -113,7 +138,7 @@ def _reports(tree: Tree, folders: dict[Parts, Folder]) -> tuple[dict[Parts, Case
 
 
 def _ids(paths: list[Parts], own_name: str) -> dict[Parts, str]:
-    """A folder's name, with as many of its parents as it takes to tell it from the others."""
+    """Gives each folder its name as an id, with as many of its parents as it takes to tell it from the others."""
     ids: dict[Parts, str] = {}
     taken: set[str] = set()
     length = 0

@@ -6,9 +6,10 @@ from fnmatch import fnmatchcase
 
 from goldenkit.core.dtypes import DType, resolve
 from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.results import RuleSpec
 from goldenkit.formats import limits
 from goldenkit.formats.tree import folded
-from goldenkit.rules.language import RuleSpec, parse_rule
+from goldenkit.rules.language import parse_rule
 
 
 @dataclass(frozen=True)

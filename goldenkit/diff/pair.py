@@ -10,6 +10,7 @@ import numpy as np
 from goldenkit.core.dtypes import Array, label
 from goldenkit.core.errors import InvalidValueError, StoreError
 from goldenkit.core.files import digest_in_pieces
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding, OutputResult, Status
 from goldenkit.core.words import counted, shape_text
 from goldenkit.diff.guess import SAMPLE_BYTES, likely_dtype
@@ -18,12 +19,12 @@ from goldenkit.formats.codec import byte_size, encode
 from goldenkit.formats.damage import changed_file, unlike_sizes
 from goldenkit.formats.manifest import FileEntry
 from goldenkit.formats.member import Member
-from goldenkit.formats.tensorfile import FormError, StoredTensor, Tensor, choose, open_tensors, single
+from goldenkit.formats.tensorfile import FormError, StoredTensor, Tensor, choose, open_tensors
 from goldenkit.judge.blocks import Operands
+from goldenkit.judge.output import nothing_compared
 from goldenkit.judge.streaming import Detail, examine
 from goldenkit.rules.expect import Expect, changed
 
-MISSING = "missing"  # the kind of finding that --allow-missing excuses
 UNTOUCHED_UNCHECKED = "the elements marked as untouched were not checked: no file holds their first content"
 
 _PIECE_BYTES = 1 << 20
@@ -40,7 +41,7 @@ class Outcome:
 
     @classmethod
     def missing(cls, message: str) -> "Outcome":
-        return cls(Status.ERROR, (Finding(MISSING, message),))
+        return cls(Status.ERROR, (Finding(Kind.MISSING, message),))
 
 
 @dataclass(frozen=True)
@@ -51,9 +52,12 @@ class Listed:
     entry: FileEntry
 
     def verified(self) -> Tensor:
-        stored = single(self.file, byte_size(self.entry.dtype, self.entry.shape))
-        tensor = stored.typed(self.entry.dtype, self.entry.shape)
-        if (_content_digest(tensor) if stored.header else self.file.digest) != self.entry.digest:
+        dtype, shape = self.entry.dtype, self.entry.shape
+        with open_tensors(self.file, dtype, byte_size(dtype, shape)) as tensors:
+            stored = choose(self.file, tensors, None, "Restore the file.")
+            tensor = stored.typed(dtype, shape)
+            intact = (_content_digest(tensor) if stored.header else self.file.digest) == self.entry.digest
+        if not intact:
             raise StoreError(f"{changed_file(self.file.name)} Restore it, or generate and run the case again.")
         return tensor
 
@@ -69,16 +73,18 @@ class Pair:
     atol: float | None = None
     companions: Mapping[str, Listed] = field(default_factory=dict)  # by option of Expect
     inputs: Mapping[str, Listed] = field(default_factory=dict)
+    raw_size: int | None = None  # of both files, where there is no entry to say it
 
 
 def judge_pair(pair: Pair, detail: Detail, tensor: str | None = None) -> list[Outcome]:
-    """One outcome for each tensor of the golden file, or for the one named `tensor`."""
+    """Returns one outcome for each tensor of the golden file, or for the one named `tensor`."""
     if pair.entry:
         golden = Listed(pair.golden, pair.entry).verified()
-        with open_tensors(pair.output, byte_size(golden.dtype, golden.shape)) as outputs:
+        with open_tensors(pair.output, golden.dtype, byte_size(golden.dtype, golden.shape)) as outputs:
             output = choose(pair.output, outputs, tensor, _HOW_TO_CHOOSE)
             return [_typed(pair, pair.name, golden, output, detail)]
-    with open_tensors(pair.golden) as goldens, open_tensors(pair.output) as outputs:
+    known = pair.reading.dtype, pair.raw_size
+    with open_tensors(pair.golden, *known) as goldens, open_tensors(pair.output, *known) as outputs:
         if tensor is not None or "" in goldens or "" in outputs or len(goldens) == len(outputs) == 1:
             sides = (
                 choose(file, tensors, tensor, _HOW_TO_CHOOSE)
@@ -96,7 +102,9 @@ def judge_pair(pair: Pair, detail: Detail, tensor: str | None = None) -> list[Ou
 
 
 def _stored(pair: Pair, name: str, golden: StoredTensor, output: StoredTensor, detail: Detail) -> Outcome:
-    """A raw file takes its dtype and shape from the other side, if the user gave none."""
+    """Judges two tensors. A raw file takes its dtype and shape from the other side, if the user gave none."""
+    if refusal := golden.refusal or output.refusal:
+        return Outcome(Status.ERROR, (Finding(Kind.FILES, f"{refusal} {_HOW_TO_CHOOSE}"),))
     dtype = next((known for known in (pair.reading.dtype, golden.dtype, output.dtype) if known is not None), None)
     shape = next((known for known in (pair.reading.shape, golden.shape, output.shape) if known is not None), None)
     if not golden.file.size and 0 not in (shape or ()):
@@ -119,6 +127,19 @@ def _typed(pair: Pair, name: str, golden: Tensor, stored: StoredTensor, detail: 
         output = _like(golden, stored, pair.reading)
     except FormError as error:
         return _unlike(name, str(error))
+    operands = operands_of(pair, output, golden)
+    companions = operands.companions
+    try:
+        examination = examine(name, operands, detail, lambda: dict(_inputs(pair, golden)))
+    except InvalidValueError as error:
+        raise StoreError(f"the description of {golden.name} is damaged: {error}") from None
+    notes = (UNTOUCHED_UNCHECKED,) * ("untouched" in companions and "start" not in companions)
+    if "where" in companions and not examination.result.compared and "untouched" not in companions:
+        notes += (nothing_compared(name),)
+    return Outcome(Status.PASS if examination.ok else Status.FAIL, examination.findings, examination.result, notes)
+
+
+def operands_of(pair: Pair, output: Tensor, golden: Tensor) -> Operands:
     companions = {option: listed.verified() for option, listed in pair.companions.items()}
     for option, tensor in companions.items():
         _require_fits(option, tensor, golden)
@@ -126,17 +147,11 @@ def _typed(pair: Pair, name: str, golden: Tensor, stored: StoredTensor, detail: 
         companions = {}  # they may be large, and describe nothing
     if "groups" in companions and output.file.digest == golden.file.digest:
         del companions["groups"]  # nothing to reorder, however wide they are
-    operands = Operands(output, golden, pair.reading.rule or "default", pair.atol, companions)
-    try:
-        examination = examine(name, operands, detail, lambda: dict(_inputs(pair, golden)))
-    except InvalidValueError as error:
-        raise StoreError(f"the description of {golden.name} is damaged: {error}") from None
-    notes = (UNTOUCHED_UNCHECKED,) if "untouched" in companions and "start" not in companions else ()
-    return Outcome(Status.PASS if examination.ok else Status.FAIL, examination.findings, examination.result, notes)
+    return Operands(output, golden, pair.reading.rule or "default", pair.atol, companions)
 
 
 def _like(golden: Tensor, output: StoredTensor, reading: Reading) -> Tensor:
-    """Only the user's word turns one dtype or shape into another."""
+    """Reads the output in the golden's form. Only the user's word turns one dtype or shape into another."""
     if reading.dtype is None and output.dtype is not None and label(output.dtype) != label(golden.dtype):
         raise FormError(f"the dtype differs: {output.name} is {label(output.dtype)}, not {label(golden.dtype)}.")
     if reading.shape is None and output.shape is not None and output.shape != golden.shape:
@@ -147,11 +162,11 @@ def _like(golden: Tensor, output: StoredTensor, reading: Reading) -> Tensor:
 
 
 def _unlike(name: str, message: str) -> Outcome:
-    return Outcome(Status.FAIL, (Finding("mismatch", f"{name}: {message}"),))
+    return Outcome(Status.FAIL, (Finding(Kind.MISMATCH, f"{name}: {message}"),))
 
 
 def _require_fits(option: str, companion: Tensor, golden: Tensor) -> None:
-    """As Expect does, without the data."""
+    """Makes the checks that Expect makes of a companion array, without reading it."""
     try:
         np.broadcast_to(np.broadcast_to(False, companion.shape), golden.shape)
         changed(Expect(np.zeros((), golden.dtype)), **{option: np.zeros((), companion.dtype)})
@@ -160,13 +175,13 @@ def _require_fits(option: str, companion: Tensor, golden: Tensor) -> None:
 
 
 def _inputs(pair: Pair, golden: Tensor) -> Iterator[tuple[str, Array]]:
-    """Those that could improve a diagnosis. No verdict rests on them, so a damaged one is passed over."""
+    """Loads the inputs that could improve a diagnosis. No verdict rests on them, so a damaged one is passed over."""
     room = _MOST_INPUT_BYTES
     for name, listed in pair.inputs.items():
         if math.prod(listed.entry.shape) == math.prod(golden.shape) and listed.file.size <= room:
             room -= listed.file.size
             with suppress(StoreError):
-                yield f"input {name}", listed.verified().whole()
+                yield name, listed.verified().whole()
 
 
 def _as_bytes(
@@ -199,7 +214,7 @@ def _as_bytes(
         f"{name}: {amount}, the first at byte {first}. No dtype is known, so no tolerance applies. "
         f"{advice} to compare values."
     )
-    return Outcome(Status.FAIL, (Finding("mismatch", message),), result)
+    return Outcome(Status.FAIL, (Finding(Kind.MISMATCH, message),), result)
 
 
 def _bytes_of(tensor: Tensor) -> Iterator[Array]:

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from goldenkit.core.dtypes import Array
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.explain.advice import passing_rule
@@ -33,17 +34,17 @@ def diagnose(
         title = field_title(name, part.field)
         missed = (unwritten or {}).get(part.field, np.False_)
         if missed.any():
-            yield _marked("unwritten", title, np.asarray(missed), part.compared, "never written")
+            yield _marked(Kind.UNWRITTEN, title, np.asarray(missed), part.compared, "never written")
         if not part.marks.ok and (wrong := np.asarray(part.marks.wrong & ~missed)).any():
             yield _mismatch(title, replace(part, compared=np.asarray(part.compared & ~missed)), part, wrong, sources)
     if count_marked(assessment.overwritten):
         everything = np.ones(assessment.overwritten.shape, bool)
-        finding = _marked("overwritten", name, assessment.overwritten, everything, "changed")
+        finding = _marked(Kind.OVERWRITTEN, name, assessment.overwritten, everything, "changed")
         yield replace(finding, message=f"{finding.message}; the case marks that as untouched")
 
 
 def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
-    """What a preset passed that the default rule would fail."""
+    """Yields a warning for what a preset passed and the default rule would fail."""
     for part in assessment.parts:
         if part.rule.name not in PRESETS or not part.marks.ok:
             continue
@@ -55,14 +56,14 @@ def weaknesses(name: str, assessment: Assessment) -> Iterator[Finding]:
 
 def too_lenient(title: str, rule: str, let_through: int, special: str = "") -> Finding:
     message = f"{title}: rule {rule} passes it, but default would fail {counted(let_through, 'element')}"
-    return Finding("weak", message + (f" ({special})" if special else ""))
+    return Finding(Kind.WEAK, message + (f" ({special})" if special else ""))
 
 
 def field_title(name: str, field: str) -> str:
     return f"{name}.{field}" if field else name
 
 
-def _marked(kind: str, title: str, marked: Array, considered: Array, state: str) -> Finding:
+def _marked(kind: Kind, title: str, marked: Array, considered: Array, state: str) -> Finding:
     count, place = int(np.count_nonzero(marked)), locate(marked, considered)
     amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
     if place and not place.startswith(("most of", "scattered", "nearly")):
@@ -75,7 +76,7 @@ def _marked(kind: str, title: str, marked: Array, considered: Array, state: str)
 
 
 def changed_input(name: str, changed: Array) -> Finding:
-    finding = _marked("input-modified", f"input {name}", changed, np.ones(changed.shape, bool), "changed")
+    finding = _marked(Kind.INPUT_MODIFIED, f"input {name}", changed, np.ones(changed.shape, bool), "changed")
     return replace(finding, details=())
 
 
@@ -92,7 +93,7 @@ def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapp
     elif rule := passing_rule(part):
         message += f" Rounding alone could explain this: rule {rule} would pass."
     table = worst_table(part.output[wrong], part.golden[wrong], np.flatnonzero(wrong), wrong.shape)
-    return Finding("mismatch", message, (*table, *text_map(wrong, part.compared, "wrong")))
+    return Finding(Kind.MISMATCH, message, (*table, *text_map(wrong, part.compared, "wrong")))
 
 
 def _vast_mismatch(title: str, written: Part, part: Part, wrong: Array) -> Finding:

@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 
-import ml_dtypes
 import numpy as np
 
-from goldenkit.core.dtypes import Array, resolve
+from goldenkit.core.dtypes import TABLE, Array
 from goldenkit.explain.evidence import Evidence
 from goldenkit.rules.values import steps_apart, widen
 
@@ -40,7 +39,8 @@ def scaled(evidence: Evidence) -> str | None:
     got, wanted = widen(evidence.output[evidence.wrong]), widen(evidence.golden[evidence.wrong])
     usable = np.isfinite(got) & np.isfinite(wanted) & (wanted != 0)
     got, wanted = got[usable], wanted[usable]
-    if np.unique(np.abs(wanted)).size < 3:
+    # Rounding makes one value of many scaled ones, so a constant such as poison would fit some small factor.
+    if min(np.unique(np.abs(wanted)).size, np.unique(got).size) < 3:
         return None
     with np.errstate(all="ignore"):
         large = np.abs(wanted) >= np.median(np.abs(wanted))
@@ -88,9 +88,8 @@ def narrowed(evidence: Evidence) -> str | None:
 def _narrower_formats(evidence: Evidence) -> Iterator[tuple[str, int, int]]:
     """Name, significand digits and the exponent of the smallest step."""
     for name in _NARROW_TYPES:
-        dtype = resolve(name)
-        if name != evidence.type.name and dtype.itemsize * 8 <= evidence.type.bits:
-            info = ml_dtypes.finfo(dtype)
+        if name != evidence.type.name and TABLE[name].bits <= evidence.type.bits:
+            info = TABLE[name].limits
             yield name, int(info.nmant) + 1, int(info.minexp) - int(info.nmant)
     if evidence.type.kind == "float":
         if evidence.type.bits >= 32:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from goldenkit.core.dtypes import Array
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.explain.likeness import stories
@@ -110,4 +111,4 @@ class Mismatch:
         place = "every element that is compared" if count == compared < self._extent.seen else self._extent
         message = mismatch_text(title, count, compared, rule, reason, str(place), special) + self._story
         output, golden, positions = self._worst
-        return Finding("mismatch", message, tuple(worst_table(output, golden, positions, self._extent.shape)))
+        return Finding(Kind.MISMATCH, message, tuple(worst_table(output, golden, positions, self._extent.shape)))

@@ -11,12 +11,12 @@ from typing import IO, TypeAlias
 
 from goldenkit.core.errors import StoreError
 from goldenkit.formats import limits
-from goldenkit.formats.damage import require_fetched
+from goldenkit.formats.damage import ZIP_MAGIC, require_fetched
 from goldenkit.formats.member import DAMAGE, Member, reading
 
 Parts: TypeAlias = tuple[str, ...]  # a path within a tree
 
-MAGIC = (b"PK\x03\x04", b"PK\x05\x06")
+MAGIC = (ZIP_MAGIC, b"PK\x05\x06")
 _LISTING_ENTRY = b"PK\x01\x02"
 _UTF8_NAME, _ENCRYPTED = 0x800, 0x1
 

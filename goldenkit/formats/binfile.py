@@ -1,4 +1,4 @@
-"""Reads data files, and says plainly what is wrong with one."""
+"""Reads a whole raw file, and says plainly what is wrong with one."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,27 +7,22 @@ import numpy as np
 
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import StoreError
-from goldenkit.core.files import digest, shown
+from goldenkit.core.files import digest
 from goldenkit.formats.codec import byte_size, decode
-from goldenkit.formats.damage import changed_file, require_fetched, wrong_size
-from goldenkit.formats.member import Member
+from goldenkit.formats.damage import changed_file, require_raw, wrong_size
+from goldenkit.formats.member import Member, reading
 
 
-def read_bytes(path: Path) -> Array:
-    try:
+def read_tensor(path: Path, dtype: DType, shape: Sequence[int], listed_digest: str | None = None) -> Array:
+    """A file with the digest that its manifest lists is raw data, whatever it looks like."""
+    file = Member.at(path)
+    with reading(file.name):
         raw = np.fromfile(path, np.uint8)
-    except FileNotFoundError:
-        raise StoreError(f"{shown(path)} is missing.") from None
-    except OSError as error:
-        raise StoreError(f"cannot read {shown(path)}: {error.strerror or error}.") from None
-    require_fetched(shown(path), raw[:64].tobytes())
-    return raw
-
-
-def read_tensor(path: Path, dtype: DType, shape: Sequence[int], expected_digest: str | None = None) -> Array:
-    raw = read_bytes(path)
+    intact = listed_digest is not None and digest(raw) == listed_digest
+    if not intact:
+        require_raw(file, dtype)
     if raw.size != byte_size(dtype, shape):
-        raise StoreError(wrong_size(Member.at(path), dtype, shape))
-    if expected_digest is not None and digest(raw) != expected_digest:
-        raise StoreError(changed_file(shown(path)))
+        raise StoreError(wrong_size(file, dtype, shape))
+    if not intact and listed_digest is not None:
+        raise StoreError(changed_file(file.name))
     return decode(raw, dtype, shape)

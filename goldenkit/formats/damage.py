@@ -1,15 +1,21 @@
 """Names what happened to a data file on its way here."""
 
 import math
+import re
 from collections.abc import Sequence
 
 from goldenkit.core.dtypes import DType, label
-from goldenkit.core.errors import StoreError
+from goldenkit.core.errors import StoreError, UnmendableError
 from goldenkit.core.words import shape_text
 from goldenkit.formats.codec import byte_size
 from goldenkit.formats.member import Member
 
 NPY_MAGIC = b"\x93NUMPY"
+ZIP_MAGIC = b"PK\x03\x04"
+PICKLES = (".pt", ".pth", ".pkl", ".pickle")
+TEXTS = (".txt", ".csv", ".tsv", ".json")
+_TORCH_MAGIC = b"\x80\x02\x8a\x0a\x6c\xfc\x9c\x46\xf9\x20\x6a\xa8\x50\x19"  # before PyTorch wrote zips
+_NUMBER = re.compile(r"[-+]?(nan|inf|0x[\da-f]+|[\d.]*\d[\d.]*(e[-+]?\d+)?)", re.IGNORECASE)
 _LFS_POINTER = b"version https://git-lfs.github.com/spec/"
 _BOM = b"\xef\xbb\xbf"
 _LARGEST_TEXT = 16 << 20
@@ -22,19 +28,40 @@ _BY_WIDTH = {
 }
 
 
-class LfsPointerError(StoreError):
-    pass
-
-
 def require_fetched(name: str, head: bytes) -> None:
     if head.removeprefix(_BOM).startswith(_LFS_POINTER):
-        raise LfsPointerError(f"{name} is a Git LFS pointer, not the data. Fetch the data with: git lfs pull")
+        raise UnmendableError(f"{name} is a Git LFS pointer, not the data. Fetch the data with: git lfs pull")
+
+
+def require_raw(file: Member, dtype: DType | None = None) -> None:
+    """Refuses a file that is something else than raw numbers, and says what it is."""
+    head = file.head(4096)
+    require_fetched(file.name, head)
+    if file.suffix in PICKLES or head.startswith(_TORCH_MAGIC) or (head.startswith(ZIP_MAGIC) and b"data.pkl" in head):
+        what = "a pickle, as torch.save writes, which goldenkit never loads"
+    elif head.startswith(ZIP_MAGIC):
+        what = "a zip file, not raw data"
+    # Bytes that spell numbers are ordinary data in a one-byte type.
+    elif _is_text(head, file.suffix) and (dtype is None or dtype.itemsize > 1 or file.suffix in TEXTS):
+        what = "a text file, not raw data"
+    else:
+        return
+    raise StoreError(f"{file.name} is {what}. Save the tensor with np.save or tofile.")
+
+
+def _is_text(head: bytes, suffix: str) -> bool:
+    text = head.decode("utf-16" if head.startswith((b"\xff\xfe", b"\xfe\xff")) else "utf-8-sig", "replace")
+    if len(text) < 4 or re.search(r"[\0-\b\x0e-\x1f\x7f]|\ufffd.", text):
+        return False
+    words = re.split(r"[\s,;\[\]()]+", re.sub(r"(?m)^#.*", "", text))
+    numbers = sum(bool(_NUMBER.fullmatch(word)) for word in words)
+    return suffix in TEXTS or (len(words) > 1 and 2 * numbers > sum(map(bool, words)))
 
 
 def wrong_size(
     file: Member, dtype: DType, shape: Sequence[int], header: int = 0, original: Member | None = None
 ) -> str:
-    """`header` is the bytes before the data. `original` is a file that this one may be a copy of."""
+    """Explains a size that does not fit. The data follows `header` bytes, and may be a copy of `original`."""
     needed = header + byte_size(dtype, shape)
     facts = f"{file.name} has {file.size} bytes, but {label(dtype)} {shape_text(shape)} takes {needed}"
     facts += " with its header" * bool(header)
@@ -50,7 +77,7 @@ def changed_file(name: str) -> str:
 
 
 def unlike_sizes(output: Member, golden: Member) -> str:
-    """For two raw files of which nothing else is known."""
+    """Explains why two raw files, of which nothing else is known, may differ in size."""
     facts = f"{output.name} has {output.size} bytes, but {golden.name} has {golden.size}."
     if not golden.size:
         return f"{facts} The golden is empty."

@@ -4,9 +4,10 @@ import ast
 import json
 import math
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -137,7 +138,17 @@ def _npy_dtype(description: Any) -> DType:
     return checked_record(dtype)
 
 
-def safetensors_headers(file: Member) -> dict[str, Header]:
+def safetensors_headers(file: Member) -> dict[str, Callable[[], Header]]:
+    """Returns a function for each tensor that reads its header, so that a dtype which we lack stops no other."""
+
+    def header(name: str, entry: dict[str, Any]) -> Header:
+        with parsing(f"{file.name}[{name}]", "cannot be read"):
+            dtype = resolve(_SAFETENSORS_NAMES.get(entry["dtype"]) or entry["dtype"].replace("F8_", "float8_"))
+            shape, (first, last) = checked_shape(entry["shape"]), entry["data_offsets"]
+            if last - first != byte_size(dtype, shape):
+                raise ValueError(f"its offsets do not fit {label(dtype)} {shape_text(shape)}")
+            return Header(dtype, shape, start + first, packed=True)
+
     with parsing(file.name, "is not a readable .safetensors file", " Save it again."):
         start = 8 + int.from_bytes(file.head(8), "little")
         if start > file.size:
@@ -146,16 +157,14 @@ def safetensors_headers(file: Member) -> dict[str, Header]:
             raise ValueError(f"its header has {start} bytes, past the limit of {limits.MANIFEST_BYTES}")
         entries = json.loads(file.head(start)[8:], object_pairs_hook=without_repeats)
         entries.pop("__metadata__", None)
-        headers, end = {}, 0
-        for name, entry in sorted(entries.items(), key=lambda item: item[1]["data_offsets"]):
-            dtype = resolve(_SAFETENSORS_NAMES.get(entry["dtype"]) or entry["dtype"].replace("F8_", "float8_"))
-            shape, size = checked_shape(entry["shape"]), byte_size(dtype, checked_shape(entry["shape"]))
-            if entry["data_offsets"] != [end, end + size]:
-                raise ValueError(f"the offsets of {name!r} do not fit {label(dtype)} {shape_text(shape)}")
-            headers[name], end = Header(dtype, shape, start + end, packed=True), end + size
+        end = 0
+        for first, last in sorted(entry["data_offsets"] for entry in entries.values()):
+            if checked_count(first) != end or checked_count(last) < first:
+                raise ValueError("the offsets of its tensors overlap or leave a gap")
+            end = last
         if start + end != file.size:
             raise ValueError(f"it has {file.size} bytes, but its header asks for {start + end}")
-        return headers
+        return {name: partial(header, name, entry) for name, entry in entries.items()}
 
 
 def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:

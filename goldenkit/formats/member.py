@@ -88,7 +88,7 @@ class Reader:
         data = self._latest[skipped : skipped + count] if skipped >= 0 else b""
         if len(data) < count:
             with reading(self._name):
-                self._stream.seek(start + len(data))
+                self._go_to(start + len(data))
                 data += self._stream.read(count - len(data))
             self._start, self._latest = start, data
         if len(data) < count:
@@ -96,6 +96,13 @@ class Reader:
                 f"{self._name} ends after {start + len(data)} bytes, before its stated size. Copy it again."
             )
         return data
+
+    def _go_to(self, position: int) -> None:
+        # From Python 3.12 on, zipfile skips an entry's checksum once it has sought forward in it.
+        if isinstance(self._stream, zipfile.ZipExtFile):
+            while (gap := position - self._stream.tell()) > 0 and self._stream.read(min(gap, _PIECE)):
+                pass
+        self._stream.seek(position)
 
 
 @contextmanager

@@ -4,21 +4,21 @@ import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from goldenkit.core.dtypes import Array, DType, as_array, label, resolve, scalar
 from goldenkit.core.errors import InvalidValueError, StoreError
-from goldenkit.core.words import did_you_mean, listed, shape_text
-from goldenkit.formats.archive import MAGIC, open_archive
+from goldenkit.core.words import did_you_mean, shape_text
+from goldenkit.formats.archive import open_archive
 from goldenkit.formats.codec import byte_size, decode, is_packed
-from goldenkit.formats.damage import NPY_MAGIC, require_fetched, wrong_size
+from goldenkit.formats.damage import NPY_MAGIC, ZIP_MAGIC, require_fetched, require_raw, wrong_size
 from goldenkit.formats.headers import Header, is_unnamed, npy_header, safetensors_headers
 from goldenkit.formats.member import Member, Reader
 from goldenkit.formats.transposing import row_major
 
 SUFFIXES = (".bin", ".npy", ".npz", ".safetensors")
-_PICKLES = (".pt", ".pth", ".pkl", ".pickle")
 _MOST_LISTED = 20
 
 
@@ -33,6 +33,12 @@ class StoredTensor:
     name: str  # for messages
     file: Member
     header: Header | None = None
+    refusal: StoreError | None = None  # of one tensor among others, raised only if it is asked for
+
+    def usable(self) -> "StoredTensor":
+        if self.refusal:
+            raise self.refusal
+        return self
 
     @property
     def dtype(self) -> DType | None:
@@ -43,7 +49,7 @@ class StoredTensor:
         return self.header.shape if self.header else None
 
     def typed(self, dtype: DType, shape: Sequence[int] | None, original: Member | None = None) -> "Tensor":
-        """One length of `shape` may be -1. `original` helps to explain a wrong size."""
+        """Reads it as that dtype and shape, in which one length may be -1. `original` helps to explain a wrong size."""
         if self.header:
             self._require_holds(self.header.stored, dtype)
             count = math.prod(self.header.shape)
@@ -123,32 +129,38 @@ def _completed(shape: Sequence[int], count: int) -> tuple[int, ...]:
     return tuple(-(-count // max(rest, 1)) if length == -1 else length for length in shape)
 
 
-def single(file: Member, raw_size: int | None = None) -> StoredTensor:
-    """A raw or .npy file, whatever its name. One of `raw_size` bytes is raw, whatever it begins with."""
-    head = file.head(64)
-    require_fetched(file.name, head)
-    if file.suffix == ".npy" or (head.startswith(NPY_MAGIC) and file.size != raw_size):
-        return StoredTensor(file.name, file, npy_header(file))
-    return StoredTensor(file.name, file)
-
-
 @contextmanager
-def open_tensors(file: Member, raw_size: int | None = None) -> Iterator[dict[str, StoredTensor]]:
-    """By name. The one tensor of a raw or .npy file is named ''."""
+def open_tensors(
+    file: Member, dtype: DType | None = None, raw_size: int | None = None
+) -> Iterator[dict[str, StoredTensor]]:
+    """Yields a file's tensors by name. The one tensor of a raw or .npy file is named ''.
+
+    A file with the `raw_size` that a manifest gives it is raw, whatever its bytes look like.
+    """
     head = file.head(64)
+    if file.size == raw_size and file.suffix == ".bin":
+        yield {"": StoredTensor(file.name, file)}
+        return
     require_fetched(file.name, head)
-    if file.suffix in _PICKLES:
-        raise StoreError(f"{file.name} is a pickle, which goldenkit never loads. Save it as {listed(SUFFIXES, 'or')}.")
-    if file.suffix == ".safetensors":
-        headers = safetensors_headers(file)
-        yield _some(file, {name: StoredTensor(f"{file.name}[{name}]", file, headers[name]) for name in headers})
-    elif file.suffix == ".npz" or (head.startswith(MAGIC[0]) and b".npy" in head and file.size != raw_size):
+    if file.suffix == ".npy" or head.startswith(NPY_MAGIC):
+        yield {"": StoredTensor(file.name, file, npy_header(file))}
+    elif file.suffix == ".safetensors" or (head[4:10] == b'\0\0\0\0{"' and b'":' in head):
+        headers = safetensors_headers(file).items()
+        yield _some(file, {name: _among_others(f"{file.name}[{name}]", file, read) for name, read in headers})
+    elif file.suffix == ".npz" or (head.startswith(ZIP_MAGIC) and b".npy" in head):
         with open_archive(file) as members:
-            if other := next((member for member in members.values() if member.suffix != ".npy"), None):
-                raise StoreError(f"{other.name} is not a .npy file, as all in a .npz must be. Save it with np.savez.")
-            yield _some(file, {"/".join(parts)[:-4]: single(member) for parts, member in members.items()})
+            names = {"/".join(parts).removesuffix(".npy"): member for parts, member in members.items()}
+            yield _some(file, {name: _among_others(m.name, m, partial(npy_header, m)) for name, m in names.items()})
     else:
-        yield {"": single(file, raw_size)}
+        require_raw(file, dtype)
+        yield {"": StoredTensor(file.name, file)}
+
+
+def _among_others(name: str, file: Member, read_header: Callable[[], Header]) -> StoredTensor:
+    try:
+        return StoredTensor(name, file, read_header())
+    except StoreError as error:
+        return StoredTensor(name, file, refusal=error)
 
 
 def _some(file: Member, tensors: dict[str, StoredTensor]) -> dict[str, StoredTensor]:
@@ -158,11 +170,11 @@ def _some(file: Member, tensors: dict[str, StoredTensor]) -> dict[str, StoredTen
 
 
 def choose(file: Member, tensors: dict[str, StoredTensor], name: str | None, how: str) -> StoredTensor:
-    """`how` says how to name one, where the file holds several."""
+    """Picks the tensor `name`, or the only one. `how` tells the user how to name one of several."""
     if "" in tensors and len(tensors) == 1:
-        return tensors[""]
+        return tensors[""].usable()
     if name in tensors or (name is None and len(tensors) == 1):
-        return tensors[next(iter(tensors)) if name is None else name]
+        return tensors[next(iter(tensors)) if name is None else name].usable()
     names = ", ".join([*tensors][:_MOST_LISTED]) + ", ..." * (len(tensors) > _MOST_LISTED)
     if name is None:
         raise StoreError(f"{file.name} holds {len(tensors)} tensors: {names}. {how}")

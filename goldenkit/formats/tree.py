@@ -13,7 +13,7 @@ from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
 from goldenkit.formats import limits
 from goldenkit.formats.archive import MAGIC, Parts, open_archive
-from goldenkit.formats.member import Member, reading
+from goldenkit.formats.member import Member
 from goldenkit.formats.tensorfile import SUFFIXES
 
 Folder: TypeAlias = dict[str, Member]  # by folded name
@@ -49,16 +49,6 @@ def open_tree(path: Path) -> Iterator[Tree]:
     with ExitStack() as stack:
         members = _walk(path) if path.is_dir() else stack.enter_context(open_archive(Member.at(path))).items()
         yield Tree(shown(path), path.resolve().name if path.is_dir() else path.stem, _by_folder(shown(path), members))
-
-
-def folder_beside(path: Path) -> Folder:
-    """The files in the folder of a file that the user named, whose links are the user's own."""
-    folder = {}
-    with reading(shown(path.parent)):
-        for file in path.parent.iterdir():
-            if file.suffix.lower() in (".bin", ".json") and file.is_file():
-                folder[folded(file.name)] = Member.at(file)
-    return folder
 
 
 def _is_litter(name: str) -> bool:

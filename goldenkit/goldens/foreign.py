@@ -1,8 +1,9 @@
 """Directories that another tool wrote: .bin files and no manifest. The operation says what the bytes mean."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
-from goldenkit.casedir.directory import CaseFiles
+from goldenkit.casedir.names import data_file, golden_name
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
@@ -11,7 +12,15 @@ from goldenkit.formats.binfile import read_tensor
 from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.rules.assess import assess
 from goldenkit.rules.expect import changed
-from goldenkit.suite.case import Case, Tensors, golden_name
+from goldenkit.rules.tensors import Tensors
+from goldenkit.suite.case import Case
+
+
+@dataclass(frozen=True)
+class CaseFiles:
+    tensors: Tensors
+    output_files: dict[str, str]  # the file that each output is written to
+    notes: tuple[str, ...] = ()
 
 
 def open_foreign(case: Case, directory: Path) -> CaseFiles:
@@ -19,7 +28,7 @@ def open_foreign(case: Case, directory: Path) -> CaseFiles:
 
     def read(name: str, like: Array) -> Array:
         # input1.bin is some projects' first input and others' second, so no file serves twice.
-        names = [file for file in dict.fromkeys([f"{name}.bin", *case.aliases(name)]) if file not in used.values()]
+        names = [file for file in dict.fromkeys([data_file(name), *case.aliases(name)]) if file not in used.values()]
         present = next((file for file in names if (directory / file).exists()), None)
         if present is None:
             raise StoreError(
@@ -29,16 +38,16 @@ def open_foreign(case: Case, directory: Path) -> CaseFiles:
         used[name] = present
         return read_tensor(directory / present, like.dtype, like.shape)
 
-    inputs = {name: read(name, like) for name, like in case.draw_inputs(DEFAULT_SEED).items()}
     outputs, notes = {}, ["used a directory that has no case.json"]
+    inputs = {name: read(name, like) for name, like in case.draw_inputs(DEFAULT_SEED, notes).items()}
     for name, reference in case.reference(inputs).outputs.items():
         golden = read(golden_name(name), reference.array)
         outputs[name] = changed(reference, array=golden)
         if not (agreement := assess(golden, reference)).ok:
             wrong = counted(agreement.wrong, "element")
             notes.append(f"{used[golden_name(name)]} differs from the suite's own reference in {wrong}")
-    renamed = any(file != f"{name}.bin" for name, file in used.items())
-    output_files = {name: next(iter(case.aliases(name) if renamed else ()), f"{name}.bin") for name in outputs}
+    renamed = any(file != data_file(name) for name, file in used.items())
+    output_files = {name: next(iter(case.aliases(name) if renamed else ()), data_file(name)) for name in outputs}
     if clash := set(output_files.values()) & set(used.values()):
         raise StoreError(f"{shown(directory / clash.pop())} would be both read and written. Change the aliases.")
     return CaseFiles(Tensors(inputs, outputs), output_files, tuple(notes))

@@ -1,17 +1,26 @@
 """Decides whether a suite still produces what is stored."""
 
+import io
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import redirect_stderr, redirect_stdout
+from typing import Any
 
 import numpy as np
 
+from goldenkit.casedir.names import golden_name
 from goldenkit.core.dtypes import Array
+from goldenkit.core.errors import SuiteError
+from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import counted
 from goldenkit.formats.manifest import COMPANIONS, Manifest
+from goldenkit.goldens.fingerprint import PREFIX, fingerprint
 from goldenkit.rules.assess import assess
+from goldenkit.rules.chunks import known_identical
 from goldenkit.rules.expect import Expect, changed, form
-from goldenkit.rules.language import PRESETS, RuleSpec, parse_rule
-from goldenkit.suite.case import Case, Tensors, golden_name
+from goldenkit.rules.language import PRESETS, parse_rule
+from goldenkit.rules.tensors import Tensors
+from goldenkit.suite.case import Case
 from goldenkit.suite.fields import fields_of
 
 
@@ -25,20 +34,73 @@ def changed_fields(case: Case, manifest: Manifest) -> Iterator[str]:
             yield f"field {name} was {before} and is now {after}"
 
 
-def differences(case: Case, stored: Tensors, seed: int) -> list[str]:
-    drawn = case.draw_inputs(seed)
-    if drawn.keys() != stored.inputs.keys():
-        return [f"the inputs were {', '.join(stored.inputs) or 'none'} and are now {', '.join(drawn) or 'none'}"]
-    found = [text for name, array in drawn.items() for text in _drift(name, array, Expect(stored.inputs[name]))]
-    if found:
+class Check:
+    """Runs a suite's `inputs` and `golden` again, and holds the results against a case's stored files."""
+
+    def __init__(self, case: Case, manifest: Manifest, stored: Tensors, *, strict: bool) -> None:
+        """With `strict`, what cannot be run again to the same effect is no longer taken on trust."""
+        self._case, self._manifest, self._strict = case, manifest, strict
+        self.tensors = stored  # to judge by
+        self.notes: list[str] = []
+        self.exact = True  # everything was run, and gave the stored bytes
+
+    def differences(self, seed: int) -> list[str]:
+        # What they print was shown when the files were generated.
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            return self._if_runnable(lambda: self._of_inputs(seed)) or self._if_runnable(self._of_outputs)
+
+    def _of_inputs(self, seed: int) -> list[str]:
+        drawn, stored = self._case.draw_inputs(seed, self.notes), self.tensors.inputs
+        if drawn.keys() != stored.keys():
+            return [f"the inputs were {', '.join(stored) or 'none'} and are now {', '.join(drawn) or 'none'}"]
+        if _identical(drawn, stored):
+            return []
+        found = [text for name, array in drawn.items() for text in _drift(name, array, Expect(stored[name]))]
+        if self._strict or any(form(array) != form(stored[name]) for name, array in drawn.items()):
+            return found
+        if not found:
+            return self._on_trust("inputs() now differs from the stored inputs in the last digits")
+        if _identical(drawn, self._case.draw_inputs(seed)):
+            return found
+        return self._on_trust("inputs() does not draw from its rng alone, and gives other values each time")
+
+    def _of_outputs(self) -> list[str]:
+        # From the stored inputs, because a last-digit drift in a drawn one could grow without bound in the reference.
+        stored, now = self.tensors.outputs, self._case.reference(self.tensors.inputs)
+        if now.outputs.keys() != stored.keys():
+            return [f"the outputs were {', '.join(stored)} and are now {', '.join(now.outputs)}"]
+        same = {name for name in stored if _identical(vars(now.outputs[name]), vars(stored[name]))}
+        others = [name for name in stored if name not in same]
+        found = [text for name in others for text in _expectation(golden_name(name), now.outputs[name], stored[name])]
+        if others and not found:
+            # Judging by the stored values would let a kernel be wrong by that difference and the tolerance together.
+            self.tensors, self.exact = now, False
+            self.notes.append("golden() now differs from the stored files within the rule, and its values were used")
         return found
-    # From the stored inputs, because a last-digit drift in a drawn one could grow without bound in the reference.
-    outputs = case.reference(stored.inputs).outputs
-    if outputs.keys() != stored.outputs.keys():
-        return [f"the outputs were {', '.join(stored.outputs)} and are now {', '.join(outputs)}"]
-    return [
-        text for name, now in outputs.items() for text in _expectation(golden_name(name), now, stored.outputs[name])
-    ]
+
+    def _if_runnable(self, check: Callable[[], list[str]]) -> list[str]:
+        try:
+            return check()
+        except SuiteError as error:
+            if self._strict or not error.absent_package:
+                raise
+            return self._on_trust(f"the package {error.absent_package} is not installed")
+
+    def _on_trust(self, reason: str) -> list[str]:
+        self.exact, source = False, self._manifest.source
+        if source.startswith(PREFIX) and source != fingerprint(self._case, self._manifest.outputs):
+            return [f"its code or its rules were edited, and {reason}"]
+        self.notes.append(f"its stored files were taken on trust, as {reason}")
+        return []
+
+
+def _identical(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+    def same(left: Any, right: Any) -> bool:
+        if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
+            return (left.dtype, left.shape) == (right.dtype, right.shape) and known_identical(left, right)
+        return type(left) is type(right) and bool(left == right)
+
+    return all(same(value, other.get(name)) for name, value in one.items())
 
 
 def _expectation(name: str, now: Expect, stored: Expect) -> Iterator[str]:
@@ -55,7 +117,7 @@ def _expectation(name: str, now: Expect, stored: Expect) -> Iterator[str]:
 
 
 def _between_references(rule: RuleSpec) -> RuleSpec:
-    """A preset's allowances would hide a changed reference, and some presets reject even an unchanged Inf."""
+    """Replaces a preset, whose allowances would hide a changed reference and which may reject an unchanged Inf."""
     if isinstance(rule, dict):
         return {field: str(_between_references(text)) for field, text in rule.items()}
     return "default" if parse_rule(rule).name in PRESETS else rule

@@ -1,42 +1,59 @@
 """Turns a case into the files of its directory."""
 
-from pathlib import Path
+import time
+from dataclasses import replace
 
-import ml_dtypes
 import numpy as np
 
-from goldenkit.casedir.directory import write_directory
-from goldenkit.core.dtypes import Array
+from goldenkit.casedir.directory import CaseDirectory
+from goldenkit.casedir.names import data_file, golden_name
+from goldenkit.core.dtypes import Array, library_versions
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.version import VERSION
 from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import COMPANIONS, FileEntry, Manifest, OutputEntry
-from goldenkit.suite.case import Case, Tensors, golden_name
+from goldenkit.goldens.fingerprint import PREFIX, fingerprint
+from goldenkit.goldens.memory import remember
+from goldenkit.rules.tensors import Tensors
+from goldenkit.suite.case import Case
 from goldenkit.suite.fields import fields_of
 
 DEFAULT_SEED = 0
 
 
 def generate(
-    case: Case, directory: Path, seed: int = DEFAULT_SEED, *, foreign_names: bool = False, replace: bool = True
-) -> list[str] | None:
-    """`replace` and the result are those of `write_directory`."""
+    case: Case, directory: CaseDirectory, seed: int | None = None, *, foreign_names: bool = False, replace: bool = True
+) -> tuple[bool, list[str]]:
+    """Returns whether it changed the directory, and notes. Without `seed`, the directory keeps the one it has."""
     fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
-    tensors = case.reference(case.draw_inputs(seed))
+    started, notes, previous = time.monotonic(), list[str](), directory.manifest_if_readable()
+    seed = seed if seed is not None else previous.seed if previous else DEFAULT_SEED
+    tensors = case.reference(case.draw_inputs(seed, notes))
+    seconds = time.monotonic() - started
     manifest, contents = describe(case, tensors, seed, foreign_names=foreign_names)
-    return write_directory(directory, manifest, contents, replace=replace)
+    if previous and _tells_the_same(previous, manifest):
+        manifest = previous
+    set_aside = directory.write_goldens(manifest, contents, replace=replace)
+    remember(case, manifest, notes, seconds)
+    return set_aside is not None, [*notes, *(set_aside or ())]
+
+
+def _tells_the_same(old: Manifest, new: Manifest) -> bool:
+    """A committed manifest is not rewritten just because another version made the same data."""
+    source = new.source if old.source.startswith(PREFIX) else old.source
+    return replace(new, versions=old.versions, loaded=old.loaded, source=source).to_bytes() == old.to_bytes()
 
 
 def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) -> tuple[Manifest, dict[str, Array]]:
-    """The manifest, and each file's bytes."""
+    """Returns the manifest, and each file's bytes."""
     fields = fields_of(case.operation)
     entries: dict[str, FileEntry] = {}
     contents: dict[str, Array] = {}
     taken: set[str] = set()
 
     def file_name(name: str) -> str:
-        chosen = (case.aliases(name) if foreign_names else []) or [f"{name}.bin"]
+        chosen = (case.aliases(name) if foreign_names else []) or [data_file(name)]
         if chosen[0].casefold() in taken:
             raise SuiteError(f"{shown(case.module.path)}: two files would be named {chosen[0]}. Rename one.")
         taken.add(chosen[0].casefold())
@@ -62,7 +79,5 @@ def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) ->
             atol,
             expect.start if isinstance(expect.start, str) else None,
         )
-    versions = {"goldenkit": VERSION, "numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
-    loaded = dict(sorted(case.module.loaded.items()))
-    manifest = Manifest(case.id, seed, fields, case.module.source_digest, loaded, versions, inputs, outputs, entries)
-    return manifest, contents
+    versions = {"goldenkit": VERSION, **library_versions()}
+    return Manifest(case.id, seed, fields, fingerprint(case, outputs), {}, versions, inputs, outputs, entries), contents

@@ -11,8 +11,8 @@ import numpy as np
 
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.results import RuleSpec
 from goldenkit.rules.expect import Expect
-from goldenkit.rules.language import RuleSpec
 
 LONGEST_GROUP_SPAN = 1 << 17  # elements in a row with no place to cut between groups
 
@@ -41,7 +41,7 @@ class WideGroupError(UnsupportedError):
 
 @dataclass(frozen=True)
 class Operands:
-    """An `Expect` and its output, at rest."""
+    """Holds an output and the arrays of its `Expect` as sources that have not been read yet."""
 
     output: Source
     golden: Source
@@ -54,7 +54,7 @@ class Operands:
         return Expect(arrays["golden"], rule=self.rule, **options)
 
     def blocks(self, size: int) -> Iterator[_Block]:
-        """Consecutive, of about `size` elements. A group lies within one."""
+        """Yields consecutive blocks of about `size` elements, cut so that no group lies in two."""
         blocks = self.read(size, "output", "golden", *self.companions)
         if "groups" not in self.companions:
             return blocks

@@ -2,19 +2,21 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
 
 from goldenkit.core.dtypes import Array, label, leaves
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding, OutputResult
 from goldenkit.core.words import counted
-from goldenkit.explain.diagnosis import diagnose, field_title, too_lenient, weaknesses
-from goldenkit.explain.picture import Painter, pictures
+from goldenkit.explain.diagnosis import field_title, too_lenient
+from goldenkit.explain.picture import Painter
 from goldenkit.explain.summary import Extent, Mismatch
 from goldenkit.judge.blocks import Operands
+from goldenkit.judge.output import Inputs, Judgement, judge_output
 from goldenkit.rules.assess import Assessment, Part, assess
 from goldenkit.rules.elements import BoundRule, Ruling, Tally
 from goldenkit.rules.expect import compared_mask
@@ -41,45 +43,45 @@ class Detail:
     draws_passes: bool = False
 
 
-def examine(
-    name: str, operands: Operands, detail: Detail, inputs: Callable[[], Mapping[str, Array]] = dict
-) -> Examination:
-    """`inputs` loads the arrays that a small wrong output may be a copy of, by what to call them."""
+def examine(name: str, operands: Operands, detail: Detail, inputs: Inputs = dict) -> Examination:
+    """Judges an output in a file: as `judge_output` does if it is small, and otherwise a block at a time."""
+    if _is_large(operands):
+        return _Stream(name, operands).examine(detail)
+    judgement = _whole(name, operands, inputs)
+    result = judgement.result(drawn=detail.explains and (detail.draws_passes or not judgement.ok))
+    return Examination(judgement.ok, result, judgement.findings() if detail.explains else ())
+
+
+def element_marks(operands: Operands) -> Iterator[tuple[int, Array, Array]]:
+    """Yields each block's first position, and flat masks of its wrong elements and of its compared ones."""
+    start = 0
+    blocks = _Stream("", operands).assessments() if _is_large(operands) else [_whole("", operands, dict).assessment]
+    for assessment in blocks:
+        yield start, assessment.wrong_mask.reshape(-1), assessment.compared.reshape(-1)
+        start += assessment.compared.size
+
+
+def _is_large(operands: Operands) -> bool:
+    return math.prod(operands.golden.shape) * _weight(operands) > WHOLE
+
+
+def _whole(name: str, operands: Operands, inputs: Inputs) -> Judgement:
+    arrays = {role: source.whole() for role, source in {"golden": operands.golden, **operands.companions}.items()}
+    return judge_output(name, operands.output.whole(), operands.expect(arrays), inputs)
+
+
+def _weight(operands: Operands) -> int:
+    """Returns the memory that judging one element takes, in numbers."""
     dtype = operands.golden.dtype
     numbers = sum(leaf.size * (1 + (leaf.dtype.kind == "c")) for _, leaf in leaves(np.zeros(1, dtype)))
-    weight = max(numbers, dtype.itemsize // 8, 1) * (_GROUP_WEIGHT if "groups" in operands.companions else 1)
-    if math.prod(operands.golden.shape) * weight <= WHOLE:
-        return _whole(name, operands, detail, inputs)
-    return _Stream(name, operands, max(1, BLOCK // weight)).examine(detail)
-
-
-def _result(name: str, operands: Operands, compared: int, wrong: int, used: float | None) -> OutputResult:
-    return OutputResult(name, label(operands.golden.dtype), operands.golden.shape, operands.rule, compared, wrong, used)
-
-
-def _whole(name: str, operands: Operands, detail: Detail, inputs: Callable[[], Mapping[str, Array]]) -> Examination:
-    arrays = {role: source.whole() for role, source in {"golden": operands.golden, **operands.companions}.items()}
-    before = arrays.get("start")
-    assessment = assess(operands.output.whole(), operands.expect(arrays), before)
-    ok = assessment.ok
-    result = _result(
-        name, operands, count_marked(assessment.compared), assessment.wrong, assessment.used if ok else None
-    )
-    if not detail.explains:
-        return Examination(ok, result)
-    if detail.draws_passes or not ok:
-        result = replace(result, pictures=pictures(assessment, before))
-    if ok:
-        return Examination(ok, result, tuple(weaknesses(name, assessment)))
-    sources = {**({} if before is None else {"its start content": before}), **inputs()}
-    return Examination(ok, result, tuple(diagnose(name, assessment, sources)))
+    return max(numbers, dtype.itemsize // 8, 1) * (_GROUP_WEIGHT if "groups" in operands.companions else 1)
 
 
 class _Stream:
     """Counting alone settles most outputs. The first wrong element starts a pass that also says where."""
 
-    def __init__(self, name: str, operands: Operands, block: int) -> None:
-        self._name, self._operands, self._block = name, operands, block
+    def __init__(self, name: str, operands: Operands) -> None:
+        self._name, self._operands, self._block = name, operands, max(1, BLOCK // _weight(operands))
         self._whole_rms = cache(self._rms)
 
     def examine(self, detail: Detail) -> Examination:
@@ -91,7 +93,8 @@ class _Stream:
             if any(ruling.blames != "wrong" for ruling in totals.rulings.values()) and not totals.blamed_by:
                 totals = self._describe(detail, totals.rulings)
         used = max(ruling.used for ruling in totals.rulings.values()) if totals.ok else None
-        result = _result(self._name, self._operands, totals.compared, totals.wrong, used)
+        golden, rule = self._operands.golden, self._operands.rule
+        result = OutputResult(self._name, label(golden.dtype), golden.shape, rule, totals.compared, totals.wrong, used)
         if not detail.explains:
             return Examination(totals.ok, result)
         drawn = (
@@ -104,7 +107,7 @@ class _Stream:
 
     def _count(self) -> "_Totals | None":
         totals = _Totals(self._operands.golden.shape)
-        for assessment in self._assessments():
+        for assessment in self.assessments():
             totals.add(assessment)
             if totals.wrong:
                 return None
@@ -117,11 +120,11 @@ class _Stream:
             totals.mismatches[field] = Mismatch(golden.shape + leaf.shape)
             if len(totals.painters) < _MOST_PAINTED_FIELDS:
                 totals.painters[field] = Painter(golden.shape + leaf.shape, leaf.dtype, field)
-        for assessment in self._assessments():
+        for assessment in self.assessments():
             totals.add(assessment)
         return totals
 
-    def _assessments(self) -> Iterator[Assessment]:
+    def assessments(self) -> Iterator[Assessment]:
         for block in self._operands.blocks(self._block):
             yield assess(block["output"], self._operands.expect(block), block.get("start"), self._whole_rms)
 
@@ -176,7 +179,7 @@ class _Totals:
 
     @cached_property
     def rulings(self) -> dict[str, Ruling]:
-        """Once the pass is complete."""
+        """Concludes on each field. Ask only when the pass is complete, since the answer is kept."""
         return {field: judge.conclude(self._tallies[field]) for field, judge in self._rules.items()}
 
     @property
@@ -193,5 +196,5 @@ class _Totals:
         if self._overwritten.count:
             amount = f"{self._overwritten.count} of {counted(self._overwritten.seen, 'element')}"
             yield Finding(
-                "overwritten", f"{name}: {amount} changed: {self._overwritten}; the case marks that as untouched"
+                Kind.OVERWRITTEN, f"{name}: {amount} changed: {self._overwritten}; the case marks that as untouched"
             )

@@ -13,11 +13,11 @@ from goldenkit.cli.rerunning import with_rerun
 from goldenkit.core.results import CaseResult, RunResult, Status
 from goldenkit.report.console import printable
 from goldenkit.report.wording import case_lines
-from goldenkit.run.artifact import mark_failure
-from goldenkit.run.supervisor import before_any_launch, run_case
+from goldenkit.run.supervisor import run_case
+from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import Job, RunOptions
+from goldenkit.workers.messages import RunOptions
 
 MARK = "goldenkit"
 REMARK = "goldenkit"  # the name of the user properties that hold a case's notes and warnings
@@ -37,18 +37,17 @@ class Runner:
     options: RunOptions
     run: RunResult  # without cases
     lane: Lane
+    tree: RunTree
 
     def judge(self, case: Case) -> CaseResult:
-        job = Job(case.module.path, case.id, self.options)
+        self.tree.prepare(case)
         try:
-            result = before_any_launch(case, self.options) or run_case(self.lane, job)
+            result = run_case(self.lane, case, self.options)
         except BaseException:
             # After pytest-timeout, say, the worker is still busy, and its answer would be taken for the next case's.
             self.lane.close()
             raise
-        result = with_rerun(result, self.project, self.options)
-        mark_failure(self.project.golden, self.run, result)
-        return result
+        return self.tree.add(with_rerun(result, self.project, self.options))
 
 
 class SuiteFile(pytest.File):

@@ -1,17 +1,21 @@
 """The hooks of a pytest run that has --goldenkit. Under pytest-xdist, each process has them."""
 
+from __future__ import annotations
+
 import math
+import os
 from collections import defaultdict
 from collections.abc import Generator, Sequence
 from pathlib import Path
+from typing import Any
 
 import click
 import pytest
 
-from goldenkit.backends.registry import choose_backend
+from goldenkit.backends.registry import BACKENDS, choose_backend
+from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.choosing import parse_shard
 from goldenkit.cli.project import Project
-from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import RunResult
@@ -19,46 +23,54 @@ from goldenkit.core.words import counted
 from goldenkit.pytest.nodes import MARK, REMARK, BrokenSuiteFile, CaseItem, Runner, SuiteFile, mark_name
 from goldenkit.report.console import printable
 from goldenkit.rules.language import parse_rule
-from goldenkit.run.artifact import versions
+from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import Catalog, discover
 from goldenkit.suite.module import SUITE_FILE
 from goldenkit.suite.selection import shard
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import RunOptions
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
 
 def start(config: pytest.Config) -> None:
+    given = config.option
     try:
-        runner, reason = _make_runner(config)
-        catalog = discover(runner.project.cases)
-        share = _share(catalog.cases, config.option.goldenkit_shard)
+        project = Project.locate(given.goldenkit_cases, given.goldenkit_golden)
+        # Only the process that sees every result may mark the tree, and only if it is going to run some.
+        if not (hasattr(config, "workerinput") or given.collectonly or given.help):
+            config.pluginmanager.register(_Marking(RunMark(project.golden, given.goldenkit_shard)))
+        runner, reason = _make_runner(config, project)
+        catalog = discover(project.cases)
+        share = _share(catalog.cases, given.goldenkit_shard)
     except GoldenkitError as error:
         raise pytest.UsageError(printable(f"--goldenkit: {error}")) from None
     config.add_cleanup(runner.lane.close)
     config.addinivalue_line("markers", f"{MARK}: a goldenkit case")
     for name in sorted({mark_name(tag) for case in catalog.cases for tag in case.tags}):
         config.addinivalue_line("markers", f"{name}: a tag of goldenkit cases")
+    for suite in catalog.broken:
+        if not os.path.isfile(project.cases / suite.id):  # noqa: PTH113 - never raises
+            raise pytest.UsageError(printable(f"--goldenkit: {suite.findings[0]}"))  # pytest would never come across it
     if catalog.broken:  # as under `run`, the other suites still get their verdicts
         config.option.continue_on_collection_errors = True
     config.pluginmanager.register(_Collection(runner, catalog, share))
-    config.pluginmanager.register(_Summary(runner, reason))
+    config.pluginmanager.register(_Summary(runner, reason, catalog.warnings))
 
 
-def _make_runner(config: pytest.Config) -> tuple[Runner, str]:
-    """Also returns why it has no GPU."""
+def _make_runner(config: pytest.Config, project: Project) -> tuple[Runner, str]:
+    """Returns the runner, and the reason why it has no GPU."""
     given = config.option
-    project = Project.locate(given.goldenkit_cases, given.goldenkit_golden)
     rule = None if given.goldenkit_rule is None else parse_rule(given.goldenkit_rule).text
     timeout = DEFAULT_TIMEOUT if given.goldenkit_timeout is None else given.goldenkit_timeout
     if not 0 < timeout < math.inf:
         raise pytest.UsageError("--goldenkit-timeout: give a number of seconds above 0.")
     choice = choose_backend(given.goldenkit_backend)
-    options = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout, 1, False)
-    run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=versions(choice.backend))
+    options = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
+    run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=BACKENDS[choice.backend].versions())
     # pytest-xdist's workers are gw0, gw1 and so on. As lanes, they take the GPUs in turn.
     number = getattr(config, "workerinput", {}).get("workerid", "").removeprefix("gw")
-    return Runner(project, options, run, Lane(number=int(number) if number.isdigit() else 0)), choice.reason
+    lane = Lane(number=int(number) if number.isdigit() else 0)
+    return Runner(project, options, run, lane, RunTree(project.golden, run)), choice.reason
 
 
 def _share(cases: Sequence[Case], given: str | None) -> Sequence[Case]:
@@ -69,6 +81,31 @@ def _share(cases: Sequence[Case], given: str | None) -> Sequence[Case]:
     except click.BadParameter as error:
         raise pytest.UsageError(f"--goldenkit-shard: {error.message}") from None
     return shard(cases, part.index, part.count)
+
+
+class _Marking:
+    """Keeps `diff` from passing the golden folder unless pytest comes to its end, with a verdict on every case."""
+
+    def __init__(self, mark: RunMark) -> None:
+        self._mark, self._unjudged = mark, False
+        mark.set_if_used()
+
+    def pytest_collectreport(self, report: pytest.CollectReport) -> None:
+        self._unjudged |= report.failed and report.nodeid.endswith(SUITE_FILE)
+
+    def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
+        self._unjudged |= report.failed and report.when != "call" and _is_of_a_case(report)
+
+    def pytest_sessionfinish(self, session: pytest.Session) -> None:
+        endings = (pytest.ExitCode.OK, pytest.ExitCode.TESTS_FAILED, pytest.ExitCode.NO_TESTS_COLLECTED)
+        if session.exitstatus in endings and not (self._unjudged or session.shouldfail or session.shouldstop):
+            self._mark.clear()
+        else:
+            self._mark.set_if_used()
+
+
+def _is_of_a_case(report: pytest.TestReport) -> bool:
+    return f"{SUITE_FILE}::" in report.nodeid and MARK in report.keywords
 
 
 class _Collection:
@@ -88,8 +125,9 @@ class _Collection:
         config = session.config
         paths = [Path(argument.partition("::")[0]).resolve() for argument in config.args]
         covered = any(self._root.is_relative_to(path) for path in paths)
-        in_a_suite = config.args_source is pytest.Config.ArgsSource.INVOCATION_DIR and paths[0] in self._on_the_way
-        if config.args_source is not pytest.Config.ArgsSource.ARGS and not (covered or in_a_suite):
+        source = config.args_source.name
+        in_a_suite = source not in ("ARGS", "TESTPATHS") and paths[0] in self._on_the_way
+        if source != "ARGS" and not (covered or in_a_suite):
             config.args = [*config.args, str(self._root)]
 
     @pytest.hookimpl(tryfirst=True)
@@ -99,18 +137,16 @@ class _Collection:
             return False
         return None
 
-    @pytest.hookimpl(wrapper=True)
-    def pytest_collect_file(
-        self, file_path: Path, parent: pytest.Collector
-    ) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
-        """A wrapper, so that pytest does not also import a suite as a test module."""
-        collectors = yield
+    @pytest.hookimpl(hookwrapper=True)
+    def pytest_collect_file(self, file_path: Path, parent: pytest.Collector) -> Generator[None, Any, None]:
+        """Replaces the other collectors, so that pytest does not also import a suite as a test module."""
+        outcome = yield
         folder = file_path.parent.resolve() if file_path.name == SUITE_FILE else None
         if folder in self._broken:
-            return [BrokenSuiteFile.from_parent(parent, path=file_path, result=self._broken[folder])]
-        if folder in self._cases:
-            return [SuiteFile.from_parent(parent, path=file_path, cases=self._cases[folder], runner=self._runner)]
-        return collectors
+            outcome.force_result([BrokenSuiteFile.from_parent(parent, path=file_path, result=self._broken[folder])])
+        elif folder in self._cases:
+            node = SuiteFile.from_parent(parent, path=file_path, cases=self._cases[folder], runner=self._runner)
+            outcome.force_result([node])
 
     def pytest_collection_modifyitems(self, config: pytest.Config, items: list[pytest.Item]) -> None:
         """Keeps the shard's cases, once each: a link or overlapping paths can lead to a suite twice."""
@@ -131,10 +167,10 @@ class _Collection:
 class _Summary:
     """Reads only pytest's reports, which under pytest-xdist are all that reaches the process that prints."""
 
-    def __init__(self, runner: Runner, reason: str) -> None:
-        self._run, self._root, self._reason = runner.run, runner.project.cases, reason
+    def __init__(self, runner: Runner, reason: str, warnings: Sequence[str]) -> None:
+        self._run, self._root, self._reason, self._warnings = runner.run, runner.project.cases, reason, warnings
         self._remarks: dict[str, list[str]] = defaultdict(list)
-        self._cases, self._tests, self._all_skipped = 0, 0, True
+        self._cases, self._tests, self._judged, self._all_skipped = 0, 0, False, True
 
     def pytest_report_header(self) -> str:
         run = self._run
@@ -144,7 +180,8 @@ class _Summary:
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         if report.when == "setup":
             self._tests += 1
-            self._cases += f"{SUITE_FILE}::" in report.nodeid and MARK in report.keywords
+            self._cases += _is_of_a_case(report)
+            self._judged |= _is_of_a_case(report) and not report.skipped
             self._all_skipped &= report.skipped
             for name, remark in report.user_properties:
                 if name == REMARK:
@@ -160,7 +197,8 @@ class _Summary:
             f"{ids[0] if len(ids) == 1 else counted(len(ids), 'case')}: {remark}"
             for remark, ids in self._remarks.items()
         ]
-        if self._cases and self._all_skipped:
+        lines += self._warnings
+        if self._cases and not self._judged:
             lines.append(f"no case was judged: all are skipped on {self._run.backend}")
         elif self._cases:
             rule = f", every rule replaced by {self._run.rule}" if self._run.rule else ""

@@ -15,12 +15,12 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u206
 
 
 def printable(text: str) -> str:
-    """Also safe for XML, which cannot hold these characters at all."""
+    """Escapes what a terminal would act on. That suits XML too, which cannot hold these characters at all."""
     return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:
-    """For a name, which could otherwise forge the lines after it."""
+    """Escapes line breaks too, for a name that could otherwise forge the lines after it."""
     return printable(text).replace("\n", "\\n")
 
 
@@ -63,7 +63,7 @@ class Screen:
 
     @contextmanager
     def progress(self, total: int | None, label: str) -> Iterator[Callable[[str], None]]:
-        """A bar, on a terminal only. Yields the function that advances it and sets its label."""
+        """Shows a bar, on a terminal only. Yields the function that advances it and sets its label."""
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
         with Progress(*columns, console=self._console, transient=True, disable=not sys.stdout.isatty()) as bar:
             task = bar.add_task(label, total=total)

@@ -1,20 +1,29 @@
 """The file that a report goes to."""
 
 import os
+import re
 import tempfile
 from pathlib import Path
 
 from goldenkit.core.files import write_atomically, writing
 
 
+def _is_step_summary(path: Path) -> bool:
+    """Other commands of a GitHub step write to its summary too, so a report is added to it."""
+    return os.environ.get("GITHUB_STEP_SUMMARY", "") != "" and path == Path(os.environ["GITHUB_STEP_SUMMARY"])
+
+
+def would_lose_content(path: Path) -> bool:
+    is_stream = _is_step_summary(path) or bool(re.match(r"/dev/(std|fd/)|/proc/", str(path)))
+    return not is_stream and os.path.isfile(path) and path.stat().st_size > 0  # noqa: PTH113 - never raises
+
+
 class ReportFile:
-    """Made before the run, so that a bad path costs no run and an old report cannot pass for the new one."""
+    """It is made before the run, so that a bad path costs no run and an old report cannot pass for the new one."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
-        # Other commands of a GitHub step write to its summary too.
-        if (summary := os.environ.get("GITHUB_STEP_SUMMARY")) and path == Path(summary):
-            self._direct = True
+        self._path, self._direct = path.absolute(), True
+        if _is_step_summary(path):
             return
         with writing(path):
             # /dev/stdout, pipes and links are written through, not replaced.
@@ -23,7 +32,7 @@ class ReportFile:
                 path.parent.mkdir(parents=True, exist_ok=True)
                 tempfile.TemporaryFile(dir=path.parent).close()
                 path.unlink(missing_ok=True)
-            elif path.is_file() and not path.is_relative_to("/dev"):
+            elif would_lose_content(path):
                 path.write_bytes(b"")
 
     def write(self, data: bytes) -> None:

@@ -2,6 +2,7 @@
 
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, margin_text
@@ -15,12 +16,11 @@ def junit_report(run: RunResult) -> bytes:
         "tests": str(len(run.cases)),
         "failures": str(run.count(Status.FAIL)),
         "errors": str(run.count(Status.ERROR)),
-        "skipped": str(run.count(Status.SKIP)),
         "time": f"{run.seconds:.3f}",
     }
     root = Element("testsuites", totals)
     title = "goldenkit" + f" {run.command}" * (run.command != "run") + f" on {run.backend}" * bool(run.backend)
-    suite = SubElement(root, "testsuite", totals, name=one_line(title))
+    suite = SubElement(root, "testsuite", totals, name=one_line(title), skipped=str(run.count(Status.SKIP)))
     if run.rule:
         SubElement(SubElement(suite, "properties"), "property", name="rule", value=one_line(run.rule))
     suite.extend([_test_case(case) for case in run.cases])
@@ -40,7 +40,7 @@ def _test_case(case: CaseResult) -> Element:
     if case.change or case.mutation:
         lines.insert(0, "; ".join(filter(None, [change_text(case), margin_text(case)])))
     if case.status in _TAGS:
-        first = case.findings[0] if case.findings else Finding(case.status, STATUS_WORDS[case.status])
+        first = case.findings[0] if case.findings else Finding(Kind(case.status), STATUS_WORDS[case.status])
         outcome = SubElement(element, _TAGS[case.status], type=one_line(first.kind), message=printable(first.message))
         # GitLab shows this element's body and nothing else.
         outcome.text = printable("\n".join(lines))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Shard, Status
 from goldenkit.core.words import listed
 
@@ -101,7 +102,7 @@ def _require_every_case(shards: Mapping[str, Shard], cases: list[CaseResult]) ->
 
 
 def _stand_in(index: int, count: int) -> CaseResult:
-    finding = Finding("missing", "its report was not given, so its cases were not judged")
+    finding = Finding(Kind.MISSING, "its report was not given, so its cases were not judged")
     return CaseResult(f"shard {index} of {count}", Status.ERROR, (finding,))
 
 

@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from goldenkit.core.results import Fate, RunResult, Status
 from goldenkit.core.words import counted
 from goldenkit.report.console import Screen
+from goldenkit.report.terminal import print_notes, tally
 
 _SECONDS_BETWEEN_LINES = 30
 _UNCOUNTED = {Fate.NOT_COMPILING: "do not compile", Fate.SAME_CODE: "same code", Fate.NOT_JUDGED: "not judged"}
@@ -16,7 +17,7 @@ _UNCOUNTED = {Fate.NOT_COMPILING: "do not compile", Fate.SAME_CODE: "same code",
 
 @contextmanager
 def long_progress(screen: Screen, total: int | None, title: str) -> Iterator[Callable[[str], None]]:
-    """A bar on a terminal. A log gets a line now and then, so that a long job does not look stuck."""
+    """Shows a bar on a terminal. A log gets a line now and then, so that a long job does not look stuck."""
     steps, last_line = 0, time.monotonic()
     with screen.progress(total, title) as advance_bar:
 
@@ -31,13 +32,6 @@ def long_progress(screen: Screen, total: int | None, title: str) -> Iterator[Cal
         yield advance
 
 
-def print_notes(screen: Screen, run: RunResult) -> None:
-    for result in run.cases:
-        skips = [f"skipped: {result.findings[0].message}"] if result.status is Status.SKIP else []
-        for note in (*skips, *result.notes):
-            screen.line((f"{result.id}: {note}", "dim"))
-
-
 def print_audit_summary(screen: Screen, run: RunResult) -> None:
     acknowledged = sum(case.status is Status.PASS and bool(case.findings) for case in run.cases)
     counts = {
@@ -46,6 +40,7 @@ def print_audit_summary(screen: Screen, run: RunResult) -> None:
         "not judged": run.count(Status.ERROR),
         "sound": run.count(Status.PASS) - acknowledged,
     }
+    print_notes(screen, run)
     if run.count(Status.FAIL):
         screen.line(('To keep a weak case, give its reason: gk.Suite(name, cases, weak={"case": "reason"})', "dim"))
     tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
@@ -59,6 +54,7 @@ def print_scores(screen: Screen, run: RunResult) -> None:
             fates = Counter(mutant.fate for mutant in result.mutation.mutants)
             others = ", ".join(f"{fates[fate]} {words}" for fate, words in _UNCOUNTED.items() if fates[fate])
             screen.line((f"{result.id}: ", "bold"), str(result.mutation), f"; not counted: {others}" * bool(others))
+    print_tally(screen, run)
 
 
 def print_examples(screen: Screen, run: RunResult) -> None:
@@ -69,3 +65,9 @@ def print_examples(screen: Screen, run: RunResult) -> None:
             screen.line(
                 (f"{result.id}: ", "bold"), f"no failure in {counted(result.sweep.examples, 'example')}", refused
             )
+
+    print_tally(screen, run)
+
+
+def print_tally(screen: Screen, run: RunResult) -> None:
+    screen.line(*tally(run.cases), f" in {run.seconds:.1f} s on {run.backend}")

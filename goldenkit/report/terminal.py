@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 
-from goldenkit.core.errors import WHILE_COMPILING
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Change, RunResult, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.report.console import Screen, one_line
@@ -69,9 +69,13 @@ class CasePrinter:
 
     def _is_repeat(self, result: CaseResult) -> bool:
         # An error about a case's files ends in a command of its own.
-        if result.status is not Status.ERROR or not result.findings or result.findings[0].kind in ("files", "stale"):
+        if (
+            result.status is not Status.ERROR
+            or not result.findings
+            or result.findings[0].kind in (Kind.FILES, Kind.STALE)
+        ):
             return False
-        cause = result.findings[0].message.partition(WHILE_COMPILING)[0].replace(result.id, "")
+        cause = (result.findings[0].subject or result.findings[0].message).replace(result.id, "")
         self._sharing[cause].append(result.id)
         return len(self._sharing[cause]) > 1
 
@@ -82,7 +86,7 @@ class CasePrinter:
 
 
 def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
-    """All of a finished run or diff."""
+    """Prints all of a finished run or diff."""
     for heading, text in circumstances(run).items():
         screen.line((f"{heading}: ", "bold"), one_line(text))
     printer = CasePrinter(screen, verbose=verbose)
@@ -96,7 +100,7 @@ def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
 
 def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
     _print_timings(screen, run)
-    _print_notes(screen, run)
+    print_notes(screen, run)
     if changes := by_change(run.cases):
         for change, cases in changes.items():
             _print_change(screen, change, cases, verbose)
@@ -125,7 +129,7 @@ def _print_timings(screen: Screen, run: RunResult) -> None:
         screen.line((f"A copy on this device moves {fastest / 1e9:.0f} GB/s, counting reads and writes.", "dim"))
 
 
-def _print_notes(screen: Screen, run: RunResult) -> None:
+def print_notes(screen: Screen, run: RunResult) -> None:
     remarks: dict[str, list[str]] = defaultdict(list)
     for case in run.cases:
         for note in () if notes_tell_the_change(case) else case.notes:
@@ -133,7 +137,7 @@ def _print_notes(screen: Screen, run: RunResult) -> None:
         for first in case.findings[:1]:
             if case.status is Status.SKIP:
                 remarks[f"skipped: {first.message}"].append(case.id)
-            elif case.status is Status.ERROR and first.kind == "interrupted":
+            elif case.status is Status.ERROR and first.kind == Kind.INTERRUPTED:
                 remarks["not judged: the run was interrupted"].append(case.id)
     for remark, ids in remarks.items():
         screen.line((f"{_some(ids)}: {one_line(remark)}", "dim"))

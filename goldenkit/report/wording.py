@@ -35,7 +35,7 @@ def needs_attention(case: CaseResult) -> bool:
 
 
 def by_urgency(cases: Iterable[CaseResult]) -> list[CaseResult]:
-    """Failures first. Among passes, those with a warning, then those nearest to failing."""
+    """Sorts failures first. Among passes, those with a warning, then those nearest to failing."""
     statuses, changes = list(STATUS_WORDS), [*CHANGE_WORDS, None]
 
     def urgency(case: CaseResult) -> tuple[int, int, bool, float]:
@@ -45,7 +45,7 @@ def by_urgency(cases: Iterable[CaseResult]) -> list[CaseResult]:
 
 
 def by_change(cases: Iterable[CaseResult]) -> dict[Change, list[CaseResult]]:
-    """Empty unless two trees were compared."""
+    """Groups the cases by what became of them, which is known only if two trees were compared."""
     ordered = by_urgency(case for case in cases if case.change)
     return {change: group for change in CHANGE_WORDS if (group := [case for case in ordered if case.change is change])}
 
@@ -55,7 +55,7 @@ def kinds_text(case: CaseResult) -> str:
 
 
 def share_text(share: float) -> str:
-    """Enough digits that a small drift shows."""
+    """Words a share with enough digits that a small drift shows."""
     return f"{share:.0%}" if share >= 0.1 or not share else f"{share * 100:.2g}%"
 
 
@@ -89,7 +89,7 @@ def timing_text(case: CaseResult) -> str:
 
 
 def margin_text(case: CaseResult) -> str:
-    """How well a case or suite did, beyond its status."""
+    """Says how well a case or suite did, beyond its status."""
     return score_text(case) or timing_text(case) or tolerance_text(case)
 
 
@@ -104,12 +104,12 @@ def notes_tell_the_change(case: CaseResult) -> bool:
 
 
 def case_lines(case: CaseResult) -> list[str]:
-    """The findings, and the command that shows them again."""
+    """Returns the findings, and the command that shows them again."""
     return [*(f"{finding.kind}: {finding}" for finding in case.findings), *[f"rerun: {case.rerun}"] * bool(case.rerun)]
 
 
 def circumstances(run: RunResult) -> dict[str, str]:
-    """What was run or compared, where and how, by heading."""
+    """Says what was run or compared, where and how, by heading."""
     facts = {
         "Compared": " with ".join(run.compared),
         "Backend": run.backend + f" ({run.device})" * bool(run.backend and run.device),

@@ -43,6 +43,8 @@ class Tally:
 
 @dataclass(frozen=True)
 class Ruling:
+    """Says whether an array passes, given the tally of all its elements."""
+
     ok: bool
     used: float
     reason: str = ""  # set when the array as a whole breaks the rule
@@ -51,6 +53,8 @@ class Ruling:
 
 @dataclass(frozen=True)
 class Marks:
+    """Says which elements of an array break a rule, and whether the array passes all the same."""
+
     ok: bool
     wrong: Array  # a mask; a preset may allow some
     count: int  # of the mask
@@ -102,7 +106,10 @@ class BoundRule:
                 reason = f"each is close enough, but only {allowed} may differ at all"
                 return Ruling(False, tally.used, reason, "unequal")
             return Ruling(True, max(tally.used, tally.unequal / max(allowed, 1)))
-        return Ruling(tally.wrong <= options.get("allowed", 0), tally.used)
+        ok = tally.wrong <= options.get("allowed", 0)
+        if not ok and "eps" in options and not scalar(self._dtype).inexact:
+            return Ruling(False, tally.used, "eps is for floats; integers are compared exactly")
+        return Ruling(ok, tally.used)
 
     def blamed(self, ruling: Ruling, output: Array, golden: Array, wrong: Array) -> Array:
         """The pairs to report, given the mask that `tally` returned for them."""

@@ -7,8 +7,10 @@ import numpy as np
 
 from goldenkit.core.dtypes import Array, as_array, label, leaves, scalar
 from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import did_you_mean, shape_text
-from goldenkit.rules.language import RuleSpec, parse_rule
+from goldenkit.rules.language import parse_rule
+from goldenkit.rules.values import count_marked
 
 
 class Expect:
@@ -99,3 +101,9 @@ def compared_mask(expect: Expect) -> Array:
     """The elements whose values are compared with the golden's."""
     mask = np.True_ if expect.where is None else expect.where
     return np.broadcast_to(mask if expect.untouched is None else mask & ~expect.untouched, expect.array.shape)
+
+
+def checks_nothing(expect: Expect) -> bool:
+    """Tells whether its masks let any output pass, though it has elements."""
+    keeps_some = expect.untouched is not None and expect.untouched.any()
+    return bool(expect.array.size) and not (keeps_some or count_marked(compared_mask(expect)))

@@ -3,12 +3,10 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
 
 from goldenkit.core.errors import InvalidValueError
+from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import did_you_mean, listed
-
-RuleSpec: TypeAlias = str | dict[str, str]  # a dict gives a record's rules by field
 
 _OPTIONS = {
     "default": ("eps",),

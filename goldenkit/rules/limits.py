@@ -5,7 +5,6 @@ from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
-import ml_dtypes
 import numpy as np
 
 from goldenkit.core.dtypes import Array, DType, Scalar, scalar
@@ -46,7 +45,7 @@ class Limit:
 
     @property
     def suits_float32(self) -> bool:
-        """Whether it can be worked out in float32, for any golden, without overflow or a subnormal result."""
+        """Tells whether it can be worked out in float32, for any golden, without overflow or a subnormal result."""
         return bool(1e-30 < self.atol < 1e30) and (not self.rtol or 1e-30 < self.rtol <= 0.125) and not self.steps
 
 
@@ -80,12 +79,13 @@ _FOR_EVERY_DTYPE = {"trtllm": (1e-3, 1e-2), "numpy": (0.0, 1e-7)}
 
 
 def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) -> Limit:
-    """The default rule takes its scale from the root mean square of the golden values that are compared."""
+    """Returns what the rule allows one element. `golden_rms` gives the default rule its scale."""
     row, options = scalar(dtype), rule.options
-    if rule.name == "default" and row.eps:
+    if rule.name == "default" and row.inexact and (row.eps or options.get("eps")):
         eps = options.get("eps", row.eps)
-        scale = min(np.longdouble(1), golden_rms())
-        return Limit(max(eps * scale, _smallest(dtype)), eps, larger_of_both=True)
+        # In a type of 8 bits or fewer, the smallest subnormal is a whole step and no rounding error.
+        floor = _smallest(dtype) if row.eps else 0.0
+        return Limit(max(eps * min(np.longdouble(1), golden_rms()), floor), eps, larger_of_both=True)
     if rule.name == "close":
         return Limit(options.get("atol", 0.0), options.get("rtol", 0.0))
     if rule.name == "ulp":
@@ -97,7 +97,7 @@ def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) 
 
 @cache
 def _smallest(dtype: DType) -> np.longdouble:
-    return np.longdouble(float(ml_dtypes.finfo(dtype).smallest_subnormal))
+    return np.longdouble(float(scalar(dtype).limits.smallest_subnormal))
 
 
 def _preset_limit(rule: Rule, row: Scalar) -> Limit:

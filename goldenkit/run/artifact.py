@@ -1,163 +1,86 @@
 """The tree that `run --out` leaves: all that `diff` and `show` need, with no suite and no golden folder."""
 
-import platform
-import shutil
+import os
 from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
-import ml_dtypes
-import numpy as np
-
-from goldenkit.casedir.directory import locked
+from goldenkit.casedir.directory import CaseDirectory
+from goldenkit.casedir.names import REPORT, report_name
 from goldenkit.core.errors import GoldenkitError, StoreError
 from goldenkit.core.files import shown, write_atomically, writing
-from goldenkit.core.results import CaseResult, Finding, RunResult, Status
-from goldenkit.formats.manifest import MANIFEST, VERDICT, Manifest, read_manifest
-from goldenkit.formats.member import Member
-from goldenkit.formats.record import Verdict, parse_verdict
-from goldenkit.formats.report import report_bytes
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.formats.record import Data
+from goldenkit.formats.report import holds_report, report_bytes
 from goldenkit.goldens.foreign import open_foreign
 from goldenkit.goldens.generate import DEFAULT_SEED, describe
-from goldenkit.goldens.store import remove_files
+from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
 
-_GPU_PACKAGES = ("cupy-cuda12x", "cupy-cuda13x", "cuda-bindings", "nvidia-cuda-nvrtc", "nvidia-cuda-nvrtc-cu12")
-_UNFINISHED = Finding("interrupted", "the run ended before this case was judged")
 
-
-def versions(backend: str) -> dict[str, str]:
-    found = {"python": platform.python_version(), "numpy": np.__version__, "ml_dtypes": ml_dtypes.__version__}
-    if backend == "cuda":
-        from importlib.metadata import PackageNotFoundError, version
-
-        for package in _GPU_PACKAGES:
-            with suppress(PackageNotFoundError):
-                found[package] = version(package)
-        with suppress(OSError):
-            found["driver"] = Path("/sys/module/nvidia/version").read_text().strip()
-    return found
-
-
-def mark_failure(golden: Path, run: RunResult, result: CaseResult) -> None:
-    """For a run without --out: an output whose values are right must not pass `diff` if its kernel failed."""
-    directory, failed = golden / result.id, result.status is Status.FAIL
-    with suppress(StoreError, OSError):
-        if (directory / MANIFEST).exists():
-            digests = {} if result.status is Status.PASS else _output_digests(directory, read_manifest(directory))
-        elif failed and directory.is_dir():
-            digests = {path.name: Member.at(path).digest for path in directory.glob("output*.bin")}
-        else:
-            return  # another tool's directory gets nothing but the output
-        if digests or failed:
-            verdict = Verdict(replace(run, cases=(result,)), digests, "original")
-            write_atomically(directory / VERDICT, verdict.to_bytes())
-
-
-@dataclass(frozen=True)
-class Artifact:
-    root: Path
-    golden: Path
-    run: RunResult  # without cases
-    keep_passed: bool
-
-    @property
-    def report(self) -> Path:
-        """Shards' trees can be merged without one report replacing another."""
-        shard = self.run.shard
-        return self.root / (f"report-{shard.index}-of-{shard.count}.json" if shard else "report.json")
+class Artifact(RunTree):
+    def __init__(self, root: Path, run: RunResult, golden: Path, *, keep_passed: bool) -> None:
+        super().__init__(root, run)
+        self._golden, self._keep_passed, self._report = golden, keep_passed, root / report_name(run.shard)
 
     def start(self, cases: Sequence[Case], *, whole: bool) -> None:
-        """Clears what earlier runs left of these cases, or with `whole`, of any case."""
-        if self.root.is_relative_to(self.golden):
+        """With `whole` it also clears the cases and shards of earlier runs."""
+        if self.root.is_relative_to(self._golden):
             raise GoldenkitError(f"--out {shown(self.root)} would write among the golden files. Choose another folder.")
-        directories = [self.root / case.id for case in cases]
         with writing(self.root):
-            for directory in directories:
-                _require_ours(directory)
-            if whole:
-                directories += filter(
-                    _is_ours, {path.parent for path in self.root.glob(f"*/{VERDICT}")} - set(directories)
-                )
-            remove_files([self.report, *(self.root.glob("report-*-of-*.json") if whole else ())])
-            for directory in directories:
-                _clear(directory)
-        # If the run is killed, these stand, and outputs that were never judged cannot pass.
-        for case in cases:
-            self._write_verdict(CaseResult(case.id, Status.ERROR, (_UNFINISHED,)), {})
+            for directory in (self._directory(case.id) for case in cases):
+                if directory.path.is_symlink() or (directory.holds_data and not _is_ours(directory)):
+                    raise _not_ours(f"{shown(directory.path)} holds files")
+            if os.path.lexists(self._report) and not holds_report(self._report):
+                raise _not_ours(f"{shown(self._report)} is a file")
+            self.root.mkdir(parents=True, exist_ok=True)
+            super().start(cases, whole=whole)
+            for path in list(self.root.iterdir()) if whole else [self._report]:
+                if REPORT.fullmatch(path.name) and holds_report(path):
+                    path.unlink()
+                elif path.name not in self._cases and _is_ours(CaseDirectory(path)):
+                    CaseDirectory(path).clear()
 
-    def add(self, case: Case, result: CaseResult) -> CaseResult:
-        """Returns the result, with an error added if its folder could not be completed."""
-        try:
-            manifest = self._gather(case, result)
-            digests = _output_digests(self.root / case.id, manifest) if manifest else {}
-            self._write_verdict(result, digests)
-            if manifest and self._drops(result):
-                remove_files(self.root / case.id / name for name in (*manifest.files, *digests))
-        except GoldenkitError as error:
-            status = Status.FAIL if result.status is Status.FAIL else Status.ERROR
-            result = replace(result, status=status, findings=(*result.findings, Finding.of(error)))
-            with suppress(StoreError):
-                self._write_verdict(result, {})
-        return result
+    def write_report(self, run: RunResult) -> None:
+        write_atomically(self._report, report_bytes(run))
+        self._recorded.update(case.id for case in run.cases)
 
-    def finish(self, run: RunResult) -> None:
-        write_atomically(self.report, report_bytes(run))
+    def _clear(self, directory: CaseDirectory) -> list[str]:
+        return directory.clear()
 
-    def _drops(self, result: CaseResult) -> bool:
-        return result.status is Status.PASS and not self.keep_passed
+    def _data(self, result: CaseResult) -> Data:
+        return "dropped" if result.status is Status.PASS and not self._keep_passed else "copied"
 
-    def _write_verdict(self, result: CaseResult, digests: dict[str, str]) -> None:
-        verdict = Verdict(replace(self.run, cases=(result,)), digests, "dropped" if self._drops(result) else "copied")
-        write_atomically(self.root / result.id / VERDICT, verdict.to_bytes())
-
-    def _gather(self, case: Case, result: CaseResult) -> Manifest | None:
-        source, target = self.golden / case.id, self.root / case.id
-        if result.status is Status.SKIP or any(finding.kind in ("files", "stale") for finding in result.findings):
-            return None
-        if (target / MANIFEST).exists():  # generated there
-            return read_manifest(target)
-        if not (source / MANIFEST).exists():
-            return self._describe_foreign(case, result) if result.outputs else None
-        with locked(source), writing(target):
-            manifest = read_manifest(source)
-            for name in (MANIFEST, *(() if self._drops(result) else manifest.files)):
-                shutil.copyfile(source / name, target / name)
-        return manifest
-
-    def _describe_foreign(self, case: Case, result: CaseResult) -> Manifest:
-        """Only the suite knows what such a directory's bytes mean, so the tree gets a manifest for them."""
-        files = open_foreign(case, self.golden / case.id)
-        manifest, contents = describe(case, files.tensors, DEFAULT_SEED, foreign_names=False)
-        outputs = {name: replace(entry, output=files.output_files[name]) for name, entry in manifest.outputs.items()}
-        manifest = replace(manifest, outputs=outputs)
-        write_atomically(self.root / case.id / MANIFEST, manifest.to_bytes())
-        for name, data in () if self._drops(result) else contents.items():
-            write_atomically(self.root / case.id / name, data)
-        return manifest
+    def _store(self, case: Case, result: CaseResult) -> None:
+        source, target = CaseDirectory(self._golden / case.id), self._directory(case.id)
+        with_data = self._data(result) == "copied"
+        # A case that the golden folder lacks was generated here.
+        if not (result.status is Status.SKIP or result.has(Kind.FILES, Kind.STALE) or target.has_manifest):
+            if source.has_manifest:
+                target.copy_from(source, with_data=with_data)
+            elif result.outputs:
+                _describe_foreign(case, source, target)
+        digests = target.output_digests()
+        self._write_record(result, digests)
+        if not with_data:
+            target.remove([*target.manifest().files, *digests])
 
 
-def _output_digests(directory: Path, manifest: Manifest) -> dict[str, str]:
-    paths = (directory / entry.output for entry in manifest.outputs.values())
-    return {path.name: Member.at(path).digest for path in paths if path.exists()}
+def _describe_foreign(case: Case, source: CaseDirectory, target: CaseDirectory) -> None:
+    """Only the suite knows what the bytes of another tool's directory mean, so their copy gets a manifest."""
+    files = open_foreign(case, source.path)
+    manifest, contents = describe(case, files.tensors, DEFAULT_SEED, foreign_names=False)
+    outputs = {name: replace(entry, output=files.output_files[name]) for name, entry in manifest.outputs.items()}
+    if clash := contents.keys() & files.output_files.values():
+        raise StoreError(f"{clash.pop()} would name both an output and another file of {case.id}. Change the aliases.")
+    target.add_goldens(replace(manifest, outputs=outputs), contents)
 
 
-def _is_ours(directory: Path) -> bool:
-    try:
-        return not directory.is_symlink() and parse_verdict(Member.at(directory / VERDICT)).data != "original"
-    except StoreError:
-        return False
+def _is_ours(directory: CaseDirectory) -> bool:
+    record = None if directory.path.is_symlink() else directory.record()
+    return record is not None and record.data != "original"
 
 
-def _require_ours(directory: Path) -> None:
-    """Another project's goldens are never cleared to make room."""
-    holds_data = any(not path.match("output*") for path in directory.glob("*.bin")) or (directory / MANIFEST).exists()
-    if directory.is_symlink() or (holds_data and not _is_ours(directory)):
-        raise GoldenkitError(f"{shown(directory)} holds files that no `run --out` wrote. Choose another folder.")
-
-
-def _clear(directory: Path) -> None:
-    remove_files(path for path in directory.glob("*") if path.suffix == ".bin" or path.name in (MANIFEST, VERDICT))
-    with suppress(OSError):
-        directory.rmdir()
+def _not_ours(what: str) -> GoldenkitError:
+    return GoldenkitError(f"{what} that no `run --out` wrote. Choose another folder.")

@@ -1,68 +1,69 @@
 """Learns why a launch gave a wrong result by repeating it with one thing changed at a time."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 
-import numpy as np
-
-from goldenkit.backends.conditions import SCRATCH, SHARED, Conditions, Order
+from goldenkit.backends.conditions import SCRATCH, SHARED, Order
 from goldenkit.backends.interface import Clue
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
-from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import changed
 from goldenkit.rules.values import same_bits
+from goldenkit.run.launches import Launches
+from goldenkit.run.rounding import only_rounds_differently
 from goldenkit.run.trial import Trial
-from goldenkit.run.unwritten import Unwritten
-from goldenkit.suite.case import Tensors
 
 _MOST_CLUES = 4
 
 
-def differ(one: Trial, other: Trial, tensors: Tensors, unwritten: Unwritten | None = None) -> bool:
-    """Beyond what the rules allow, since a sum of atomics is never quite the same twice."""
-    for name, expect in tensors.outputs.items():
-        where = np.array(one.assessments[name].compared)
-        for mask in unwritten.of(name).values() if unwritten else ():
-            where &= ~mask.any(axis=tuple(range(where.ndim, mask.ndim)))
-        where &= ~same_bits(one.outputs[name], other.outputs[name])
-        if where.any():
-            against = changed(expect, array=other.outputs[name], where=where, untouched=None, start=None)
-            if not assess(one.outputs[name], against).ok:
-                return True
-    return one.right != other.right and not unwritten
-
-
 class Inquiry:
-    def __init__(
-        self, launch: Callable[[Conditions], Trial], tensors: Tensors, failed: Trial, unwritten: Unwritten
-    ) -> None:
-        self._launch, self._tensors, self._failed, self._unwritten = launch, tensors, failed, unwritten
+    def __init__(self, launches: Launches, failed: Trial) -> None:
+        self._launches, self._failed, self._unwritten = launches, failed, launches.unwritten
+        self._launch, self._tensors = launches.rig.launch, launches.rig.tensors
 
-    def unsteady(self) -> bool:
-        return differ(self._failed, self._launch(self._failed.conditions), self._tensors)
+    def explain(self) -> tuple[list[Finding], list[str]]:
+        """Returns the causes that it finds, and notes."""
+        launches, failed, causes = self._launches, self._failed, []
+        tally = f"{launches.failures} of {launches.count} launches failed"
+        if launches.varied and self._is_rounding(launches.varied):
+            return [], [f"{tally}; its atomics round differently in each order, by more than the rule allows"]
+        if launches.unsteady or (launches.varied and failed.differs_from(self._launch(failed.conditions))):
+            message = f"the failure comes and goes: {tally}, and launches under the same conditions differ"
+            causes = [Finding(Kind.RACE, message)]
+        elif not failed.right or self._unwritten:
+            race = self._order_dependence() if launches.varied and launches.rig.backend.reorders else None
+            race = race or self._missing_barrier()
+            causes = [race] if race else self._memory_dependence()
+        return causes, [tally] * (0 < launches.failures < launches.count and not causes)
 
-    def order_dependence(self) -> Finding | None:
+    def _is_rounding(self, other: Trial) -> bool:
+        rig = self._launches.rig
+        if self._unwritten or not only_rounds_differently(rig, self._failed, other):
+            return False
+        # Poison can shift a sum by little too, but then another order alone changes nothing.
+        reordered = self._launch(replace(self._failed.conditions, order=other.conditions.order))
+        return any(not same_bits(got, reordered.outputs[name]).all() for name, got in self._failed.outputs.items())
+
+    def _order_dependence(self) -> Finding | None:
         failed = self._failed
         for order in (order for order in Order if order is not failed.conditions.order):
             other = self._launch(replace(failed.conditions, order=order))
-            if differ(failed, other, self._tensors):
+            if failed.differs_from(other):
                 message = (
                     f"the result depends on the order of threads or blocks: it is wrong when they run "
                     f"{failed.conditions.order.value}, and {'right' if other.right else 'different'} {order.value}"
                 )
                 clues = (*failed.clues, *other.clues)
-                return _with_clues(
-                    "race", message, _described(clues, "missing-barrier") or _described(clues, "conflict")
-                )
+                lines = _described(clues, "missing-barrier") or _described(clues, "conflict", "read-of-atomic")
+                return _with_clues(Kind.RACE, message, lines)
         return None
 
-    def missing_barrier(self) -> Finding | None:
+    def _missing_barrier(self) -> Finding | None:
         lines = _described(self._failed.clues, "missing-barrier")
-        return _with_clues("race", "a barrier is missing", lines) if lines else None
+        return _with_clues(Kind.RACE, "a barrier is missing", lines) if lines else None
 
-    def memory_dependence(self) -> list[Finding]:
-        """Also tells `unwritten` about zeroed outputs: adding to a huge poison leaves it looking unwritten."""
+    def _memory_dependence(self) -> list[Finding]:
+        """Finds the memory whose first content matters. A zeroed output also corrects what seemed unwritten."""
         failed = self._failed
         poisoned = [name for name, expect in self._tensors.outputs.items() if expect.start is None]
         suspects = [*poisoned, *([SCRATCH] if failed.used_scratch else []), SHARED]
@@ -84,26 +85,29 @@ class Inquiry:
                 if suspect == SHARED and (shuffles := _described(failed.clues, "absent-lane")):
                     message = message if lines else "the result depends on a shuffle from a lane that took no part"
                     lines += shuffles
-                findings.append(_with_clues("uninitialised", message, lines))
-        return findings or [Finding("uninitialised", "the result depends on memory that nothing had written")]
+                findings.append(_with_clues(Kind.UNINITIALISED, message, lines))
+        return findings or [Finding(Kind.UNINITIALISED, "the result depends on memory that nothing had written")]
 
     def _zeroing(self, names: list[str]) -> Trial:
-        """Or poisoning, for what the failed launch had zeroed."""
+        """Launches with that memory zeroed, or poisoned if the failed launch had it zeroed."""
         conditions = self._failed.conditions
         return self._launch(replace(conditions, zeroed=conditions.zeroed ^ frozenset(names)))
 
     def _matters(self, trial: Trial) -> bool:
-        return differ(self._failed, trial, self._tensors, self._unwritten)
+        differs = self._failed.differs_from(trial, self._unwritten.of if self._unwritten else None)
+        # On a GPU the order changes from launch to launch, whatever else does.
+        rig = self._launches.rig
+        return differs and (rig.backend.reorders or not only_rounds_differently(rig, self._failed, trial))
 
 
-def _described(clues: Iterable[Clue], kind: str) -> list[str]:
-    """One for each set of source lines; other threads meeting there add nothing."""
+def _described(clues: Iterable[Clue], *kinds: str) -> list[str]:
+    """Words one clue for each set of source lines, since other threads that meet there add nothing."""
     by_lines: dict[frozenset[str], str] = {}
-    for clue in [clue for clue in clues if clue.kind == kind][:_MOST_CLUES]:
+    for clue in [clue for clue in clues if clue.kind in kinds][:_MOST_CLUES]:
         words = clue.describe()
         by_lines.setdefault(frozenset(re.findall(r"\S+:\d+", words) or [words]), words)
     return list(by_lines.values())
 
 
-def _with_clues(kind: str, message: str, lines: list[str]) -> Finding:
+def _with_clues(kind: Kind, message: str, lines: list[str]) -> Finding:
     return Finding(kind, ". ".join([message, *(line[0].upper() + line[1:] for line in lines[:1])]), tuple(lines[1:]))

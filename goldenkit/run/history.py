@@ -1,26 +1,20 @@
 """Remembers which cases did not pass, for `run --failed`."""
 
-import json
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
-from goldenkit.core.errors import StoreError
-from goldenkit.core.files import cache_directory, digest, write_atomically
+from goldenkit.core.files import cache_directory, digest, read_cached, write_cached
 from goldenkit.core.results import CaseResult, Status
 
 
 class History:
-    """One for each cases folder. A case stays in it until it passes, whatever else runs in between."""
+    """Each cases folder has its own. A case stays in it until it passes, whatever else runs in between."""
 
     def __init__(self, cases_root: Path) -> None:
         self._path = cache_directory("failures") / f"{digest(str(cases_root.resolve()))}.json"
 
     def failures(self) -> set[str]:
-        try:
-            return set(json.loads(self._path.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return set()
+        return read_cached(self._path, set[str]) or set()
 
     def record(self, results: Iterable[CaseResult]) -> None:
         failures = self.failures()
@@ -29,5 +23,4 @@ class History:
                 failures.discard(result.id)
             elif result.status is not Status.SKIP:
                 failures.add(result.id)
-        with suppress(StoreError):
-            write_atomically(self._path, json.dumps(sorted(failures)).encode())
+        write_cached(self._path, sorted(failures))

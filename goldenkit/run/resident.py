@@ -7,7 +7,8 @@ from goldenkit.backends.interface import DeviceComparer
 from goldenkit.formats.codec import encode
 from goldenkit.rules.expect import Expect
 from goldenkit.rules.language import parse_rule
-from goldenkit.suite.case import Case, Tensors
+from goldenkit.rules.tensors import Tensors
+from goldenkit.suite.case import Case
 
 _WORTHWHILE = 8 << 20  # bytes
 # The copies, the buffers of this launch, those kept from two earlier ones, and room for scratch.
@@ -31,7 +32,7 @@ class Resident:
         self._comparer.copy(allocation.span.address, self._inputs[name].address, allocation.span.size)
 
     def clear(self, inputs: Mapping[str, Allocation], outputs: Mapping[str, Allocation]) -> dict[str, float] | None:
-        """The tolerance that each output used, if all surely pass and the inputs are unchanged."""
+        """Returns the tolerance that each output used, if all surely pass and the inputs are unchanged."""
         for name, allocation in inputs.items():
             if not self._comparer.identical(allocation.span.address, self._inputs[name].address, allocation.span.size):
                 return None

@@ -10,8 +10,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from goldenkit.backends.interface import Span
+from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.run.tasks import judge_once
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import Job
 
@@ -29,6 +32,10 @@ _MEMORY_REPORT = re.compile(
 _RACE_REPORT = re.compile(r"(?:Error|Warning): (?:\(.*?\) )?(?:Race reported|Potential .* hazard)")
 
 
+# Another block's shared memory was used with no cluster barrier to say that the block is there.
+_CLUSTER_REPORT = re.compile(r"Potential invalid __shared__|might (not )?have (entered|already exited)|target block")
+
+
 def find_sanitizer() -> str:
     homes = [os.environ.get("CUDA_HOME"), os.environ.get("CUDA_PATH"), "/usr/local/cuda"]
     path = os.pathsep.join([os.environ.get("PATH", ""), *(f"{home}/bin" for home in homes if home)])
@@ -38,15 +45,16 @@ def find_sanitizer() -> str:
 
 
 def sanitize(job: Job, result: CaseResult, lane: Lane) -> CaseResult:
-    """`result` with what the tools add. Each gets a process of its own, so that no report meets the wrong case."""
+    """Adds what the tools find. Each gets a process of its own, so that no report meets the wrong case."""
+    if BACKENDS[job.options.backend].is_exclusive():
+        lane.close()
     for tool, flags in TOOLS.items():
         with tempfile.TemporaryDirectory() as scratch:
             log = Path(scratch, "log")
             wrapper = [find_sanitizer(), "--tool", tool, *flags, "--show-backtrace", "no", "--log-file", str(log)]
             with closing(lane.new_worker(job, wrapper)) as worker:
-                done = worker.perform(replace(job, task="sanitize"), job.options.timeout * _SLOWDOWN)
-                timed_out = any(finding.kind == "timeout" for finding in done.result.findings)
-                worker.finish(0 if timed_out else 30)
+                done = worker.perform(replace(job, task=judge_once, sanitized=True), job.options.timeout * _SLOWDOWN)
+                worker.finish(0 if done.result.has(Kind.TIMEOUT) else 30)
             text = log.read_text(errors="replace") if log.exists() else ""
         result = merged(result, tool, text, done.result, done.buffers)
     return result
@@ -64,12 +72,12 @@ def merged(plain: CaseResult, tool: str, log: str, sanitized: CaseResult, buffer
             plain, status=Status.FAIL, findings=sanitized.findings, notes=(*plain.notes, f"failed only under {tool}")
         )
     lines = [*(finding.message for finding in sanitized.findings), *log.splitlines(), *sanitized.printed.splitlines()]
-    unjudged = Finding("unsupported", f"{tool} did not check this case to its end", tuple(lines[:12]))
+    unjudged = Finding(Kind.UNSUPPORTED, f"{tool} did not check this case to its end", tuple(lines[:12]))
     return replace(plain, status=Status.ERROR, findings=(*plain.findings, unjudged))
 
 
 def parse_log(tool: str, log: str, buffers: Sequence[Span] = ()) -> list[Finding]:
-    """One finding for each place in the source; the tool makes one report for each thread."""
+    """Returns one finding for each place in the source, where the tool makes one report for each thread."""
     reports: list[list[str]] = []
     for line in log.splitlines():
         text = line.removeprefix(_PREFIX).rstrip()
@@ -82,10 +90,13 @@ def parse_log(tool: str, log: str, buffers: Sequence[Span] = ()) -> list[Finding
         head, *body = (re.sub(r"\+0x[0-9a-f]+ in ", " in ", line) for line in report)
         if _RACE_REPORT.match(head):
             message = re.sub(r" \[[\d,]+ hazards?\]", "", " ".join([head, *body]))
-            findings.setdefault(message, Finding("race", f"{tool}: {message}"))
+            findings.setdefault(message, Finding(Kind.RACE, f"{tool}: {message}"))
+        elif _CLUSTER_REPORT.search(" ".join(report)):
+            place = " ".join([head, *body[:1]])
+            findings.setdefault(place, Finding(Kind.RACE, f"{tool}: {place}", tuple(body[1:])))
         elif _MEMORY_REPORT.match(head):
             whole = "\n".join(report)
-            kind = "misaligned" if "isaligned" in whole else "out-of-bounds" if "__ " in head else "crash"
+            kind = Kind.MISALIGNED if "isaligned" in whole else Kind.OUT_OF_BOUNDS if "__ " in head else Kind.CRASH
             place = " ".join([head, *body[:1]])
             findings.setdefault(place, Finding(kind, f"{tool}: {place}{_buffer(whole, buffers)}", tuple(body[1:])))
     return list(findings.values())

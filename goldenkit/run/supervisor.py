@@ -5,63 +5,44 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.registry import unmet
-from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.run.sanitizer import sanitize
+from goldenkit.run.tasks import Locate, judge_fully
 from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
 from goldenkit.workers.messages import Done, Job, RunOptions
 
 
-def run_cases(
-    cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]
-) -> list[CaseResult]:
-    """Results in the order of `cases`. After Ctrl-C, those that were not judged are errors."""
-    results: dict[str, CaseResult] = {}
-
-    def record(result: CaseResult) -> None:
-        results[result.id] = result
-        on_result(result)
-
-    settled = [before_any_launch(case, options) for case in cases]
-    waiting = [
-        Job(case.module.path, case.id, options) for case, result in zip(cases, settled, strict=True) if not result
-    ]
+def run_cases(cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]) -> None:
+    """Reports each case's result as it comes. Ctrl-C ends it early, and raises nothing."""
     with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
-        for result in filter(None, settled):
-            record(result)
-        in_parallel(lanes, waiting, run_case, record)
-    return [results.get(case.id) or CaseResult.interrupted(case.id) for case in cases]
-
-
-def before_any_launch(case: Case, options: RunOptions) -> CaseResult | None:
-    try:
-        options.store.remove_outputs(case, options.out)
-    except GoldenkitError as error:
-        return CaseResult.of_error(case.id, error)
-    return skipped(case, options.backend)
+        in_parallel(lanes, cases, lambda lane, case: run_case(lane, case, options), on_result)
 
 
 def skipped(case: Case, backend: str) -> CaseResult | None:
     reason = unmet(case.requires, backend)
-    return CaseResult(case.id, Status.SKIP, (Finding("skipped", reason),)) if reason else None
+    return CaseResult(case.id, Status.SKIP, (Finding(Kind.SKIPPED, reason),)) if reason else None
 
 
-def run_case(lane: Lane, job: Job) -> CaseResult:
-    """The verdict with all that `run` can say about it."""
-    started, options = time.monotonic(), job.options
+def run_case(lane: Lane, case: Case, options: RunOptions, job: Job | None = None) -> CaseResult:
+    """Returns all that `run` can say about a case. One that its suite does not list needs the `job` that makes it."""
+    if skip := skipped(case, options.backend):
+        return skip
+    started, job = time.monotonic(), job or Job(case.module.path, case.id, options, judge_fully)
     done = lane.perform(job)
-    result = _located(lane, job, done) if done.unlocated else done.result
-    if any(finding.kind == "timeout" for finding in result.findings):
+    result = _located(lane, job, done, done.unlocated) if done.unlocated else done.result
+    if result.has(Kind.TIMEOUT):
         result = replace(result, notes=(*result.notes, f"if it is only slow, raise --timeout from {options.timeout:g}"))
     elif options.sanitize and result.status is not Status.ERROR:
         result = sanitize(job, result, lane)
     return replace(result, seconds=time.monotonic() - started)
 
 
-def _located(lane: Lane, job: Job, done: Done) -> CaseResult:
+def _located(lane: Lane, job: Job, done: Done, conditions: Conditions) -> CaseResult:
     with closing(lane.new_worker(job)) as fresh:
-        answer = fresh.perform(replace(job, task="locate", conditions=done.unlocated), job.options.timeout)
-    named = [finding for finding in answer.result.findings if finding.kind == "out-of-bounds"]
+        answer = fresh.perform(replace(job, task=Locate(conditions)), job.options.timeout)
+    named = [finding for finding in answer.result.findings if finding.kind == Kind.OUT_OF_BOUNDS]
     return replace(done.result, findings=(*done.result.findings[:-1], *named)) if named else done.result

@@ -1,37 +1,28 @@
 """One launch of one case under given conditions, and all that can be said about it alone."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
-from goldenkit.backends.buffer import Allocation, Buffer
+from goldenkit.backends.buffer import Allocation
 from goldenkit.backends.conditions import Conditions
-from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, Clue, Program, Span
+from goldenkit.backends.interface import Clue
 from goldenkit.core.dtypes import Array
-from goldenkit.core.errors import GoldenkitError, SuiteError
-from goldenkit.core.results import Finding, Picture
-from goldenkit.cudasrc.source import KernelSource
-from goldenkit.explain.diagnosis import changed_input
-from goldenkit.explain.picture import pictures
-from goldenkit.formats.codec import decode, encode
+from goldenkit.core.results import Finding
+from goldenkit.formats.codec import encode
+from goldenkit.judge.output import Judgement, judge_output
 from goldenkit.rules.assess import Assessment, assess
-from goldenkit.rules.chunks import known_identical
-from goldenkit.rules.expect import Expect, compared_mask
-from goldenkit.rules.values import count_marked, same_bits
-from goldenkit.run.resident import Resident
-from goldenkit.suite.case import Case, Tensors
-from goldenkit.workers.messages import Phase
-
-_MOST_INVARIANTS = 20
+from goldenkit.rules.expect import changed
+from goldenkit.rules.tensors import Tensors
+from goldenkit.rules.values import same_bits
 
 
 @dataclass
 class Trial:
     conditions: Conditions
-    expected: dict[str, Expect]
+    tensors: Tensors
     before: dict[str, Array]  # what each output held ahead of the launch
     clues: tuple[Clue, ...]
     used_scratch: bool
@@ -42,24 +33,27 @@ class Trial:
 
     @cached_property
     def outputs(self) -> dict[str, Array]:
-        likes = {name: expect.array for name, expect in self.expected.items()}
+        likes = {name: expect.array for name, expect in self.tensors.outputs.items()}
         return {name: self.on_device.pop(name).read(like.dtype, like.shape) for name, like in likes.items()}
 
     @cached_property
-    def assessments(self) -> dict[str, Assessment]:
-        return {name: assess(self.outputs[name], expect, self.before[name]) for name, expect in self.expected.items()}
+    def judgements(self) -> dict[str, Judgement]:
+        inputs = self.tensors.inputs.copy
+        return {
+            name: judge_output(name, self.outputs[name], expect, inputs, self.before[name])
+            for name, expect in self.tensors.outputs.items()
+        }
 
-    @cached_property
-    def drawn(self) -> dict[str, tuple[Picture, ...]]:
-        """Kept, because a failure is reported when it is found and again when it is explained."""
-        return {name: pictures(assessment, self.before[name]) for name, assessment in self.assessments.items()}
+    @property
+    def assessments(self) -> dict[str, Assessment]:
+        return {name: judgement.assessment for name, judgement in self.judgements.items()}
 
     def output_bytes(self, name: str) -> Array | Iterator[Array]:
         return self.on_device[name].pieces() if name in self.on_device else encode(self.outputs[name])
 
     @property
     def right(self) -> bool:
-        """Of the values that the kernel is meant to produce."""
+        """Whether the values that the kernel is meant to produce are right, whatever else it did."""
         if self.cleared:
             return True
         parts = (part for assessment in self.assessments.values() for part in assessment.parts)
@@ -71,129 +65,15 @@ class Trial:
             return False
         return bool(self.cleared) or all(assessment.ok for assessment in self.assessments.values())
 
-
-class Rig:
-    """Launches one case again and again, each time on fresh buffers."""
-
-    def __init__(self, case: Case, tensors: Tensors, backend: Backend, announce: Callable[[Phase], None]) -> None:
-        self.case, self.tensors, self.backend, self._announce = case, tensors, backend, announce
-        self._programs: dict[KernelSource, Program] = {}
-        self._session: Session | None = None
-        self._updated = tensors.in_place
-
-    @property
-    def conditions(self) -> Conditions | None:
-        """Of the latest launch."""
-        return self._session.conditions if self._session else None
-
-    @property
-    def buffers(self) -> tuple[Span, ...]:
-        return tuple(allocation.span for allocation in self._session.allocations) if self._session else ()
-
-    def launch(self, conditions: Conditions) -> Trial:
-        self._session = session = Session(self.backend, conditions, self._compile)
-        before = {name: self._first_content(name, conditions) for name in self.tensors.outputs}
-        allocations = self._allocate(session)
-        contents = self.tensors.inputs | before
-        buffers = {name: Buffer(allocations[name], array.dtype, array.shape) for name, array in contents.items()}
-
-        self._announce(Phase("launch"))
-        self.backend.begin(conditions)
-        try:
-            self.case.launch(Device(session, self.case.module.directory), buffers)
-        except GoldenkitError:
-            # A fault that surfaces as another library's exception is still the kernel's fault.
-            self.backend.finish()
-            raise
-        self.backend.finish()
-        self._announce(Phase("judging"))
-
-        outputs = {name: allocations[name] for name in before}
-        inputs = {name: allocations[name] for name in self.tensors.inputs if name not in self._updated}
-        misconduct = (
-            *self._idleness(session, list(outputs.values())),
-            *filter(None, (allocation.overrun(self.backend.comparer) for allocation in session.allocations)),
-        )
-        clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers)
-        trial = Trial(conditions, self.tensors.outputs, before, clues, used_scratch, outputs, misconduct=misconduct)
-        if self._resident and not misconduct and (cleared := self._resident.clear(inputs, outputs)):
-            return replace(trial, cleared=cleared)
-
-        after = {
-            name: allocation.read(contents[name].dtype, contents[name].shape) for name, allocation in inputs.items()
-        }
-        after |= trial.outputs | {name: trial.outputs[output] for name, output in self._updated.items()}
-        excusable = not all(assessment.ok for assessment in trial.assessments.values())
-        trial.misconduct += tuple(self._changed_inputs(after, session.clues))
-        trial.invariants = self._invariants(after, excusable=excusable)
-        return trial
-
-    @cached_property
-    def _resident(self) -> Resident | None:
-        return Resident.if_worthwhile(self.backend.comparer, self.case, self.tensors)
-
-    def _compile(self, source: KernelSource) -> Program:
-        if source not in self._programs:
-            self._announce(Phase("compiling"))
-            self._programs[source] = self.backend.compile(source)
-            self._announce(Phase("launch", resumed=True))
-        return self._programs[source]
-
-    def _first_content(self, name: str, conditions: Conditions) -> Array:
-        if (start := self.tensors.start_of(name)) is not None:
-            return start
-        expect = self.tensors.outputs[name]
-        dtype = expect.array.dtype
-        element = decode(np.full(dtype.itemsize, conditions.output_byte(name, dtype), np.uint8), dtype, ())
-        return np.broadcast_to(element, expect.array.shape)
-
-    def _allocate(self, session: Session) -> dict[str, Allocation]:
-        def from_input(name: str, source: str) -> Allocation:
-            array = self.tensors.inputs[source]
-            content = None if self._resident else encode(array)
-            allocation = session.allocate(name, array.dtype, array.shape, content, is_input=name == source)
-            if self._resident:
-                self._resident.restore(source, allocation)
-            return allocation
-
-        allocations = {name: from_input(name, name) for name in self.tensors.inputs if name not in self._updated}
+    def differs_from(self, other: "Trial", ignored: Callable[[str], Mapping[str, Array]] | None = None) -> bool:
+        """Tells whether their results differ by more than the rules allow. `ignored` gives an output's masks."""
         for name, expect in self.tensors.outputs.items():
-            dtype, shape = expect.array.dtype, expect.array.shape
-            if isinstance(expect.start, str):
-                allocations[name] = allocations[expect.start] = from_input(name, expect.start)
-            elif expect.start is None:
-                allocations[name] = session.allocate(name, dtype, shape, session.conditions.output_byte(name, dtype))
-            else:
-                allocations[name] = session.allocate(name, dtype, shape, encode(expect.start))
-        return allocations
-
-    def _idleness(self, session: Session, outputs: list[Allocation]) -> Iterator[Finding]:
-        if session.kernels_run or any(allocation.exposed for allocation in outputs):
-            return
-        if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
-            yield Finding("unwritten", "launch() ran no kernel. Is the call missing, or its grid 0?")
-
-    def _changed_inputs(self, after: dict[str, Array], clues: list[Clue]) -> Iterator[Finding]:
-        for name, original in self.tensors.inputs.items():
-            if name in self._updated or known_identical(after[name], original):
-                continue
-            if not (changed := ~same_bits(after[name], original)).any():
-                continue
-            finding = changed_input(name, np.asarray(changed))
-            culprits = [f", {clue.describe()}" for clue in clues if clue.kind == "input-write" and clue.subject == name]
-            advice = f"If that is meant, make it an output: gk.Expect(..., start={name!r})."
-            yield Finding(finding.kind, f"{finding.message}{''.join(culprits[:1])}. {advice}")
-
-    def _invariants(self, arrays: dict[str, Array], *, excusable: bool) -> tuple[Finding, ...]:
-        self._announce(Phase("check"))
-        try:
-            messages = self.case.broken_invariants(arrays)
-        except SuiteError:
-            # A check may well trip over an output that is already known to be wrong.
-            if not excusable:
-                raise
-            messages = []
-        self._announce(Phase("judging"))
-        shown = [Finding("invariant", message) for message in messages[:_MOST_INVARIANTS]]
-        more = len(messages) - len(shown)
-        return (*shown, *([Finding("invariant", f"and {more} more")] if more else []))
+            where = np.array(self.assessments[name].compared)
+            for mask in ignored(name).values() if ignored else ():
+                where &= ~mask.any(axis=tuple(range(where.ndim, mask.ndim)))
+            where &= ~same_bits(self.outputs[name], other.outputs[name])
+            if where.any():
+                against = changed(expect, array=self.outputs[name], where=where, untouched=None, start=None)
+                if not assess(other.outputs[name], against).ok:
+                    return True
+        return self.right != other.right and not ignored

@@ -34,7 +34,7 @@ class Unwritten:
                     masks[field] = np.asarray(suspects & same_bits(part.output, poison))
 
     def of(self, name: str) -> dict[str, Array]:
-        """Masks by field. Empty until two poisons have been tried."""
+        """Returns a mask of the unwritten elements for each field that has some. That takes two launches to tell."""
         # Values that may come in any order can land on each launch's poison by chance.
         by_chance = self._outputs[name].groups is not None and name not in self._wrong
         masks = {} if self._poisons < 2 or by_chance else self._masks.get(name, {})

@@ -8,45 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.core.dtypes import Array, as_array
+from goldenkit.casedir.names import data_file, golden_name
+from goldenkit.core.dtypes import Array, as_array, is_torch_tensor
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown
+from goldenkit.core.names import check_name
 from goldenkit.core.words import did_you_mean
-from goldenkit.formats.codec import byte_size
-from goldenkit.rules.expect import Expect, form
-from goldenkit.suite.model import check_name
+from goldenkit.rules.expect import Expect, checks_nothing, form
+from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.module import SuiteModule
-
-
-@dataclass(frozen=True)
-class Tensors:
-    """A case's data, by the names of `launch`'s arguments: "src0"; "output" or "output_val"."""
-
-    inputs: dict[str, Array]
-    outputs: dict[str, Expect]
-
-    @property
-    def arrays(self) -> dict[str, Array]:
-        """The inputs, and each output's golden."""
-        return self.inputs | {name: expect.array for name, expect in self.outputs.items()}
-
-    @property
-    def nbytes(self) -> int:
-        return sum(byte_size(array.dtype, array.shape) for array in self.arrays.values())
-
-    @property
-    def in_place(self) -> dict[str, str]:
-        """Each input that a kernel updates, with the output that it becomes."""
-        return {expect.start: name for name, expect in self.outputs.items() if isinstance(expect.start, str)}
-
-    def start_of(self, output: str) -> Array | None:
-        """None for an output that begins as poison."""
-        start = self.outputs[output].start
-        return self.inputs[start] if isinstance(start, str) else start
-
-
-def golden_name(output: str) -> str:
-    return "golden" + output.removeprefix("output")
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,24 +40,24 @@ class Case:
         return getattr(self.operation, "requires", None)
 
     def acknowledgement(self, output: str) -> str | None:
-        """The suite's reason for keeping the case although that output, or with "" the case itself, is weak."""
+        """Returns the suite's reason for keeping the case although that output, or with "" the case itself, is weak."""
         suite = next(suite for suite in self.module.suites if suite.name == self.suite and self.name in suite.cases)
         reasons = suite.acknowledged(self.name)
         return reasons.get(output) or reasons.get("")
 
     def aliases(self, name: str) -> list[str]:
-        """The foreign file names of an input, golden or output; the first is the one to write."""
+        """Lists the foreign file names of an input, golden or output; the first is the one to write."""
         table = getattr(self.operation, "aliases", {})
-        given = table.get(name) or table.get(f"{name}.bin") or ()
+        given = table.get(name) or table.get(data_file(name)) or ()
         names = [given] if isinstance(given, str) else list(given)
         for alias in names:
             check_name(f"{self.id}: alias", alias)
-        return [alias if alias.endswith(".bin") else f"{alias}.bin" for alias in names]
+        return list(map(data_file, names))
 
-    def draw_inputs(self, seed: int) -> dict[str, Array]:
+    def draw_inputs(self, seed: int, notes: list[str] | None = None) -> dict[str, Array]:
+        """Calls `inputs`. What it has to change about the arrays, it adds to `notes`."""
         key = int.from_bytes(hashlib.sha256(self.id.encode()).digest(), "little")
         rng = np.random.Generator(np.random.PCG64(np.random.SeedSequence([seed, key])))
-        self.module.loaded = dict(self.module.loaded_on_import)
         with self.module.active("inputs()"):
             drawn = self.operation.inputs(rng)
         if not isinstance(drawn, Mapping):
@@ -95,6 +65,12 @@ class Case:
         for name in drawn:
             if not isinstance(name, str) or not name.isidentifier() or name.lower() in ("dev", "output", "golden"):
                 raise self._broken(f"{name!r} cannot name an input. Use an identifier such as 'src0'.")
+        if notes is not None:
+            notes += [
+                f"input {name} is a strided view, and the kernel gets a contiguous copy of it"
+                for name, value in drawn.items()
+                if not _is_contiguous(value)
+            ]
         return {name: self._converted(f"input {name}", as_array, value) for name, value in drawn.items()}
 
     def reference(self, inputs: dict[str, Array]) -> Tensors:
@@ -114,6 +90,13 @@ class Case:
         }
         self._check_outputs(inputs, outputs)
         return Tensors(inputs, outputs)
+
+    def to_judge(self, tensors: Tensors, rule: str | None) -> Tensors:
+        """Applies --rule, and refuses a case that no kernel could fail."""
+        filled = [expect for expect in tensors.outputs.values() if expect.array.size]
+        if filled and all(map(checks_nothing, filled)) and not hasattr(self.operation, "check"):
+            raise self._broken("where= leaves no element to compare. Correct the mask, or add check().")
+        return tensors.under_rule(rule)
 
     def launch(self, dev: object, buffers: Mapping[str, object]) -> None:
         with self.module.active("launch()"):
@@ -173,6 +156,12 @@ class Case:
 
     def _broken(self, problem: str) -> SuiteError:
         return SuiteError(f"{shown(self.module.path)}: {problem}")
+
+
+def _is_contiguous(value: Any) -> bool:
+    if is_torch_tensor(value):
+        return bool(value.is_sparse or value.is_contiguous())
+    return bool(getattr(getattr(value, "flags", None), "c_contiguous", True))
 
 
 def _read_only(array: Array) -> Array:

@@ -1,17 +1,19 @@
 """`gk.Suite`, and the names that it allows."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
+from goldenkit.backends.registry import BACKENDS, is_requirement
 from goldenkit.core.errors import SuiteError
+from goldenkit.core.names import check_name
 from goldenkit.core.words import did_you_mean
 
-# Paths may not hold the first two, and CI artifact uploads refuse the rest.
-_UNSAFE = re.compile(r'[/\\":<>|*?]')
 _DEVICE_NAMES = re.compile(r"(?i)(con|prn|aux|nul|com\d|lpt\d)")
 _LONGEST_ID = 200
+_collecting: list[list["Suite"]] = []
 
 
 class Suite:
@@ -37,9 +39,11 @@ class Suite:
         self.cases = dict(cases)
         self.weak = {} if weak is None else weak
         self._check_acknowledgements()
+        for made in _collecting:
+            made.append(self)
 
     def acknowledged(self, case: str) -> dict[str, str]:
-        """The reasons by output. That under "" is for the whole case."""
+        """Returns the reasons for keeping a weak case, by output. The one under "" is for the whole case."""
         keys = ((*key.partition(":"), reason) for key, reason in self.weak.items())
         return {output: reason for pattern, _, output, reason in keys if self._means(pattern, case)}
 
@@ -60,20 +64,20 @@ class Suite:
                 )
 
 
+@contextmanager
+def suites_made() -> Iterator[list[Suite]]:
+    """Yields a list that gathers each suite made within the block, whether or not a name keeps it."""
+    _collecting.append([])
+    try:
+        yield _collecting[-1]
+    finally:
+        _collecting.pop()
+
+
 def check_suite_name(name: str) -> None:
     check_name("suite name", name)
     if "." in name or name.startswith("-") or _DEVICE_NAMES.fullmatch(name):
         raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
-
-
-def check_name(what: str, name: object) -> None:
-    if not isinstance(name, str) or not name:
-        raise SuiteError(f"{what} {name!r} must be a string that is not empty.")
-    if _UNSAFE.search(name) or not name.isprintable() or name != name.strip(". "):
-        raise SuiteError(
-            f"{what} {name!r} is unsafe as a path or a CI artifact name. Rename it without control characters or "
-            'any of / \\ " : < > | * ?, and with no dot or space at either end.'
-        )
 
 
 def _check_operation(case_id: str, operation: object) -> None:
@@ -83,9 +87,8 @@ def _check_operation(case_id: str, operation: object) -> None:
         if not callable(getattr(operation, method, None)):
             raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
     requires = getattr(operation, "requires", None)
-    if requires is not None and not re.fullmatch(r"cuda|cpu|sm_\d+a?", str(requires)):
-        raise SuiteError(
-            f"{case_id}: requires must be 'cuda', 'cpu' or an architecture like 'sm_90', not {requires!r}."
-        )
+    if requires is not None and not is_requirement(str(requires)):
+        backends = ", ".join(map(repr, BACKENDS))
+        raise SuiteError(f"{case_id}: requires must be {backends} or an architecture like 'sm_90', not {requires!r}.")
     if not isinstance(getattr(operation, "aliases", {}), Mapping):
         raise SuiteError(f"{case_id}: aliases must be a dict such as {{'src0': 'x1_gm.bin'}}.")

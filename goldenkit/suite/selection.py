@@ -17,7 +17,7 @@ class Selection:
     skip_tags: tuple[str, ...] = ()
 
     def is_open_ended(self, catalog: Catalog) -> bool:
-        """Whether a suite that failed to import might have held more of what was asked for."""
+        """Tells whether a suite that failed to import might have held more of what was asked for."""
         names = {name for case in catalog.cases for name in (case.id, case.name, case.suite)}
         return not self.patterns or not names.issuperset(self.patterns)
 

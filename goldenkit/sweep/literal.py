@@ -15,7 +15,7 @@ from goldenkit.sweep.space import arguments_of
 
 
 def suite_line(case: Case, base: Case) -> str:
-    """An entry for the dict of cases. `base` is the case that it was made from."""
+    """Returns an entry for the dict of cases. `base` is the case that it was made from."""
     if arguments_of(case.operation) is None:
         return f'"{case.name}": ...,  # the operation of {base.name}'
     return f'"{case.name}": {_call(case.operation, case.module.namespace)},'

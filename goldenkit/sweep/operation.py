@@ -4,12 +4,15 @@ import time
 from collections.abc import Callable
 from dataclasses import replace
 
+from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import digest, shown
-from goldenkit.core.results import CaseResult, Finding, Status, Sweep
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import CaseResult, Finding, RunResult, Status, Sweep
 from goldenkit.core.words import counted
-from goldenkit.goldens.generate import generate
+from goldenkit.goldens.generate import DEFAULT_SEED, generate
 from goldenkit.run.supervisor import run_case, skipped
+from goldenkit.run.tree import RunTree
 from goldenkit.sweep.literal import suite_line
 from goldenkit.sweep.search import Budget, Search
 from goldenkit.sweep.space import Space
@@ -53,20 +56,22 @@ def _failure(space: Space, trials: Trials, summary: Sweep, lane: Lane) -> CaseRe
     """The smallest failure is judged again as `run` would, in a new worker. If it passes then, the first one is."""
     first, smallest = next(iter(trials.failures.values())), trials.failures[min(trials.failures)]
     for example in [smallest] if smallest is first else [smallest, first]:
-        directory = example.job.options.store.root / example.case.id
-        generate(example.case, directory)
+        options = example.job.options
+        directory, tree = options.out / example.case.id, RunTree(options.out, RunResult(options.backend, "", (), 0.0))
+        generate(example.case, CaseDirectory(directory), DEFAULT_SEED)
         lane.close()
-        result = run_case(lane, example.job)
+        tree.prepare(example.case)
+        result = tree.add(run_case(lane, example.case, options, example.job))
         if result.status is Status.FAIL:
             break
     else:
-        unsteady = Finding("race", "the failure comes and goes: this case failed once, and then did not")
-        result = CaseResult(space.id, Status.FAIL, (*example.result.findings, unsteady))
+        unsteady = "the failure comes and goes: this case failed once, and then did not"
+        result = CaseResult(space.id, Status.FAIL, example.result.findings, (unsteady,))
     line = _line(space, example)
     message = f"example {summary.examples} failed. The smallest is saved in {shown(directory)}. Add it to the suite:"
     return replace(
         result,
-        findings=(*result.findings, Finding("counterexample", message, (line,))),
+        findings=(*result.findings, Finding(Kind.COUNTEREXAMPLE, message, (line,))),
         sweep=replace(summary, line=line, directory=shown(directory)),
     )
 
@@ -76,11 +81,11 @@ def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) ->
     if trials.errors:
         example = min(trials.errors, key=lambda error: error.point)
         message = f"{counted(len(trials.errors), 'example')} had no verdict. Fix the cause, or narrow `ranges`. One is:"
-        findings = (*example.result.findings, Finding("counterexample", message, (_line(space, example),)))
+        findings = (*example.result.findings, Finding(Kind.COUNTEREXAMPLE, message, (_line(space, example),)))
     elif search.cut_short:
         ((reason, _),) = trials.refusals.most_common(1)
         message = f"too few combinations make a case: {counted(summary.examples, 'example')} ran. Narrow `ranges`."
-        findings = (Finding("suite", message, (f"the commonest refusal: {reason}",)),)
+        findings = (Finding(Kind.SUITE, message, (f"the commonest refusal: {reason}",)),)
     return CaseResult(space.id, Status.ERROR if findings else Status.PASS, findings, sweep=summary)
 
 

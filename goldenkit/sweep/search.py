@@ -31,7 +31,7 @@ class Budget:
 
 
 class _Over(BaseException):
-    """Not an Exception, which Hypothesis would take for a failing example."""
+    """Ends the search. It is no Exception, which Hypothesis would take for a failing example."""
 
 
 class _FailedError(Exception):
@@ -47,7 +47,7 @@ class Search:
         self.cut_short = ""  # why it ended early, if it did
 
     def run(self, seed: int) -> None:
-        """What it finds is in the Trials."""
+        """Searches and shrinks, and leaves what it finds in the Trials."""
         set_hypothesis_home_dir(cache_directory("hypothesis"))
 
         @hypothesis.seed(seed)

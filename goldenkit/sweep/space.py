@@ -59,7 +59,7 @@ def _ascending(values: Any) -> Sequence[Any]:
 
 
 def arguments_of(operation: object) -> dict[str, Any] | None:
-    """The keywords that would construct it again, if its attributes tell."""
+    """Returns the keywords that would construct it again, if its attributes tell."""
     try:
         names = inspect.signature(type(operation)).parameters
     except ValueError:  # a built-in type, such as SimpleNamespace

@@ -5,12 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 
 from goldenkit.core.files import digest
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.goldens.generate import DEFAULT_SEED
-from goldenkit.run.quick import judge_quickly
 from goldenkit.run.supervisor import skipped
-from goldenkit.run.tensors import to_judge
-from goldenkit.run.trial import Rig
+from goldenkit.run.tasks import judge_fully, judge_quickly, rig_for
 from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Point, RefusedError, Space, Variant
 from goldenkit.workers.lanes import Lane
@@ -22,10 +21,8 @@ _REPEATS = 8
 
 
 def judge_fresh(given: Assignment) -> Done:
-    """In the worker, from data that never reaches a disk."""
-    case = given.case
-    tensors = to_judge(case, case.reference(case.draw_inputs(DEFAULT_SEED)), given.options.rule)
-    return judge_quickly(Rig(case, tensors, given.backend, given.send))
+    """Judges a case in the worker, from data that never reaches a disk."""
+    return judge_quickly(rig_for(given, given.case.reference(given.case.draw_inputs(DEFAULT_SEED))))
 
 
 @dataclass(frozen=True)
@@ -47,7 +44,7 @@ class Trials:
         self._dead_ends: set[Point] = set()
 
     def try_once(self, point: Point) -> Example | None:
-        """On data that this point has not had yet. None if the point makes no case for this backend."""
+        """Runs a point on data that it has not had yet. Returns None if it makes no case for this backend."""
         base = self._space.bases[point[-1]]
         self._attempts[point] += 1
         variant = Variant(point[:-1], f"sweep_{digest(repr((self._seed, base.id, point, self._attempts[point])))[:8]}")
@@ -59,9 +56,9 @@ class Trials:
         if skip := skipped(case, self._options.backend):
             self.refusals[f"it {skip.findings[0].message}"] += 1
             return None
-        job = Job(base.module.path, base.id, self._options, variant=variant)
+        job = Job(base.module.path, base.id, self._options, judge_fully, variant)
         timeout = self._options.timeout
-        if any(failure.result.findings[-1].kind == "timeout" for failure in self.failures.values()):
+        if any(failure.result.findings[-1].kind == Kind.TIMEOUT for failure in self.failures.values()):
             timeout = min(timeout, _PATIENCE + _SLOWDOWN * self._slowest)
         started = time.monotonic()
         done = self._lane.perform(replace(job, task=judge_fresh, options=replace(self._options, timeout=timeout)))
@@ -75,15 +72,15 @@ class Trials:
         return example
 
     def depends_on_data(self, point: Point) -> bool:
-        """Whether a failing point passes on another seed."""
+        """Tells whether a failing point passes on another seed."""
         # Repeating these costs seconds each time.
-        if self.failures[point].result.findings[-1].kind in ("timeout", "crash"):
+        if self.failures[point].result.findings[-1].kind in (Kind.TIMEOUT, Kind.CRASH):
             return False
         repeats = (self.try_once(point) for _ in range(_REPEATS))
         return any(example and example.result.status is Status.PASS for example in repeats)
 
     def fails(self, point: Point, seeds: int) -> bool:
-        """On any of that many seeds."""
+        """Tells whether a point fails on any of that many seeds."""
         while point not in self.failures and point not in self._dead_ends and self._attempts[point] < seeds:
             example = self.try_once(point)
             if example is None or example.result.status is Status.ERROR:

@@ -6,10 +6,11 @@ from contextlib import contextmanager, suppress
 from queue import Empty, SimpleQueue
 from typing import TypeVar
 
-from goldenkit.backends.cuda.gpus import find_gpus
+from goldenkit.backends.registry import BACKENDS
 from goldenkit.workers.messages import Done, Job
 from goldenkit.workers.process import InterruptedRunError, WorkerProcess
 
+_MOST_LANES = 256
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -27,13 +28,10 @@ class Lane:
         return self._worker.perform(job, job.options.timeout)
 
     def new_worker(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
-        """Lanes take the GPUs in turn."""
-        gpus = find_gpus().selectors if job.options.backend == "cuda" else ()
-        environment = {"CUDA_VISIBLE_DEVICES": gpus[self._number % len(gpus)]} if len(gpus) > 1 else {}
-        return WorkerProcess(self.interrupted, wrapper, environment)
+        return WorkerProcess(self.interrupted, wrapper, BACKENDS[job.options.backend].environment(self._number))
 
     def close(self) -> None:
-        """The next job, if there is one, gets a new worker."""
+        """Ends the worker. The next job, if there is one, gets a new one."""
         if self._worker:
             self._worker.close()
 
@@ -41,7 +39,7 @@ class Lane:
 @contextmanager
 def open_lanes(count: int) -> Iterator[list[Lane]]:
     interrupted = threading.Event()
-    lanes = [Lane(interrupted, number) for number in range(count)]
+    lanes = [Lane(interrupted, number) for number in range(min(count, _MOST_LANES))]
     try:
         yield lanes
     finally:

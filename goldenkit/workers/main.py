@@ -1,6 +1,6 @@
 """The worker process: `python -m goldenkit.workers.main CONNECTION_FD LIFELINE_FD`.
 
-It receives Jobs. For each it imports the suite, launches and judges, sending Phase and SoFar on the way and Done at
+It receives Jobs. For each it imports the suite and does the task, sending Phase and SoFar on the way and Done at
 the end. A kernel may crash or hang it at any point; the supervisor then gives the verdict.
 """
 
@@ -14,19 +14,19 @@ from functools import cache
 from multiprocessing.connection import Connection
 from pathlib import Path
 
-from goldenkit.backends.registry import open_backend
+from goldenkit.backends.interface import Backend
+from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, Status
-from goldenkit.goldens.store import remove_files
-from goldenkit.run.launches import CaseRun
-from goldenkit.run.tensors import to_judge
-from goldenkit.run.trial import Rig
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
 from goldenkit.workers.messages import Assignment, Done, Job
 
-_backend = cache(open_backend)
+
+@cache
+def _backend(name: str, sanitized: bool) -> Backend:
+    return BACKENDS[name].open(sanitized=sanitized)
 
 
 @cache
@@ -39,25 +39,8 @@ def perform(job: Job, connection: "Connection[object, object]") -> Done:
     case = _cases(job.suite_path, options.cases_root).get(job.case_id)
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
-    if job.variant:
-        case = job.variant(case)
-    if callable(job.task):
-        return job.task(Assignment(case, options, _backend(options.backend, sanitized=False), connection.send))
-    files = options.store.open(case)
-    paths = {name: options.out / case.id / file for name, file in files.output_files.items()}
-    if job.task == "judge":
-        remove_files(paths.values())
-    tensors = to_judge(case, files.tensors, options.rule)
-    backend = _backend(options.backend, sanitized=job.task == "sanitize")
-    bench = Rig(case, tensors, backend, connection.send)
-    if job.task == "judge":
-        return CaseRun(bench, paths, files.notes, connection.send, draw_passes=options.draw_passes).judge(
-            options.repeat
-        )
-    if conditions := job.conditions:
-        finding = backend.locate(lambda: bench.launch(conditions))
-        return Done(CaseResult(case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
-    return CaseRun(bench, {}, (), connection.send).judge_once()
+    case = job.variant(case) if job.variant else case
+    return job.task(Assignment(case, options, _backend(options.backend, job.sanitized), connection.send))
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:

@@ -11,6 +11,8 @@ from goldenkit.core.results import CaseResult
 from goldenkit.goldens.store import GoldenStore
 from goldenkit.suite.case import Case
 
+DEFAULT_TIMEOUT = 60.0
+
 # Written into the worker's own output, so that the supervisor keeps what one launch printed and not all of them.
 NEXT_LAUNCH = b"\x1e"
 KEEP_THIS_LAUNCH = b"\x1f"
@@ -22,22 +24,23 @@ class RunOptions:
     cases_root: Path
     store: GoldenStore
     out: Path  # where the outputs' case folders are
-    rule: str | None
-    timeout: float  # seconds for each launch
-    repeat: int
-    sanitize: bool
+    rule: str | None = None
+    timeout: float = DEFAULT_TIMEOUT  # seconds for each launch
+    repeat: int = 1
+    sanitize: bool = False
     draw_passes: bool = False  # passing cases get pictures too
 
 
 @dataclass(frozen=True)
 class Job:
+    """Its two callables must be importable: a module's function, or an instance of a module's class."""
+
     suite_path: Path
     case_id: str
     options: RunOptions
-    # A callable, like `variant`, must be importable: a module's function, or an instance of a module's class.
-    task: 'Literal["judge", "locate", "sanitize"] | Callable[[Assignment], Done]' = "judge"
-    conditions: Conditions | None = None  # of the launch to repeat, for "locate"
+    task: "Callable[[Assignment], Done]"
     variant: Callable[[Case], Case] | None = None  # makes the case to work on from the suite's
+    sanitized: bool = False  # the worker runs under compute-sanitizer
 
 
 @dataclass(frozen=True)
@@ -65,12 +68,12 @@ class Done:
     spent: bool = False  # the worker must be replaced
     unlocated: Conditions | None = None  # the last finding is an overrun of an unnamed buffer, in this launch
     buffers: tuple[Span, ...] = ()  # for naming the addresses in a sanitizer's report
-    answer: Any = None  # what a callable task found out, beside the result
+    answer: Any = None  # what the task found out, beside the result
 
 
 @dataclass(frozen=True)
 class Assignment:
-    """What a callable task is given in the worker. It alone does not cross the boundary."""
+    """What a task is given in the worker. It alone does not cross the boundary."""
 
     case: Case
     options: RunOptions

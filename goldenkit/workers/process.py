@@ -12,8 +12,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from multiprocessing import Pipe
-from pathlib import Path
 
+from goldenkit.backends.registry import BACKENDS
+from goldenkit.core.files import import_path
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.workers.messages import KEEP_THIS_LAUNCH, NEXT_LAUNCH, Done, Job, Phase, SoFar
 
@@ -59,15 +61,13 @@ class WorkerProcess:
         lifeline, self._lifeline = os.pipe()
         self._output, output = os.pipe()
         os.set_blocking(self._output, False)
-        # The worker imports what this process would, goldenkit itself first of all.
-        path = os.pathsep.join(dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])]))
         self._process = subprocess.Popen(
             [*wrapper, sys.executable, "-uPm", "goldenkit.workers.main", str(theirs.fileno()), str(lifeline)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
             pass_fds=(theirs.fileno(), lifeline),
-            env={**os.environ, **environment, "PYTHONPATH": path},
+            env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(import_path())},
             start_new_session=True,  # a process group of its own, to be ended as one
         )
         theirs.close()
@@ -79,7 +79,7 @@ class WorkerProcess:
         printed = _Printed()
         done = self._await(job, timeout, printed)
         self._read_output(printed)
-        if done.spent and job.task != "sanitize":
+        if done.spent and not job.sanitized:
             self.close()
         return replace(done, result=replace(done.result, printed=str(printed)))
 
@@ -107,10 +107,10 @@ class WorkerProcess:
                     else:
                         phase, spent = message, spent if message.resumed or message.name == "compiling" else 0.0
                 elif phase.timed and spent > timeout:
-                    if job.options.backend != "cpu" or spent > timeout + _GRACE:
+                    time_up = BACKENDS[job.options.backend].time_up_signal
+                    if time_up is None or spent > timeout + _GRACE:
                         return _cut_short(so_far, _timed_out(phase, timeout), blame=phase.name == "launch")
-                    # The cpu runtime answers this with the line that the kernel is stuck at.
-                    self._process.send_signal(signal.SIGURG)
+                    self._process.send_signal(time_up)
         return _cut_short(so_far, self._crashed(phase), blame=phase.name == "launch")
 
     def _crashed(self, phase: Phase) -> Finding:
@@ -119,7 +119,7 @@ class WorkerProcess:
         code = self._process.returncode
         how = f"by signal {-code} ({signal.strsignal(-code)})" if code and code < 0 else f"with exit status {code}"
         during = f"during {phase.name}()" if phase.timed else f"while {phase.name}"
-        return Finding("crash", f"the worker process ended {how} {during}")
+        return Finding(Kind.CRASH, f"the worker process ended {how} {during}")
 
     def _read_output(self, printed: _Printed) -> None:
         """One read takes all that a pipe can hold."""
@@ -150,7 +150,7 @@ class WorkerProcess:
 
 
 def _timed_out(phase: Phase, timeout: float) -> Finding:
-    return Finding("timeout", f"{phase.name}() did not finish within {timeout:g} s")
+    return Finding(Kind.TIMEOUT, f"{phase.name}() did not finish within {timeout:g} s")
 
 
 def _cut_short(so_far: CaseResult, finding: Finding, *, blame: bool) -> Done:

@@ -27,6 +27,7 @@ class Stop(IntEnum):
     CRASH = 5
     UNSUPPORTED = 6
     TIMEOUT = 7
+    LAUNCH_BOUNDS = 8
 
 
 class Region(ctypes.Structure):

@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.cpu.compiler import build_kernel
 from goldenkit.backends.cpu.memory import HostMapping
 from goldenkit.backends.cpu.narration import FAR_AWAY
 from goldenkit.backends.cpu.program import CpuProgram
 from goldenkit.backends.interface import KernelFaultError
 from goldenkit.core.dtypes import DType
 from goldenkit.core.results import Finding
+from goldenkit.cudasrc.elf import WRITABLE, loaded_sections
 from goldenkit.cudasrc.source import KernelSource
 
 
@@ -19,6 +21,7 @@ class CpuBackend:
     name = "cpu"
     reorders = True
     comparer = None
+    notes: tuple[str, ...] = ()
 
     def __init__(self) -> None:
         self._shifting, self._maps = False, 0
@@ -29,6 +32,10 @@ class CpuBackend:
 
     def compile(self, source: KernelSource) -> CpuProgram:
         return CpuProgram(source)
+
+    def machine_code(self, source: KernelSource) -> list[bytes]:
+        # The sanitizers keep their source positions in writable data.
+        return list(loaded_sections(build_kernel(source)[0].read_bytes(), ignored_flags=WRITABLE))
 
     def adopt(self, array: object) -> tuple[int, int, DType] | None:
         if isinstance(array, np.ndarray) and array.flags.c_contiguous:

@@ -2,7 +2,6 @@
 
 import fcntl
 import re
-import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from functools import cache
@@ -10,10 +9,12 @@ from pathlib import Path
 from subprocess import CompletedProcess
 
 from goldenkit.backends.cpu.clang_ir import check_copies
+from goldenkit.backends.cpu.gcc_assembly import SATURATING_FLAGS, saturate_casts
+from goldenkit.backends.cpu.options import option_notes
 from goldenkit.backends.cpu.rewrite import rewrite
 from goldenkit.backends.cpu.toolchain import find_toolchain, run_tool
-from goldenkit.core.errors import WHILE_COMPILING, GoldenkitError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, writing
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
+from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, staged, write_atomically, writing
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
 from goldenkit.cudasrc.host_code import compile_device_code
@@ -22,19 +23,20 @@ from goldenkit.cudasrc.source import KernelSource
 STAND_INS = Path(__file__).parent / "include"
 _RUNTIME = Path(__file__).parent / "runtime"
 
-_LANGUAGE = ("-w", "-fPIC", "-fsigned-char", "-fno-exceptions", "-fno-rtti", "-U_FORTIFY_SOURCE", "-O1")
+_LANGUAGE = ("-w", "-fPIC", "-fno-exceptions", "-fno-rtti", "-U_FORTIFY_SOURCE", "-O1")
 _CODE = (
     # CUDA code puns types freely, and a GPU wraps on signed overflow.
     *("-fno-strict-aliasing", "-fwrapv", "-fno-builtin", "-ffp-contract=off", "-fno-math-errno"),
     # Dropping the file's other kernels leaves only this one's shared arrays.
     *("-fvisibility=hidden", "-ffunction-sections", "-fdata-sections", "-fno-threadsafe-statics"),
-    # An endless loop must stay endless, and each instruction must have a source line.
-    *("-fno-finite-loops", "-gdwarf-4", "-g1", "-fno-plt", "-fno-stack-protector"),
+    # Each instruction must have a source line.
+    *("-gdwarf-4", "-g1", "-fno-plt", "-fno-stack-protector"),
 )
 # Only the instrumentation is used; the runtime has its own hooks. Sinking would hide a load before its bounds test.
 _GCC = ("-fsanitize=thread,alignment,bounds", "-fno-tree-sink", "-fno-gnu-unique")
 _CLANG = (
     *("-fsanitize=thread,alignment,array-bounds", "-mllvm", "-tsan-instrument-read-before-write"),
+    "-fno-strict-float-cast-overflow",
     # Two checks that share their last instructions have no source line.
     *("-mllvm", "-enable-tail-merge=false"),
 )
@@ -47,7 +49,7 @@ _GPU_ONLY = re.compile(
     r"|\b(?:this_cluster|cluster_group|block_tile_memory|memcpy_async|a thread_block_tile of several warps)\b"
 )
 
-_built: dict[str, Path] = {}
+_built: dict[str, tuple[Path, tuple[str, ...]]] = {}
 
 
 @cache
@@ -61,14 +63,14 @@ def _headers() -> Path:
 
 @cache
 def _shields(*macros: str) -> Path:
-    """A folder that comes before the stand-ins, and includes each with the user's macros hidden."""
+    """Returns a folder that comes before the stand-ins, and includes each with the user's macros hidden."""
     public = [*STAND_INS.glob("*.h"), *STAND_INS.glob("cooperative_groups/*.h")]
     paths = sorted([*public, STAND_INS / "goldenkit/prelude.h", STAND_INS / "goldenkit/call.h"])
     return header_folder({str(path.relative_to(STAND_INS)): _shielded(path, macros) for path in paths})
 
 
 def _shielded(header: Path, macros: Sequence[str]) -> str:
-    """An #include of one of goldenkit's headers that the user's macros, such as N or T, cannot reach."""
+    """Returns an #include of one of goldenkit's headers that the user's macros, such as N or T, cannot reach."""
     flags = {name: f"GK_HID_{digest(str(header))[:8]}_{name}" for name in macros}
     hide = (f'#ifdef {n}\n#define {flag}\n#pragma push_macro("{n}")\n#undef {n}\n#endif\n' for n, flag in flags.items())
     restore = (f'#ifdef {flag}\n#pragma pop_macro("{name}")\n#endif\n' for name, flag in flags.items())
@@ -106,11 +108,13 @@ def build_runtime() -> Path:
     return _cached(name, build)
 
 
-def build_kernel(source: KernelSource) -> Path:
-    """Finding a kernel in the cache takes a run of the preprocessor, which costs more than most small cases do."""
-    key = digest(repr(source), *(part for path, text in source.texts.items() for part in (str(path), text)))
-    if not (source.includes_known and key in _built and _built[key].exists()):
-        _built[key] = compile_device_code(source, "cpu", _build_kernel)
+def build_kernel(source: KernelSource) -> tuple[Path, tuple[str, ...]]:
+    """Returns the library, and notes on what it lacks."""
+    # Finding a kernel in the cache takes a run of the preprocessor, which costs more than most small cases do.
+    key, ignored = digest(repr(source), source.files_digest), option_notes(source)
+    if not (source.includes_known and key in _built and _built[key][0].exists()):
+        library, left_out = compile_device_code(source, "host", _build_kernel)
+        _built[key] = library, (*ignored, *left_out)
     return _built[key]
 
 
@@ -131,7 +135,8 @@ def _build_kernel(source: KernelSource) -> Path:
     if preprocessed.returncode:
         raise _failure(source, preprocessed.stderr)
     text = rewrite(preprocessed.stdout)
-    flags = (standard, *_LANGUAGE, *_CODE, *(_CLANG if toolchain.is_clang else _GCC), *toolchain.poisoning)
+    flags = (standard, *_LANGUAGE, *_CODE, *(_CLANG if toolchain.is_clang else _GCC), *toolchain.newer_flags)
+    flags += SATURATING_FLAGS * toolchain.is_gcc_for_x86
 
     def build(library: Path) -> None:
         code = library.with_suffix(".o")
@@ -153,12 +158,17 @@ def _compile(flags: Sequence[str], text: str, code: Path) -> CompletedProcess[st
         if result.returncode:
             return result
         language, text = "ir", check_copies(result.stdout)
+    elif toolchain.is_gcc_for_x86:
+        result = run_tool(*toolchain.command, *flags, "-S", "-x", language, "-", "-o", "-", feed=text)
+        if result.returncode:
+            return result
+        language, text, flags = "assembler", saturate_casts(result.stdout), ()
     return run_tool(*toolchain.command, *flags, "-pipe", "-x", language, "-c", "-", "-o", code, feed=text)
 
 
 def _failure(source: KernelSource, log: str) -> GoldenkitError:
     error = compile_error(source, log)
-    place, _, cause = str(error).partition("\n")[0].partition(WHILE_COMPILING)[0].partition(": ")
+    place, _, cause = (error.subject or str(error)).partition(": ")
     if needed := _GPU_ONLY.search(cause):
         return gpu_only(f"{needed[0]} ({place})")
     return error
@@ -166,15 +176,15 @@ def _failure(source: KernelSource, log: str) -> GoldenkitError:
 
 def _cached(name: str, build: Callable[[Path], None], folder: Path | None = None) -> Path:
     library = (folder or cache_directory("cpu")) / name
-    if library.exists():
+    if read_sealed(library):
         return library
     # The lock only saves workers from all building the same thing at once; the rename is what makes it safe.
     with writing(library), library.with_suffix(".lock").open("w") as lock:
         with suppress(OSError):
             fcntl.flock(lock, fcntl.LOCK_EX)
-        if not library.exists():
-            with tempfile.TemporaryDirectory(dir=library.parent) as scratch:
-                build(Path(scratch, name))
-                Path(scratch, name).replace(library)
+        if not read_sealed(library):
+            with staged(library, folder=True) as scratch:
+                build(scratch / name)
+                write_atomically(library, sealed((scratch / name).read_bytes()))
         library.with_suffix(".lock").unlink(missing_ok=True)
     return library

@@ -14,9 +14,8 @@ from goldenkit.backends.interface import Span
 from goldenkit.backends.variables import Variable
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
-from goldenkit.cudasrc.elf import data_symbols
+from goldenkit.cudasrc.elf import WRITABLE, data_symbols
 
-_WRITABLE = 1  # a flag of ELF sections
 _SYMBOL = re.compile(
     r"^(?P<name>.+?)\s*\|(?P<value>[0-9a-f]+)\|[^|]*\|\s*(?P<type>TLS|OBJECT)\|(?P<size>[0-9a-f]+)\|", re.M
 )
@@ -32,7 +31,7 @@ def load(path: Path) -> ctypes.CDLL:
 
 
 class KernelLibrary:
-    """Unloaded when nothing refers to it, so the next case finds its __device__ variables fresh."""
+    """It is unloaded when nothing refers to it, so the next case finds its __device__ variables fresh."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -54,11 +53,11 @@ class KernelLibrary:
         return [
             Variable(found.name, found.size, partial(write, self.begin + found.value))
             for found in data_symbols(image)
-            if found.section.flags & _WRITABLE
+            if found.section.flags & WRITABLE
         ]
 
     def source_line(self, code_offset: int) -> tuple[str, str] | None:
-        """ "kernel.cu:12" and that line's text, for a return address."""
+        """Returns "kernel.cu:12" and that line's text, for a return address."""
         if not code_offset:
             return None
         frames = run_tool("addr2line", "--inlines", "--exe", self._path, hex(code_offset - 1)).stdout

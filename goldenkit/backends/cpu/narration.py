@@ -11,14 +11,16 @@ from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import gpu_only
 from goldenkit.backends.cpu.library import KernelLibrary
 from goldenkit.backends.interface import Clue, Dim3, KernelCall, KernelFaultError, Span
+from goldenkit.core.errors import LaunchError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 
 _VERBS = {abi.Action.READ: "read", abi.Action.WRITE: "wrote", abi.Action.ATOMIC: "atomically updated"}
 _KINDS = {
-    abi.Stop.BAD_INDEX: "out-of-bounds",
-    abi.Stop.BARRIER: "barrier",
-    abi.Stop.CRASH: "crash",
-    abi.Stop.TIMEOUT: "timeout",
+    abi.Stop.BAD_INDEX: Kind.OUT_OF_BOUNDS,
+    abi.Stop.BARRIER: Kind.BARRIER,
+    abi.Stop.CRASH: Kind.CRASH,
+    abi.Stop.TIMEOUT: Kind.TIMEOUT,
 }
 # Further from a buffer than this, an address may be near it only by chance.
 _NEAR = 16 * 1024
@@ -44,23 +46,26 @@ class Narrator:
         access, text = request.fault, request.text.decode(errors="replace").replace(f"{Path.cwd()}/", "")
         if request.stop == abi.Stop.UNSUPPORTED:
             return gpu_only(f"{text} ({self.kernel}{self._at(access.code)})")
+        if request.stop == abi.Stop.LAUNCH_BOUNDS:
+            return LaunchError(f"{self.kernel} cannot be launched with block {self.call.block}: {text}.")
         if request.stop == abi.Stop.OUT_OF_BOUNDS:
             return self._overrun(access)
         if request.stop == abi.Stop.MISALIGNED:
             span = self._nearest(access.address)
             place = f", byte {access.address - span.address} of {span.name}" if span else ""
-            return KernelFaultError(self._finding("misaligned", access, f"used a misaligned {text} pointer{place}"))
+            return KernelFaultError(self._finding(Kind.MISALIGNED, access, f"used a misaligned {text} pointer{place}"))
         return KernelFaultError(self._finding(_KINDS[request.stop], access, text))
 
     def clues(self, request: abi.Launch) -> Iterator[Clue]:
         for conflict in request.conflicts[: request.conflict_count]:
-            span = self._nearest(conflict.later.address)
+            actions, describe = {conflict.earlier.action, conflict.later.action}, partial(self._conflict, conflict)
+            if abi.Action.WRITE not in actions:
+                yield Clue("read-of-atomic", "", describe)
             # A plain load and a plain store of shared memory with nothing between is a race whatever the algorithm.
-            certain = span in self.shared and {conflict.earlier.action, conflict.later.action} == {
-                abi.Action.READ,
-                abi.Action.WRITE,
-            }
-            yield Clue("missing-barrier" if certain else "conflict", "", partial(self._conflict, conflict))
+            elif abi.Action.READ in actions and self._nearest(conflict.later.address) in self.shared:
+                yield Clue("missing-barrier", "", describe)
+            else:
+                yield Clue("conflict", "", describe)
         if request.unset_read.size:
             yield Clue("unset-shared", "", partial(self._unset_read, request.unset_read))
         if request.absent_read.size:
@@ -72,13 +77,15 @@ class Narrator:
     def _overrun(self, access: abi.Access) -> KernelFaultError:
         verb = _VERBS[access.action]
         if span := self._nearest(access.address):
-            return KernelFaultError(self._finding("out-of-bounds", access, f"{verb} {span.describe(access.address)}"))
+            return KernelFaultError(
+                self._finding(Kind.OUT_OF_BOUNDS, access, f"{verb} {span.describe(access.address)}")
+            )
         if access.address < _NEAR:
-            return KernelFaultError(self._finding("crash", access, f"{verb} through a null pointer"))
-        finding = self._finding("out-of-bounds", access, f"{verb} {FAR_AWAY}")
+            return KernelFaultError(self._finding(Kind.CRASH, access, f"{verb} through a null pointer"))
+        finding = self._finding(Kind.OUT_OF_BOUNDS, access, f"{verb} {FAR_AWAY}")
         return KernelFaultError(finding, unlocated=True, address=access.address, buffers=self.call.buffers)
 
-    def _finding(self, kind: str, access: abi.Access, deed: str) -> Finding:
+    def _finding(self, kind: Kind, access: abi.Access, deed: str) -> Finding:
         line = self.library.source_line(access.code)
         message = f"{self.kernel}: {self._who(access)} {deed}"
         return Finding(kind, f"{message}, at {line[0]}", (": ".join(line),)) if line else Finding(kind, message)

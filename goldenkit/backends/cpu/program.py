@@ -10,19 +10,22 @@ from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import build_kernel, build_runtime
 from goldenkit.backends.cpu.library import KernelLibrary, load
 from goldenkit.backends.cpu.narration import Narrator
+from goldenkit.backends.cpu.options import flushes_subnormals
 from goldenkit.backends.interface import Clue, KernelCall, Span
 from goldenkit.backends.variables import Variables
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import CompileError, LaunchError
 from goldenkit.core.files import shown
+from goldenkit.cudasrc.elf import data_symbols
+from goldenkit.cudasrc.host_code import split_of
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
 # The limits of an H100.
 _MOST_STATIC_SHARED = 48 * 1024
 _MOST_SHARED = 227 * 1024
+_MOST_CONSTANT = 64 * 1024
 _ARGUMENT_ALIGNMENT = 128
-_FLUSHING = ("-ftz=true", "--ftz=true", "-use_fast_math", "--use_fast_math")
 
 
 @cache
@@ -35,12 +38,13 @@ def _runtime() -> ctypes.CDLL:
 class CpuProgram:
     def __init__(self, source: KernelSource) -> None:
         self._source, self._runtime = source, _runtime()
-        path = build_kernel(source)
+        path, self.notes = build_kernel(source)
         image = path.read_bytes()
         self.parameters = read_signature(image)
         self._library = KernelLibrary(path)
         self._variables = Variables(source, self._library.writable_variables(image))
         self._static_shared = sum(span.size for span in self._library.shared_arrays)
+        _require_constants_fit(source, image)
         if self._static_shared > _MOST_STATIC_SHARED:
             raise CompileError(
                 f"{shown(source.path)}: {source.name} declares {self._static_shared} bytes of shared memory, and CUDA "
@@ -77,7 +81,7 @@ class CpuProgram:
             regions=(abi.Region * len(regions))(*regions),
             region_count=len(regions),
             shared_poison=call.conditions.shared_byte,
-            flush_subnormals=any(option in _FLUSHING for option in self._source.options),
+            flush_subnormals=flushes_subnormals(self._source),
             order=list(Order).index(call.conditions.order),
             contended=(ctypes.c_uint64 * len(self._contended))(*self._contended),
             contended_count=len(self._contended),
@@ -95,8 +99,22 @@ class CpuProgram:
         return list(narrator.clues(request))
 
 
+def _require_constants_fit(source: KernelSource, image: bytes) -> None:
+    variables = list(data_symbols(image))
+    if sum(variable.size for variable in variables) <= _MOST_CONSTANT:
+        return
+    split = split_of(source)
+    constants = (part for file in split.outlines.values() for part in file.declarations if split.is_constant(part))
+    names = {name for part in constants for name in part.names}
+    if (size := sum(variable.size for variable in variables if variable.name in names)) > _MOST_CONSTANT:
+        raise CompileError(
+            f"{shown(source.path)}: {source.name} uses {size} bytes of constant memory, and CUDA allows "
+            f"{_MOST_CONSTANT}. Make a table __device__, or pass it as a buffer."
+        )
+
+
 def _lay_out(call: KernelCall) -> tuple[Array, Array]:
-    """The arguments in one block of memory, and the address of each."""
+    """Returns the arguments in one block of memory, and the address of each."""
     block = np.zeros(sum(len(data) + _ARGUMENT_ALIGNMENT for data in call.arguments), np.uint8)
     pointers, offset = [], 0
     for data in call.arguments:

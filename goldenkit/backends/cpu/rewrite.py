@@ -11,6 +11,7 @@ _PARENTHESES = r"\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)"
 _ALIGNMENT = re.compile(rf"\b(?:alignas|__attribute__)\s*{_PARENTHESES}")
 _LINE_MARKER = re.compile(r"^#.*$", re.MULTILINE)
 _TOKEN = re.compile(rf"^#.*$|{_LITERAL}|\b(?:__shared__|__cluster_dims__|asm|__asm__|__asm)\b", re.MULTILINE)
+_BOUNDS = re.compile(rf"{_LITERAL}|(?P<bounds>\b__launch_bounds__(?:\s|^#.*$)*\()", re.MULTILINE)
 _ASM = re.compile(r"\w+(?:\s+|volatile\b|__volatile__\b|inline\b)*\(")
 _CLUSTER = re.compile(rf"\w+\s*{_PARENTHESES}([^{{;]*[{{;])")
 _DEVICE = re.compile(r"__device__\b(?<!\w__device__)")
@@ -20,7 +21,7 @@ _SYSTEM_HEADER = re.compile(r'# \d+ ".*"(?: \d)* 3\b')
 
 
 def rewrite(text: str) -> str:
-    text = _DEVICE.sub(_device, text)
+    text = _with_launch_bounds(_DEVICE.sub(_device, text))
     pieces, done, in_system_header = [], 0, False
     for token in _TOKEN.finditer(text):
         word, start = token[0], token.start()
@@ -49,6 +50,22 @@ def rewrite(text: str) -> str:
     return "".join([*pieces, text[done:]])
 
 
+def _with_launch_bounds(text: str) -> str:
+    """Moves each kernel's __launch_bounds__ into a check at the top of its body."""
+    while "__launch_bounds__" in text and (
+        bounds := next((match for match in _BOUNDS.finditer(text) if match["bounds"]), None)
+    ):
+        start, end = bounds.start(), _closing(text, bounds.end())
+        check = "gk_launch_bounds(" + " ".join(_LINE_MARKER.sub("", text[bounds.end() : end]).split()) + ";"
+        head = re.compile(r"[^{;]*[{;]").match(text, end)
+        if head and head[0].endswith(";"):  # a prototype, so the body comes later
+            name = re.search(r"\b(?!__)(\w+)\s*\(", head[0])
+            head = name and re.compile(rf"\bvoid\s+{name[1]}\s*{_PARENTHESES}\s*{{").search(text, head.end())
+        rest = text[end : head.end()] + check + text[head.end() :] if head else text[end:]
+        text = text[:start] + _line_breaks(text[start:end]) + rest
+    return text
+
+
 def _device(word: re.Match[str]) -> str:
     """`launch` may set a variable, so the compiler must not take its first value for granted."""
     return "__attribute__((used))" if _VARIABLE.match(word.string, word.end()) else " " * len(word[0])
@@ -73,7 +90,7 @@ def _line_breaks(removed: str) -> str:
 
 
 def _closing(text: str, position: int) -> int:
-    """Just after the parenthesis that closes the one before `position`."""
+    """Returns the position just after the parenthesis that closes the one before `position`."""
     depth = 1
     for token in re.compile(rf"{_LITERAL}|[()]").finditer(text, position):
         depth += {"(": 1, ")": -1}.get(token[0], 0)

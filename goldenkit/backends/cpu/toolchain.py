@@ -25,14 +25,19 @@ class Toolchain:
         return "clang" in self.version
 
     @property
-    def poisoning(self) -> tuple[str, ...]:
-        """The flag that fills unset local variables, if there is one.
+    def is_gcc_for_x86(self) -> bool:
+        return not self.is_clang and os.uname().machine == "x86_64"
 
-        Without it a sum may start from a lucky zero, and clang takes a variable that one lane sets and all lanes
-        shuffle to be set by all.
+    @property
+    def newer_flags(self) -> tuple[str, ...]:
+        """The flags that keep an endless loop endless and fill unset local variables, if it is new enough for them.
+
+        Without the second a sum may start from a lucky zero, and clang takes a variable that one lane sets and all
+        lanes shuffle to be set by all.
         """
-        major = re.search(r"\) (\d+)\.", self.version)
-        return ("-ftrivial-auto-var-init=pattern",) if self.is_clang or (major and int(major[1]) >= 12) else ()
+        found = re.search(r"(?:\)|version) (\d+)\.", self.version)
+        oldest = {"-fno-finite-loops": (10, 12), "-ftrivial-auto-var-init=pattern": (12, 8)}  # GCC, Clang
+        return tuple(flag for flag, since in oldest.items() if found and int(found[1]) >= since[self.is_clang])
 
 
 def run_tool(*command: str | Path, feed: str = "", folder: Path | None = None) -> subprocess.CompletedProcess[str]:

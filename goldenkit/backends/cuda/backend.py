@@ -8,18 +8,23 @@ import cupy
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.cuda.comparer import CudaComparer
 from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, synchronize
-from goldenkit.backends.cuda.memory import DeviceMapping, ExactMapping, GuardedMapping
+from goldenkit.backends.cuda.image import cubin_for_this_gpu
+from goldenkit.backends.cuda.memory import WIDEST_GUARD, DeviceMapping, ExactMapping, GuardedMapping
 from goldenkit.backends.cuda.program import CudaProgram, SharedPoisoner
 from goldenkit.backends.interface import KernelFaultError, Program
-from goldenkit.core.dtypes import DType, resolve
+from goldenkit.backends.user_arrays import torch_address
+from goldenkit.core.dtypes import DType, is_torch_tensor, resolve
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
+from goldenkit.cudasrc.elf import loaded_sections
 from goldenkit.cudasrc.source import KernelSource
 
 
 class CudaBackend:
     name = "cuda"
     reorders = False
+    notes: tuple[str, ...] = ()
 
     def __init__(self, *, sanitized: bool) -> None:
         self._sanitized = sanitized
@@ -40,6 +45,8 @@ class CudaBackend:
         if self._sanitized:
             return ExactMapping(size)
         mapping = GuardedMapping(size)
+        if mapping.guard < WIDEST_GUARD:
+            self.notes = (f"addresses are scarce, so an overrun by more than {mapping.guard >> 20} MiB may go unseen",)
         if self._locating:
             self._mapped[name] = None
             for after in (True, False):
@@ -50,11 +57,14 @@ class CudaBackend:
     def compile(self, source: KernelSource) -> Program:
         return CudaProgram(source, self._poisoner)
 
+    def machine_code(self, source: KernelSource) -> list[bytes]:
+        return list(loaded_sections(cubin_for_this_gpu(source).image))
+
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:
         if isinstance(array, cupy.ndarray):
             return (array.data.ptr, array.nbytes, array.dtype) if array.flags.c_contiguous else None
-        if getattr(array, "is_cuda", False) and array.is_contiguous():  # a PyTorch tensor
-            return array.data_ptr(), array.nbytes, resolve(str(array.dtype))
+        if is_torch_tensor(array) and (address := torch_address(array)) is not None:
+            return address, array.nbytes, resolve(str(array.dtype))
         return None
 
     def begin(self, conditions: Conditions) -> None:
@@ -84,5 +94,5 @@ class CudaBackend:
                 name, after, readable = self._suspect
                 deed = f"{'wrote' if readable else 'read'} {'past the end' if after else 'before the start'} of {name}"
             message = fault.finding.message.replace(ILLEGAL_ADDRESS, deed)
-            return Finding("out-of-bounds", f"{message}. --sanitize or --backend cpu gives the source line.")
+            return Finding(Kind.OUT_OF_BOUNDS, f"{message}. --sanitize or --backend cpu gives the source line.")
         return None

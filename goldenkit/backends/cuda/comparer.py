@@ -61,7 +61,7 @@ def _measuring(dtype: DType) -> _Kernels | None:
 
 
 class CudaComparer:
-    """For the current device. It takes addresses."""
+    """Compares memory of the current device, given by address."""
 
     def __init__(self) -> None:
         self._memory, self._lock = ExactMapping(2 * _SUMMARY.size), threading.Lock()
@@ -94,7 +94,6 @@ class CudaComparer:
         return not found[0].doubts
 
     def tolerance_used(self, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
-        """None unless every element surely passes the rule."""
         # Some presets reject equal values, and the host also says when one is more lenient than the default.
         if rule.name in PRESETS:
             return None
@@ -148,7 +147,7 @@ class CudaComparer:
 
     @contextmanager
     def _summaries(self) -> Iterator[list[_Summary]]:
-        """Around the kernels. Afterwards the list holds the whole's summary and the sample's."""
+        """Goes around the kernels. Afterwards the list holds the whole's summary and the sample's."""
         found: list[_Summary] = []
         with self._lock:
             # The data may still be on its way, on any stream.
@@ -166,7 +165,7 @@ def _comparer_of(device: int) -> CudaComparer:
 
 
 def tolerance_used_on(device: int, output: int, golden: int, dtype: DType, count: int, rule: Rule) -> float | None:
-    """For arrays that the user's own program holds."""
+    """Compares arrays that the user's own program holds."""
     with cupy.cuda.Device(device):
         cupy.cuda.runtime.free(0)  # makes its context current
         return _comparer_of(device).tolerance_used(output, golden, dtype, count, rule)

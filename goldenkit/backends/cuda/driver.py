@@ -6,14 +6,15 @@ from cuda.bindings import driver
 
 from goldenkit.backends.interface import KernelFaultError
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 
 ILLEGAL_ADDRESS = "touched an illegal address"
 _FAULTS = {
-    "CUDA_ERROR_ILLEGAL_ADDRESS": ("out-of-bounds", ILLEGAL_ADDRESS),
-    "CUDA_ERROR_MISALIGNED_ADDRESS": ("misaligned", "used a misaligned address"),
-    "CUDA_ERROR_ASSERT": ("crash", "failed an assert"),
-    "CUDA_ERROR_LAUNCH_TIMEOUT": ("timeout", "ran until the driver's watchdog stopped it"),
+    "CUDA_ERROR_ILLEGAL_ADDRESS": (Kind.OUT_OF_BOUNDS, ILLEGAL_ADDRESS),
+    "CUDA_ERROR_MISALIGNED_ADDRESS": (Kind.MISALIGNED, "used a misaligned address"),
+    "CUDA_ERROR_ASSERT": (Kind.CRASH, "failed an assert"),
+    "CUDA_ERROR_LAUNCH_TIMEOUT": (Kind.TIMEOUT, "ran until the driver's watchdog stopped it"),
 }
 
 
@@ -31,7 +32,7 @@ def checked(result: tuple[Any, ...]) -> Any:
 def synchronize(kernel: str) -> None:
     (status,) = driver.cuCtxSynchronize()
     if status != driver.CUresult.CUDA_SUCCESS:
-        kind, deed = _FAULTS.get(status.name, ("crash", f"crashed: {_meaning(status)}"))
+        kind, deed = _FAULTS.get(status.name, (Kind.CRASH, f"crashed: {_meaning(status)}"))
         raise KernelFaultError(Finding(kind, f"{kernel} {deed}"), unlocated=deed == ILLEGAL_ADDRESS)
 
 

@@ -7,10 +7,10 @@ import numpy as np
 from cuda.bindings import driver
 
 from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.symbols import module_variables
 from goldenkit.backends.interface import Dim3
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.cudasrc.nvrtc import compile_cubin
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
@@ -22,8 +22,8 @@ _MOST_SHARED = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_P
 class Function:
     def __init__(self, source: KernelSource) -> None:
         device = cupy.cuda.Device()
-        cubin = compile_cubin(source, device.compute_capability)
-        self.name, self.parameters = source.name, read_signature(cubin.image)
+        cubin = cubin_for_this_gpu(source)
+        self.name, self.parameters, self.notes = source.name, read_signature(cubin.image), cubin.notes
         # RawModule would keep the module, and with it its __device__ variables, from one case to the next.
         module = cupy.cuda.Module()
         try:
@@ -44,7 +44,7 @@ class Function:
     def enqueue(
         self, grid: Dim3, block: Dim3, arguments: Sequence[bytes], shared_bytes: int, stream: object = None
     ) -> None:
-        """Without a stream, on CuPy's current one."""
+        """Queues the kernel on `stream`, or else on CuPy's current one."""
         # CuPy passes a one-element array by value, whatever its dtype.
         values = tuple(np.frombuffer(data, f"V{len(data)}") for data in arguments)
         self._function(grid, block, values, shared_mem=shared_bytes, stream=stream)

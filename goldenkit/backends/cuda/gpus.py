@@ -5,10 +5,11 @@ import os
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
+from pathlib import Path
 
 from goldenkit.core.errors import UnsupportedError
 
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76  # in CUdevice_attribute
+_COMPUTE_MODE, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 20, 75, 76  # in CUdevice_attribute
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,7 @@ class Gpus:
     capability: int  # 90 for sm_90
     cuda: tuple[int, int]  # the newest version that the driver supports
     selectors: tuple[str, ...]  # a CUDA_VISIBLE_DEVICES for each
+    exclusive: bool  # some serve only one process at a time
 
     @property
     def extra(self) -> str:
@@ -44,18 +46,26 @@ def find_gpus() -> Gpus:
         driver.cuDeviceGetName(name, len(name), ask("cuDeviceGet", ordinal))
         return name.value.decode()
 
-    major, minor = (
-        ask("cuDeviceGetAttribute", part, ask("cuDeviceGet", 0)) for part in (_CAPABILITY_MAJOR, _CAPABILITY_MINOR)
-    )
+    def attribute(which: int, ordinal: int = 0) -> int:
+        return ask("cuDeviceGetAttribute", which, ask("cuDeviceGet", ordinal))
+
+    capability = 10 * attribute(_CAPABILITY_MAJOR) + attribute(_CAPABILITY_MINOR)
     names, version = [name_of(ordinal) for ordinal in range(ask("cuDeviceGetCount"))], ask("cuDriverGetVersion")
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
     selectors = visible.split(",") if visible else map(str, range(len(names)))
     alike = tuple(selector.strip() for selector, name in zip(selectors, names, strict=False) if name == names[0])
-    return Gpus(names[0], 10 * major + minor, (version // 1000, version % 1000 // 10), alike)
+    exclusive = any(attribute(_COMPUTE_MODE, ordinal) for ordinal in range(len(names)))
+    return Gpus(names[0], capability, (version // 1000, version % 1000 // 10), alike, exclusive)
+
+
+def driver_release() -> str:
+    with suppress(OSError):
+        return Path("/sys/module/nvidia/version").read_text().strip()
+    return ""
 
 
 def open_context() -> None:
-    """The one that CuPy will use. Any error is left for CuPy to meet and report."""
+    """Opens the context that CuPy will use. Any error is left for CuPy to meet and report."""
     with suppress(OSError):
         driver = ctypes.CDLL("libcuda.so.1")
         driver.cuInit(0)

@@ -1,10 +1,35 @@
 """A kernel's cubin for the GPU in use."""
 
-import cupy
+import ctypes
+from dataclasses import replace
 
-from goldenkit.cudasrc.nvrtc import compile_cubin
+import cupy
+from cuda.bindings import driver
+
+from goldenkit.backends.cuda.driver import checked
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.cudasrc.nvrtc import Cubin, compile_cubin
 from goldenkit.cudasrc.source import KernelSource
 
 
-def cubin_image(source: KernelSource) -> bytes:
-    return compile_cubin(source, cupy.cuda.Device().compute_capability).image
+def cubin_for_this_gpu(source: KernelSource) -> Cubin:
+    cubin = compile_cubin(source, cupy.cuda.Device().compute_capability)
+    return cubin if cubin.image.startswith(b"\x7fELF") else replace(cubin, image=_assembled(cubin.image))
+
+
+def _assembled(ptx: bytes) -> bytes:
+    """Has the driver compile PTX, as it does for a program that was built for a compute_ architecture."""
+    state = checked(driver.cuLinkCreate(0, [], []))
+    try:
+        kind = driver.CUjitInputType.CU_JIT_INPUT_PTX
+        (status,) = driver.cuLinkAddData(state, kind, ptx, len(ptx), b"kernel.ptx", 0, [], [])
+        if status == driver.CUresult.CUDA_SUCCESS:
+            status, address, size = driver.cuLinkComplete(state)
+        if status != driver.CUresult.CUDA_SUCCESS:
+            raise UnsupportedError(
+                f"the driver cannot compile this PTX for its GPU ({status.name}). "
+                "Ask for an older compute_ architecture or for an sm_ one, or upgrade the driver."
+            )
+        return ctypes.string_at(int(address), size)
+    finally:
+        driver.cuLinkDestroy(state)

@@ -14,8 +14,9 @@ from goldenkit.backends.cuda.driver import checked
 from goldenkit.core.dtypes import Array, DType, scalar
 
 # Wide enough that any 32-bit index, wrapped or negative, into elements of up to 8 bytes stays inside.
-GUARD = 32 << 30
+WIDEST_GUARD = 32 << 30
 _FILLER = 256 << 20
+_HEADROOM = 8  # a guard is taken only where that many would fit, so that later buffers find addresses too
 
 
 @cache
@@ -34,9 +35,18 @@ def _granularity() -> int:
 
 
 @cache
-def _filler() -> Any:
-    """One piece of memory that stands in for all the guards that are opened."""
-    return checked(driver.cuMemCreate(_FILLER, _properties(), 0))
+def _filler(size: int) -> Any:
+    """Returns one piece of memory that stands in for all the guards that are opened."""
+    return checked(driver.cuMemCreate(size, _properties(), 0))
+
+
+def _affordable_guard(size: int) -> int:
+    for guard in (WIDEST_GUARD, _FILLER):
+        status, address = driver.cuMemAddressReserve(wanted := size + 2 * guard * _HEADROOM, 0, 0, 0)
+        if status == driver.CUresult.CUDA_SUCCESS:
+            driver.cuMemAddressFree(address, wanted)
+            return guard
+    return _granularity()
 
 
 def _allow(address: int, size: int, *, writable: bool) -> None:
@@ -84,22 +94,23 @@ class GuardedMapping(DeviceMapping):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = max(1, -(-size // _granularity())) * _granularity()
-        reserved = self.size + 2 * GUARD
+        self.guard = _affordable_guard(self.size)
+        reserved = self.size + 2 * self.guard
         base = int(checked(driver.cuMemAddressReserve(reserved, 0, 0, 0)))
         self._cleanup.callback(driver.cuMemAddressFree, base, reserved)
-        self.address = base + GUARD
+        self.address = base + self.guard
         memory = checked(driver.cuMemCreate(self.size, _properties(), 0))
         self._cleanup.callback(driver.cuMemRelease, memory)
         self._map(self.address, self.size, memory)
         _allow(self.address, self.size, writable=True)
 
     def open_guard(self, *, after: bool, writable: bool) -> None:
-        start = self.address + self.size if after else self.address - GUARD
-        for address in range(start, start + GUARD, _FILLER):
-            self._map(address, _FILLER, _filler())
-        _allow(start, GUARD, writable=writable)
+        start, piece = self.address + self.size if after else self.address - self.guard, min(_FILLER, self.guard)
+        for address in range(start, start + self.guard, piece):
+            self._map(address, piece, _filler(piece))
+        _allow(start, self.guard, writable=writable)
         if writable:
-            self.fill(start - self.address, _FILLER, 0)
+            self.fill(start - self.address, piece, 0)
 
     def _map(self, address: int, size: int, memory: Any) -> None:
         checked(driver.cuMemMap(address, size, 0, memory, 0))

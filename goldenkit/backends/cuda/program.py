@@ -28,7 +28,7 @@ class SharedPoisoner:
 class CudaProgram:
     def __init__(self, source: KernelSource, poisoner: SharedPoisoner | None) -> None:
         self._function, self._poisoner = Function(source), poisoner
-        self.parameters = self._function.parameters
+        self.parameters, self.notes = self._function.parameters, self._function.notes
 
     def launch(self, call: KernelCall) -> list[Clue]:
         name, most_shared = self._function.name, self._function.most_shared

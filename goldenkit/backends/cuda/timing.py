@@ -25,7 +25,7 @@ _LONGEST_HEAD_START = 0.05
 class _UnwatchedProgram:
     def __init__(self, source: KernelSource) -> None:
         self._function = Function(source)
-        self.parameters = self._function.parameters
+        self.parameters, self.notes = self._function.parameters, self._function.notes
 
     def launch(self, call: KernelCall) -> list[Clue]:
         self._function.variables.fill(call.variables)
@@ -34,7 +34,7 @@ class _UnwatchedProgram:
 
 
 class BareBackend(CudaBackend):
-    """No guards, no poison, and no waiting between kernels."""
+    """A backend with no guards, no poison, and no waiting between kernels."""
 
     def __init__(self) -> None:
         super().__init__(sanitized=True)
@@ -74,7 +74,7 @@ class Stopwatch:
         return Lap(cupy.cuda.get_elapsed_time(start, end) / 1e3, waited)
 
     def copy_speed(self) -> float:
-        """Bytes read and written per second, in a large device-to-device copy."""
+        """Measures the bytes read and written per second, in a large device-to-device copy."""
         size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4)
         source, target = ExactMapping(size), ExactMapping(size)
         laps = [

@@ -1,24 +1,19 @@
 """`goldenkit audit`."""
 
-import time
-from collections.abc import Iterator
 from functools import partial
 
 import click
 from click.core import ParameterSource
 
 from goldenkit.audit.cases import audit_cases
+from goldenkit.backends.provider import usable_cores
 from goldenkit.cli.choosing import Request, takes_cases
-from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option, usable_cores
-from goldenkit.cli.outputs import Reports, takes_reports
-from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
-from goldenkit.core.results import CaseResult, RunResult
-from goldenkit.report.console import Screen
+from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option
+from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.core.results import RunResult
 from goldenkit.report.summaries import long_progress, print_audit_summary, print_scores
-from goldenkit.report.terminal import CasePrinter, tally
 from goldenkit.rules.language import parse_rule
-from goldenkit.suite.case import Case
-from goldenkit.workers.messages import RunOptions
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
 _ONLY_WITH_MUTATE = ("backend", "limit", "min_score", "timeout", "jobs")
 
@@ -45,10 +40,10 @@ def _percentage(context: click.Context, parameter: click.Parameter, text: str) -
 @click.option(
     "-j", "--jobs", type=click.IntRange(min=1), metavar="N", help="Worker processes.  [default: the cores, up to 8]"
 )
-@takes_reports
+@takes_outputs
 def audit(
     request: Request,
-    reports: Reports,
+    outputs: Outputs,
     rule: str | None,
     mutate: bool,
     backend: str,
@@ -62,42 +57,26 @@ def audit(
     Without --mutate it tries wrong answers against each output's rule, and needs no device.
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
-    started, project, screen = time.monotonic(), request.project, Screen()
+    project, screen = request.project, outputs.screen
     for name in () if mutate else _ONLY_WITH_MUTATE:
         if click.get_current_context().get_parameter_source(name) is not ParameterSource.DEFAULT:
             raise click.UsageError(f"--{name.replace('_', '-')} needs --mutate.")
-    reports.claim()
+    outputs.claim()
     rule = None if rule is None else parse_rule(rule).text
-    cases, results = request.resolve()
-    if mutate:
-        from goldenkit.audit.mutation import MutationOptions, score_suites
+    cases, broken = request.resolve()
+    if not mutate:
+        outputs.add(*broken)
+        with screen.progress(len(cases), "") as advance:
+            for result in audit_cases(cases, project.store, rule):
+                outputs.add(result)
+                advance(result.id)
+        return outputs.finish(RunResult("", "", (), 0.0, rule, command="audit"), print_audit_summary)
+    from goldenkit.audit.mutation import MutationOptions, score_suites
 
-        choice = announce_backend(screen, backend)
-        backend, device = choice.backend, choice.device
-        launching = RunOptions(backend, project.cases, project.store, project.golden, rule, timeout, 1, False)
-        options = MutationOptions(launching, jobs or usable_cores(), limit, min_score)
-        coming = score_suites(cases, options, partial(long_progress, screen))
-    else:
-        backend, device, coming = "", "", _audited(screen, request, cases, rule)
-
-    printer = CasePrinter(screen)
-    for result in results:
-        printer(result)
-    for result in coming:
-        printer(result)
-        results.append(result)
-    printer.close()
-    outcome = RunResult(backend, device, tuple(results), time.monotonic() - started, rule, command="audit")
-    if mutate:
-        print_scores(screen, outcome)
-        screen.line(*tally(results), f" in {outcome.seconds:.1f} s on {backend}")
-    else:
-        print_audit_summary(screen, outcome)
-    return reports.write(outcome)
-
-
-def _audited(screen: Screen, request: Request, cases: list[Case], rule: str | None) -> Iterator[CaseResult]:
-    with screen.progress(len(cases), "") as advance:
-        for result in audit_cases(cases, request.project.store, rule):
-            advance(result.id)
-            yield result
+    choice = announce_backend(screen, backend)
+    outputs.add(*broken)
+    launching = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
+    options = MutationOptions(launching, jobs or usable_cores(), limit, min_score)
+    for result in score_suites(cases, options, partial(long_progress, screen)):
+        outputs.add(result)
+    return outputs.finish(RunResult(choice.backend, choice.device, (), 0.0, rule, command="audit"), print_scores)

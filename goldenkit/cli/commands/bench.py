@@ -2,29 +2,26 @@
 
 import shlex
 import tempfile
-import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
 
 import click
 
-from goldenkit.backends.registry import require_gpu
+from goldenkit.backends.provider import Provider
+from goldenkit.backends.registry import gpu_backend
 from goldenkit.bench.baseline import Baseline
 from goldenkit.bench.measure import measure
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, timeout_option
-from goldenkit.cli.outputs import Reports, takes_reports
-from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
+from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import CaseResult, RunResult, Status
-from goldenkit.report.console import Screen
-from goldenkit.report.terminal import CasePrinter, print_summary
-from goldenkit.run.artifact import versions
-from goldenkit.run.supervisor import run_case, skipped
+from goldenkit.report.terminal import print_summary
+from goldenkit.run.supervisor import run_case
 from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import Job, RunOptions
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
 
 
 @click.command()
@@ -37,66 +34,56 @@ from goldenkit.workers.messages import Job, RunOptions
 )
 @backend_option
 @timeout_option(DEFAULT_TIMEOUT)
-@takes_reports
-def bench(request: Request, reports: Reports, baseline_path: Path | None, backend: str, timeout: float) -> int:
+@takes_outputs
+def bench(request: Request, outputs: Outputs, baseline_path: Path | None, backend: str, timeout: float) -> int:
     """Time kernels that pass their cases.
 
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
-    started, project, screen = time.monotonic(), request.project, Screen()
-    reports.claim(reading=[baseline_path] if baseline_path else [])
+    project, screen = request.project, outputs.screen
+    outputs.claim(reading=[baseline_path] if baseline_path else [])
     baseline = Baseline.read(baseline_path) if baseline_path else None
-    cases, results = request.resolve()
-    _refuse_cpu(backend)
-    choice = announce_backend(screen, "cuda")
+    cases, broken = request.resolve()
+    provider = _require_gpu(backend)
+    choice = announce_backend(screen, provider.name)
     if baseline:
         baseline.require(choice.device, [case.id for case in cases])
-
-    printer = CasePrinter(screen)
-    for result in results:
-        printer(result)
-    timed: list[CaseResult] = []
+    outputs.add(*broken)
     with (
         suppress(KeyboardInterrupt),
-        tempfile.TemporaryDirectory() as outputs,
+        tempfile.TemporaryDirectory() as scratch,
         closing(Lane()) as lane,
         screen.progress(len(cases), "") as advance,
     ):
-        options = RunOptions("cuda", project.cases, project.store, Path(outputs), None, timeout, 1, False)
+        options = RunOptions(choice.backend, project.cases, project.store, Path(scratch), None, timeout)
         for case in cases:
             result = _check_and_time(case, options, lane)
             result = baseline.judge(result) if baseline else result
             if result.status in (Status.FAIL, Status.ERROR):
                 against = ["--baseline", str(baseline_path)] * bool(baseline)
                 result = replace(result, rerun=shlex.join([*project.command("bench", case.id), *against]))
-            printer(result)
-            timed.append(result)
+            outputs.add(result)
             advance(case.id)
-    printer.close()
-    results += [*timed, *(CaseResult.interrupted(case.id) for case in cases[len(timed) :])]
-    seconds = time.monotonic() - started
-    outcome = RunResult("cuda", choice.device, tuple(results), seconds, command="bench", versions=versions("cuda"))
-    print_summary(screen, outcome)
-    return reports.write(outcome)
+    blank = RunResult(choice.backend, choice.device, (), 0.0, command="bench", versions=provider.versions())
+    return outputs.finish(blank, print_summary, (case.id for case in cases))
 
 
-def _refuse_cpu(backend: str) -> None:
-    reason = "--backend cpu was given"
-    if backend != "cpu":
-        try:
-            require_gpu()
-        except UnsupportedError as error:
-            reason = str(error)
-        else:
-            return
-    raise UnsupportedError(f"bench needs a GPU, but {reason}. The cpu backend's times say nothing about a GPU's.")
+def _require_gpu(backend: str) -> Provider:
+    try:
+        if not (provider := gpu_backend(backend)):
+            raise UnsupportedError(f"--backend {backend} was given")
+        provider.device()
+    except UnsupportedError as error:
+        raise UnsupportedError(
+            f"bench needs a GPU, but {error}. The cpu backend's times say nothing about a GPU's."
+        ) from None
+    return provider
 
 
 def _check_and_time(case: Case, options: RunOptions, lane: Lane) -> CaseResult:
-    job = Job(case.module.path, case.id, options)
-    checked = skipped(case, options.backend) or run_case(lane, job)
+    checked = run_case(lane, case, options)
     if checked.status is not Status.PASS:
         return checked
-    timed = lane.perform(replace(job, task=measure)).result
+    timed = lane.perform(Job(case.module.path, case.id, options, measure)).result
     findings, notes = (*timed.findings, *checked.findings), (*checked.notes, *timed.notes)
     return replace(checked, status=timed.status, findings=findings, notes=notes, timing=timed.timing)

@@ -4,13 +4,11 @@ from pathlib import Path
 
 import click
 
-from goldenkit.cli.outputs import Reports, takes_reports
+from goldenkit.casedir.names import RECORD, REPORT
+from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_readings
-from goldenkit.diff.forms import compare
+from goldenkit.diff.forms import diff_paths
 from goldenkit.diff.options import Options, Reading
-from goldenkit.formats.manifest import VERDICT
-from goldenkit.report.console import Screen
-from goldenkit.report.terminal import print_report
 
 _PATH = click.Path(readable=False, path_type=Path)
 
@@ -23,7 +21,7 @@ _PATH = click.Path(readable=False, path_type=Path)
 @click.option("--rule", metavar="RULE", help="Replace every output's rule. Between two trees, bits fails any drift.")
 @click.option("--tensor", metavar="NAME", help="Of a .npz or .safetensors file, only this tensor.")
 @click.option("--allow-missing", is_flag=True, help="Skip a removed case or a missing output.")
-@takes_reports
+@takes_outputs
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every case.")
 def diff(
     first: Path,
@@ -33,8 +31,7 @@ def diff(
     rule: str | None,
     tensor: str | None,
     allow_missing: bool,
-    reports: Reports,
-    verbose: bool,
+    outputs: Outputs,
 ) -> int:
     """Compare files, or the trees that runs leave.
 
@@ -46,14 +43,12 @@ def diff(
     A tree is a folder or a zip file.
     """
     paths = [first] if second is None else [first, second]
-    reports.claim(reading=[*paths, *(report for path in paths for report in _own_reports(path))])
+    outputs.claim(reading=[*paths, *(report for path in paths for report in _own_reports(path))])
     given = Reading.parse(dtype, shape, rule)
-    options = Options(given, configured_readings(), tensor, allow_missing, draws_passes=reports.draws_passes)
-    result = compare(paths, options)
-    print_report(Screen(), result, verbose=verbose)
-    return reports.write(result)
+    options = Options(given, configured_readings(), tensor, allow_missing, draws_passes=outputs.draws_passes)
+    return outputs.present(diff_paths(paths, options))
 
 
 def _own_reports(tree: Path) -> list[Path]:
-    """Those that `run --out` wrote there."""
-    return [tree / "report.json", *tree.glob("report-*-of-*.json")] if any(tree.glob(f"*/{VERDICT}")) else []
+    """Lists the reports that `run --out` wrote there."""
+    return [path for path in tree.glob("*.json") if REPORT.fullmatch(path.name) and any(tree.glob(f"*/{RECORD}"))]

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import click
 
-from goldenkit.backends.registry import choose_backend
+from goldenkit.backends.registry import BACKENDS, choose_backend
 from goldenkit.cli.checkup import Check, check_machine
-from goldenkit.cli.rerunning import DEFAULT_TIMEOUT
 from goldenkit.cli.starter import write_starter
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import cache_directory
@@ -24,9 +23,8 @@ from goldenkit.report.wording import case_lines
 from goldenkit.run.supervisor import run_case
 from goldenkit.suite.catalog import cases_in
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import Job, RunOptions
+from goldenkit.workers.messages import RunOptions
 
-_NEEDS = {"cuda": ("GPU", "driver", "CuPy", "NVRTC"), "cpu": ("compiler",)}
 _INDENT = 13  # of a check's text
 
 
@@ -43,7 +41,7 @@ def doctor() -> int:
         _print(screen, check)
     screen.line()
     working = []
-    for backend in _NEEDS:
+    for backend in BACKENDS:
         check = _try(backend, checks)
         _print(screen, check)
         working += [backend] * check.ok
@@ -66,7 +64,7 @@ def _print(screen: Screen, check: Check) -> None:
 
 
 def _try(backend: str, checks: Sequence[Check]) -> Check:
-    lacking = [check.subject for check in checks if check.subject in _NEEDS[backend] and not check.ok]
+    lacking = [check.subject for check in checks if check.subject in BACKENDS[backend].needs and not check.ok]
     see_above = f"cannot run; see {listed(lacking)} above" if lacking else ""
     try:
         # What the checks object to may work all the same, so only what `run` would refuse goes untried.
@@ -88,5 +86,4 @@ def _run_starter(backend: str) -> CaseResult:
         suite, _ = write_starter(root / "cases", "Doctor")
         case = cases_in(suite, suite.parent)[-1]
         store = GoldenStore(root / "golden")
-        options = RunOptions(backend, suite.parent, store, store.root, None, DEFAULT_TIMEOUT, 1, False)
-        return run_case(lane, Job(suite, case.id, options))
+        return run_case(lane, case, RunOptions(backend, suite.parent, store, store.root))

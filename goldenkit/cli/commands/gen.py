@@ -2,14 +2,15 @@
 
 import click
 
+from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import Request, takes_cases
+from goldenkit.cli.outputs import Outputs
 from goldenkit.core.errors import GoldenkitError, StaleGoldenError
 from goldenkit.core.files import shown
-from goldenkit.core.results import CaseResult, Finding, Status, exit_code
-from goldenkit.core.words import listed
+from goldenkit.core.results import CaseResult, Finding, RunResult, Status
 from goldenkit.goldens.generate import DEFAULT_SEED, generate
 from goldenkit.report.console import Screen
-from goldenkit.report.terminal import CasePrinter
+from goldenkit.report.terminal import print_notes
 
 
 @click.command()
@@ -17,7 +18,7 @@ from goldenkit.report.terminal import CasePrinter
 @click.option(
     "--seed",
     type=click.IntRange(min=0),
-    help=f"Seed for the inputs.  [default: {DEFAULT_SEED}; for --check, the stored one]",
+    help=f"Seed for the inputs.  [default: the case's stored one, else {DEFAULT_SEED}]",
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if the suite no longer reproduces what is stored.")
 @click.option("--foreign-names", is_flag=True, help="Name the files after the operation's aliases.")
@@ -28,39 +29,34 @@ def gen(request: Request, seed: int | None, check: bool, foreign_names: bool) ->
     """
     if check and foreign_names:
         raise click.UsageError("--check writes nothing, so --foreign-names has no meaning with it.")
-    cases, results = request.resolve()
-    screen, store = Screen(), request.project.store
-    printer, written = CasePrinter(screen), 0
-    for result in results:
-        printer(result)
-    with screen.progress(len(cases), "") as advance:
+    cases, broken = request.resolve()
+    outputs, store, written = Outputs({}), request.project.store, 0
+    outputs.add(*broken)
+    with outputs.screen.progress(len(cases), "") as advance:
         for case in cases:
-            result = CaseResult(case.id, Status.PASS)
             try:
+                notes: list[str] = []
                 if check:
                     store.check(case, seed)
                 else:
-                    directory = store.root / case.id
-                    kept = generate(
-                        case, directory, DEFAULT_SEED if seed is None else seed, foreign_names=foreign_names
+                    changed, notes = generate(
+                        case, CaseDirectory(store.root / case.id), seed, foreign_names=foreign_names
                     )
-                    written += kept is not None
-                    if kept:
-                        screen.line(f"{shown(directory)} held data from elsewhere, now kept as {listed(kept)}.")
+                    written += changed
+                outputs.add(CaseResult(case.id, Status.PASS, notes=tuple(notes)))
             except GoldenkitError as error:
                 status = Status.FAIL if isinstance(error, StaleGoldenError) else Status.ERROR
-                result = CaseResult(case.id, status, (Finding.of(error),))
-            printer(result)
-            results.append(result)
+                outputs.add(CaseResult(case.id, status, (Finding.of(error),)))
             advance(case.id)
-    printer.close()
 
-    statuses = [result.status for result in results]
-    counts = {
-        "out of date": statuses.count(Status.FAIL),
-        "not checked" if check else "not generated": statuses.count(Status.ERROR),
-        "written": written,
-        "reproduced" if check else "unchanged": statuses.count(Status.PASS) - written,
-    }
-    screen.line(", ".join(f"{count} {word}" for word, count in counts.items() if count), f" in {shown(store.root)}")
-    return exit_code(statuses)
+    def summarise(screen: Screen, run: RunResult) -> None:
+        print_notes(screen, run)
+        counts = {
+            "out of date": run.count(Status.FAIL),
+            "not checked" if check else "not generated": run.count(Status.ERROR),
+            "written": written,
+            "reproduced" if check else "unchanged": run.count(Status.PASS) - written,
+        }
+        screen.line(", ".join(f"{count} {word}" for word, count in counts.items() if count), f" in {shown(store.root)}")
+
+    return outputs.finish(RunResult("", "", (), 0.0, command="gen"), summarise)

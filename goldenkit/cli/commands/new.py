@@ -60,7 +60,7 @@ def _require_free(name: str, project: Project) -> None:
 
 
 def _git_lines(golden: Path) -> dict[Path, list[str]]:
-    """Nothing for a golden folder that is outside the project, such as on a data disk."""
+    """Returns the lines for each of git's files. A golden folder outside the project, as on a data disk, needs none."""
     if not (golden.parent.is_relative_to(Path.cwd()) or any((folder / ".git").exists() for folder in golden.parents)):
         return {}
     literal = re.sub(r"[\\*?[]", r"\\\g<0>", golden.name)

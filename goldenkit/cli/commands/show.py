@@ -6,20 +6,24 @@ from typing import Any
 
 import click
 
-from goldenkit.casedir.captured import read_alone
-from goldenkit.casedir.stored import StoredCase, find_case_directory, read_stored
+from goldenkit.casedir.alone import open_alone
+from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import FOLDER, golden_option
 from goldenkit.cli.project import Project
 from goldenkit.core.errors import GoldenkitError, StoreError
 from goldenkit.core.files import shown
-from goldenkit.core.results import ExitCode
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import ExitCode, Status
 from goldenkit.core.words import did_you_mean
+from goldenkit.diff.case import judge_safely
 from goldenkit.diff.options import Reading
-from goldenkit.explain.diagnosis import diagnose
-from goldenkit.formats.tensorfile import SUFFIXES
+from goldenkit.diff.pair import Pair, operands_of
+from goldenkit.diff.stored import StoredCase, find_case_directory, read_stored
+from goldenkit.formats.tensorfile import SUFFIXES, Tensor
+from goldenkit.judge.streaming import Detail
 from goldenkit.report.console import Screen
 from goldenkit.report.tensors import print_side_by_side, print_statistics, print_values
-from goldenkit.rules.assess import assess
+from goldenkit.report.wording import needs_attention
 
 
 @click.command()
@@ -59,50 +63,56 @@ class _View:
 
     def file(self, path: Path, tensor: str | None, dtype: str | None, shape: str | None, out: Path | None) -> None:
         reading = Reading.parse(dtype, shape)
-        array = read_alone(path, reading.dtype, reading.shape, tensor, "Name one with --tensor.")
-        try:
-            stored = None if dtype or shape else read_stored(path.parent, out)
-        except StoreError:
-            stored = None
-        if stored and path.name in stored.arrays:
-            self.case(stored, path.name)
-        else:
-            print_statistics(self.screen, {shown(path): array})
-            self.screen.line()
-            print_values(self.screen, array, self.key)
+        with open_alone(path, reading.dtype, reading.shape, tensor, "Name one with --tensor.") as alone:
+            try:
+                stored = None if dtype or shape else read_stored(CaseDirectory(path.parent), out)
+            except StoreError:
+                stored = None
+            if stored and path.name in stored.file_names:
+                self.case(stored, path.name)
+            else:
+                print_statistics(self.screen, {shown(path): alone})
+                self.screen.line()
+                print_values(self.screen, alone, self.key)
 
     def case(self, stored: StoredCase, tensor: str | None) -> None:
-        manifest, arrays = stored.manifest, stored.arrays
+        manifest, names, recorded = stored.manifest, stored.file_names, stored.contents.recorded
         chosen = None if tensor is None else stored.file_of(tensor)
         if tensor is not None and chosen is None:
             raise GoldenkitError(
-                f"{manifest.id} has no {tensor!r}.{did_you_mean(tensor, arrays)} It has: {', '.join(arrays)}."
+                f"{manifest.id} has no {tensor!r}.{did_you_mean(tensor, names)} It has: {', '.join(names)}."
             )
         pairs = {
             name: entry for name, entry in manifest.outputs.items() if chosen in (None, entry.golden, entry.output)
         }
         related = [file for entry in pairs.values() for file in (entry.golden, entry.output)] or [str(chosen)]
+        tensors = {file: stored.tensor(file) for file in names if not chosen or file in related}
         self.screen.line((manifest.id, "bold"), f"  seed {manifest.seed}")
-        for finding in stored.failure:
-            if finding.kind != "mismatch":  # that one is worked out below, from the values
+        for finding in recorded.findings if recorded and needs_attention(recorded) else ():
+            if finding.kind is not Kind.MISMATCH:  # that one is worked out below, from the values
                 self.screen.line((f"The run failed, with {finding.kind}: ", "bold red"), finding.message)
-        print_statistics(self.screen, {file: array for file, array in arrays.items() if not chosen or file in related})
+        print_statistics(self.screen, tensors)
         if chosen and not pairs:
             self.screen.line()
-            print_values(self.screen, arrays[chosen], self.key)
+            print_values(self.screen, tensors[chosen], self.key)
         for name, entry in pairs.items():
             self.screen.line()
-            expect = stored.tensors.outputs[name]
-            if entry.output not in arrays:
+            if entry.output in tensors:
+                self._output(stored.contents.slots[name].pair, tensors[entry.output], tensors[entry.golden])
+            else:
                 self.screen.line((entry.golden, "bold"), f"  (there is no {entry.output}; a run writes it)")
-                print_values(self.screen, expect.array, self.key)
-                continue
-            assessment = assess(arrays[entry.output], expect)
-            for finding in diagnose(name, assessment):
-                self.screen.line(finding.message)
-            if assessment.ok:
-                self.screen.line(f"{name}: its values match under rule {expect.rule}")
-            print_side_by_side(self.screen, arrays[entry.output], expect.array, assessment, self.key)
+                print_values(self.screen, tensors[entry.golden], self.key)
+
+    def _output(self, pair: Pair, output: Tensor, golden: Tensor) -> None:
+        (outcome,) = judge_safely(pair, Detail(), None)
+        for line in (*(finding.message for finding in outcome.findings), *outcome.notes):
+            self.screen.line(line)
+        if outcome.status is Status.PASS:
+            self.screen.line(f"{pair.name}: its values match under rule {pair.reading.rule}")
+        if outcome.status is Status.ERROR:
+            print_values(self.screen, output, self.key)
+        else:
+            print_side_by_side(self.screen, operands_of(pair, output, golden), self.key)
 
 
 def _parse_slice(text: str) -> tuple[Any, ...]:

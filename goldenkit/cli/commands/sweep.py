@@ -2,7 +2,6 @@
 
 import secrets
 import shlex
-import time
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +10,10 @@ import click
 
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, timeout_option
-from goldenkit.cli.outputs import Reports, takes_reports
-from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.core.results import RunResult, Status
 from goldenkit.goldens.store import GoldenStore
-from goldenkit.report.console import Screen
 from goldenkit.report.summaries import long_progress, print_examples
-from goldenkit.report.terminal import CasePrinter, tally
 from goldenkit.rules.language import parse_rule
 from goldenkit.sweep.operation import sweep_space
 from goldenkit.sweep.search import Budget
@@ -44,10 +41,10 @@ _DEFAULT_TIMEOUT = 10.0
 @click.option(
     "--out", type=FOLDER, default="sweep-failures", show_default=True, metavar="DIR", help="Where failing cases go."
 )
-@takes_reports
+@takes_outputs
 def sweep(
     request: Request,
-    reports: Reports,
+    outputs: Outputs,
     examples: int | None,
     seconds: float | None,
     seed: int | None,
@@ -61,49 +58,34 @@ def sweep(
     It runs the operations of the chosen cases on fresh seeds and on the values in their `ranges`.
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
-    started, project, screen = time.monotonic(), request.project, Screen()
+    project, screen = request.project, outputs.screen
     if out.resolve().is_relative_to(project.golden):
         raise click.BadParameter("a sweep leaves the golden folder alone. Choose another.", param_hint="--out")
-    reports.claim()
+    outputs.claim()
     rule = None if rule is None else parse_rule(rule).text
-    cases, results = request.resolve()
+    cases, broken = request.resolve()
     seed = secrets.randbelow(10**9) if seed is None else seed
     budget = Budget(examples or (None if seconds else _DEFAULT_EXAMPLES), seconds)
     choice = announce_backend(screen, backend)
     screen.line(("Seed: ", "bold"), str(seed))
-    options = RunOptions(
-        choice.backend, project.cases, GoldenStore(out.resolve()), out.resolve(), rule, timeout, 1, False
-    )
-
-    printer, spaces = CasePrinter(screen), list(spaces_of(cases))
-    for result in results:
-        printer(result)
-    swept: list[CaseResult] = []
+    options = RunOptions(choice.backend, project.cases, GoldenStore(out.resolve()), out.resolve(), rule, timeout)
+    spaces = list(spaces_of(cases))
+    outputs.add(*broken)
     with suppress(KeyboardInterrupt), closing(Lane()) as lane:
         for space in spaces:
             with long_progress(screen, budget.examples, space.id) as advance:
                 result = sweep_space(space, seed, budget, options, lane, advance)
             if result.sweep and result.status is not Status.PASS:
                 result = replace(result, rerun=_rerun(request, options, seed, result.sweep.examples))
-            printer(result)
-            swept.append(result)
+            outputs.add(result)
             if lane.interrupted.is_set():
                 break
-    for space in spaces[len(swept) :]:
-        swept.append(CaseResult.interrupted(space.id))
-        printer(swept[-1])
-    printer.close()
-    results += swept
-    outcome = RunResult(
-        choice.backend, choice.device, tuple(results), time.monotonic() - started, rule, command="sweep"
-    )
-    print_examples(screen, outcome)
-    screen.line(*tally(results), f" in {outcome.seconds:.1f} s on {choice.backend}")
-    return reports.write(outcome)
+    blank = RunResult(choice.backend, choice.device, (), 0.0, rule, command="sweep")
+    return outputs.finish(blank, print_examples, (space.id for space in spaces))
 
 
 def _rerun(request: Request, options: RunOptions, seed: int, examples: int) -> str:
-    """With the same cases, since they give the fields that have no range."""
+    """Returns the command with the same cases, since they give the fields that have no range."""
     chosen = request.selection
     words = [*request.project.command("sweep", *chosen.patterns), *["--all"] * request.everything]
     pairs = [

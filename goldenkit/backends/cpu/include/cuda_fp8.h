@@ -17,6 +17,9 @@ template <int ExponentBits, int MantissaBits, Specials S, int LaneBits = 8> stru
     }
     static GK_INLINE float decode(unsigned code) { return gk_decode(code, {ExponentBits, MantissaBits, S}); }
 };
+template <class T> GK_INLINE Whole<T> converted(float x, int) { return to_integer<T>(x, Rounding::rz); }
+template <class T> GK_INLINE T converted(float x, long) { return T(x); }
+
 using E4M3Codec = Narrow<4, 3, Specials::NanOnly>;
 using E5M2Codec = Narrow<5, 2, Specials::InfAndNan>;
 
@@ -38,7 +41,7 @@ struct E8M0Codec {
         __nv_fp##BITS##_##FORMAT() = default;                                                                   \
         GK_INLINE explicit __nv_fp##BITS##_##FORMAT(double x) : __x(CODEC::encode(x)) {}                        \
         template <class T, class = typename goldenkit::Number<T>::type>                                         \
-        GK_INLINE explicit operator T() const { return T(CODEC::decode(__x)); }                                 \
+        GK_INLINE explicit operator T() const { return goldenkit::converted<T>(CODEC::decode(__x), 0); }        \
         GK_INLINE explicit operator __half() const { return CODEC::decode(__x); }                               \
         GK_INLINE explicit operator __nv_bfloat16() const { return CODEC::decode(__x); }                        \
     };                                                                                                          \

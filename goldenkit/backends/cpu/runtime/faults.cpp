@@ -53,6 +53,7 @@ bool must_be_aligned(uint64_t address) { return thread && address - reinterpret_
 // The layouts that -fsanitize=alignment,bounds hands to its handlers.
 struct TypeName { uint16_t kind, info; char name[1]; };
 struct Check { const char* file; uint32_t line, column; const TypeName* type; };
+struct CastCheck { Check from; const TypeName* to; };
 
 }  // namespace
 
@@ -102,6 +103,16 @@ GK_EXPORT void gk_launch(Launch* request) {
 
 GK_EXPORT void gk_trap(const char* why) { stop(Stop::Crash, access_by_thread(GK_CALLER), "%s", why); }
 GK_EXPORT void gk_unsupported(const char* feature) { stop(Stop::Unsupported, access_by_thread(GK_CALLER), "%s", feature); }
+
+GK_EXPORT void gk_limit_threads(long long most) {
+    if (most > 0 && launch->block[0] * launch->block[1] * launch->block[2] > most)
+        stop(Stop::LaunchBounds, {}, "its __launch_bounds__ allow %lld threads", most);
+}
+
+GK_EXPORT void __ubsan_handle_float_cast_overflow(const CastCheck* check, uint64_t) {
+    bool is_unsigned_integer = check->to->kind == 0 && !(check->to->info & 1);
+    if (is_unsigned_integer) stop(Stop::Unsupported, access_by_thread(GK_CALLER), "a cast of an out-of-range float to %s", check->to->name);
+}
 
 #define GK_NO_HEAP(NAME) \
     GK_EXPORT void __wrap_##NAME() { stop(Stop::Unsupported, access_by_thread(GK_CALLER), "malloc or new in a kernel"); }

@@ -7,7 +7,7 @@ namespace goldenkit {
 enum class Space : uint64_t { Constant, Input, Global, Shared };
 enum class Order : uint64_t { Forward, Reverse, Interleaved };
 enum class Action : uint64_t { Read, Write, Atomic };
-enum class Stop : uint64_t { None, OutOfBounds, Misaligned, BadIndex, Barrier, Crash, Unsupported, Timeout };
+enum class Stop : uint64_t { None, OutOfBounds, Misaligned, BadIndex, Barrier, Crash, Unsupported, Timeout, LaunchBounds };
 
 // Memory that the kernel may touch. All else is out of bounds.
 struct Region {

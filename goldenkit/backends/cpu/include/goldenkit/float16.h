@@ -21,6 +21,9 @@
         GK_INLINE explicit H(T other) : H(float(other)) {}                                                         \
         template <class = void> GK_INLINE void operator=(const H& other) volatile { __x = other.__x; }             \
         GK_INLINE operator float() const volatile { return gk_decode(__x, format()); }                             \
+        template <class T, class = goldenkit::Whole<T>> GK_INLINE operator T() const volatile {                    \
+            return goldenkit::to_integer<T>(gk_decode(__x, format()), goldenkit::Rounding::rz);                    \
+        }                                                                                                          \
         GK_INLINE operator H##_raw() const volatile { return {__x}; }                                              \
     };                                                                                                             \
     struct alignas(4) H2 {                                                                                         \

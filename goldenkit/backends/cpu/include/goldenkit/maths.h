@@ -65,6 +65,10 @@ template <class T, class F> GK_INLINE T to_integer(F value, Rounding rounding) {
                                           : __builtin_ceil(value);
     return x <= double(lowest) ? lowest : x >= double(highest) ? highest : T(x);
 }
+
+// The integer types, other than bool, to which CUDA's narrow floats convert with saturation.
+template <class T, class = decltype(T() % 2), class = decltype(++*static_cast<T*>(nullptr)), class = char[!__is_class(T)]>
+using Whole = T;
 }  // namespace goldenkit
 
 GK_UNARY(acos) GK_UNARY(acosh) GK_UNARY(asin) GK_UNARY(asinh) GK_UNARY(atan) GK_UNARY(atanh) GK_UNARY(cbrt)

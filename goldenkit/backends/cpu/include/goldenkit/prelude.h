@@ -7,7 +7,7 @@
 #define __CUDACC_VER_MAJOR__ 13
 #define __CUDACC_VER_MINOR__ 0
 
-// __device__, __shared__, __cluster_dims__ and asm are left for rewrite.py.
+// __device__, __shared__, __launch_bounds__, __cluster_dims__ and asm are left for rewrite.py.
 #define __global__
 #define __device__ __device__
 #define __host__
@@ -17,7 +17,6 @@
 #define __noinline__
 #define __forceinline__ inline
 #define __inline_hint__
-#define __launch_bounds__(...)
 #define __maxnreg__(...)
 #define __align__(bytes) __attribute__((__aligned__(bytes)))
 #define __builtin_align__(bytes) __align__(bytes)
@@ -76,6 +75,7 @@ void free(void* pointer);
 #define NULL __null
 #define offsetof(type, member) __builtin_offsetof(type, member)
 
+GK_INLINE void gk_launch_bounds(long long threads, long long = 0, long long = 0) { gk_limit_threads(threads); }
 GK_INLINE void __trap() { gk_trap("called __trap()"); }
 GK_INLINE void __brkpt() { gk_trap("called __brkpt()"); }
 GK_INLINE size_t __cvta_generic_to_shared(const void*) { gk_unsupported("shared-memory addresses for PTX"); }

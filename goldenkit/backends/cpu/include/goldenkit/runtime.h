@@ -20,6 +20,7 @@ unsigned long long gk_warp(goldenkit::WarpOp op, unsigned mask, unsigned long lo
 // Threads switch only inside the runtime, so whatever runs between these two is atomic.
 void gk_atomic_begin(const volatile void* address, unsigned size);
 void gk_atomic_end();
+void gk_limit_threads(long long most);
 void gk_sleep();
 long long gk_clock();
 void* gk_dynamic_shared();

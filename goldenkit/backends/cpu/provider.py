@@ -1,0 +1,28 @@
+"""What commands know about the cpu backend."""
+
+import os
+import signal
+from typing import TYPE_CHECKING
+
+from goldenkit.backends.cpu.toolchain import find_toolchain
+from goldenkit.backends.provider import Provider
+from goldenkit.core.kinds import Kind
+
+if TYPE_CHECKING:
+    from goldenkit.backends.interface import Backend
+
+
+class CpuProvider(Provider):
+    name = "cpu"
+    needs = ("compiler",)
+    harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT)
+    time_up_signal = signal.SIGURG
+
+    def device(self) -> str:
+        version = find_toolchain().version
+        return f"{os.uname().machine}, {version}"
+
+    def open(self, *, sanitized: bool) -> "Backend":
+        from goldenkit.backends.cpu.backend import CpuBackend
+
+        return CpuBackend()

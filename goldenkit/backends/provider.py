@@ -1,0 +1,53 @@
+"""What is known about a backend before it is opened. Commands ask this, and never compare backends' names."""
+
+import os
+import sys
+from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
+
+from goldenkit.core.dtypes import library_versions
+from goldenkit.core.kinds import Kind
+
+if TYPE_CHECKING:
+    from goldenkit.backends.interface import Backend
+
+_MOST_DEFAULT_JOBS = 8
+
+
+class Provider(ABC):
+    """It is imported by every command, so it loads its backend's libraries only in `open`."""
+
+    name: str
+    needs: tuple[str, ...]  # the subjects of `doctor`'s checks
+    is_gpu = False  # so its times mean something, and compute-sanitizer can watch it
+    harmless_faults: tuple[Kind, ...] = ()  # it stops a kernel for these before the process is harmed
+    time_up_signal: int | None = None  # makes a worker name the line that a kernel is stuck at
+
+    @abstractmethod
+    def device(self) -> str:
+        """Describes what kernels would run on, or raises UnsupportedError with the reason why they cannot."""
+
+    @abstractmethod
+    def open(self, *, sanitized: bool) -> "Backend": ...
+
+    def capability(self) -> int | None:
+        """Returns 90 for a GPU of sm_90, and None for anything but a GPU."""
+        return None
+
+    def is_exclusive(self) -> bool:
+        """Tells whether the device serves only one process at a time."""
+        return False
+
+    def default_jobs(self) -> int:
+        return usable_cores()
+
+    def environment(self, worker: int) -> dict[str, str]:
+        """Returns the environment variables that give the worker of that number its device."""
+        return {}
+
+    def versions(self) -> dict[str, str]:
+        return {"python": ".".join(map(str, sys.version_info[:3])), **library_versions()}
+
+
+def usable_cores() -> int:
+    return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
