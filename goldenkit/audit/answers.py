@@ -77,7 +77,9 @@ def _far_from_the_last(values: Array) -> Array:
 
 def _through(values: Array, name: str) -> Array:
     exact = not scalar(values.dtype).inexact
-    return (values if exact else widen(values)).astype(TABLE[name].dtype).astype(values.dtype)
+    narrowed = (values if exact else widen(values)).astype(TABLE[name].dtype)
+    # ml_dtypes before 0.7 cannot cast between some of its own types.
+    return (narrowed if exact else widen(narrowed)).astype(values.dtype)
 
 
 def _cast(values: Array, like: Array) -> Array:

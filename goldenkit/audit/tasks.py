@@ -50,7 +50,7 @@ class _Redirected:
 
 
 def _rig(given: Assignment, compile: Callable[[KernelSource], Program]) -> Rig:
-    return rig_for(replace(given, backend=cast(Backend, _Redirected(given.backend, compile))))
+    return rig_for(replace(given, open_backend=lambda: cast(Backend, _Redirected(given.backend, compile))))
 
 
 def _code_digest(backend: Backend, source: KernelSource) -> str:

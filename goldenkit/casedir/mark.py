@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from goldenkit.casedir.directory import CaseDirectory
-from goldenkit.casedir.names import MANIFEST, RECORD, RUN_MARK
+from goldenkit.casedir.names import RECORD, RUN_MARK
 from goldenkit.core.errors import WriteError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
@@ -21,10 +21,10 @@ class RunMark:
         self._tree = tree
         self._directory = CaseDirectory(tree / "-".join([RUN_MARK, *re.findall(r"\d{1,9}", share or "")[:2]]))
 
-    def set_if_used(self) -> None:
-        """Marks only a tree that holds outputs or cases, since `diff` passes no other."""
+    def set_if_used(self, *, as_artifact: bool = False) -> None:
+        """Marks a tree only if `diff` could pass it. A folder given to --out by mistake may be anyone's."""
         with suppress(OSError):
-            if any(self._tree.glob("*/output*")) or any(self._tree.glob(f"*/{MANIFEST}")):
+            if any(self._tree.glob(f"*/{RECORD}" if as_artifact else "*/output*")):
                 self.set()
 
     def set(self, *causes: Finding) -> None:

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from contextlib import ExitStack
 from importlib import import_module
 
 import click
@@ -69,7 +70,12 @@ def main() -> None:
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, signal.default_int_handler)
     try:
-        sys.exit(goldenkit.main(prog_name="goldenkit", standalone_mode=False))
+        with ExitStack() as stack:
+            if sys.argv[1:2] == ["run"]:
+                from goldenkit.workers.child import one_started_early
+
+                stack.enter_context(one_started_early())
+            sys.exit(goldenkit.main(prog_name="goldenkit", standalone_mode=False))
     except (click.ClickException, click.Abort, KeyboardInterrupt, GoldenkitError, OSError) as error:
         sys.exit(_explained(error))
 

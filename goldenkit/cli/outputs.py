@@ -33,7 +33,7 @@ class _Format(NamedTuple):
 
 _FORMATS = {
     "json": _Format("Write a JSON report.", "formats.report:report_bytes", b""),
-    "junit": _Format("Write a JUnit XML report.", "report.junit:junit_report", rb'<testsuites name="goldenkit"'),
+    "junit": _Format("Write a JUnit XML report.", "report.junit:junit_report", rb'<testsuite [^>]*name="goldenkit'),
     "markdown": _Format(
         "Write a summary that fits a GitHub job's page.", "report.markdown:markdown_report", rb"\A## goldenkit "
     ),

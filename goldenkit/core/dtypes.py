@@ -34,7 +34,7 @@ class Scalar:
     def dtype(self) -> DType:
         library = self._library
         if not hasattr(library, self.name):
-            raise InvalidValueError(f"ml_dtypes {library.__version__} has no {self.name}. Upgrade ml_dtypes.")
+            raise InvalidValueError(f"ml_dtypes {library.__version__} has no {self.name}. Install 0.7 or later.")
         kind: type[np.generic] = getattr(library, self.name)
         return np.dtype(kind)
 
@@ -45,7 +45,7 @@ class Scalar:
 
     @property
     def _library(self) -> Any:
-        # Importing ml_dtypes 0.7 takes most of a second, which only cases with its types should pay.
+        # Only cases with its types should wait for it to load.
         return np if hasattr(np, self.name) else import_module("ml_dtypes")
 
     @property

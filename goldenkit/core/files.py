@@ -1,5 +1,7 @@
 """Naming, hashing and safely writing files, and the cache directory."""
 
+from __future__ import annotations
+
 import fcntl
 import json
 import os
@@ -11,13 +13,15 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import msgspec
 import xxhash
 
-from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import WriteError
+
+if TYPE_CHECKING:  # a worker is started through this module before NumPy has loaded
+    from goldenkit.core.dtypes import Array
 
 T = TypeVar("T")
 

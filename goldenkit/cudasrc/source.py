@@ -169,7 +169,7 @@ class KernelSource:
         return f"{shown(path)}:{self.texts[path].count(chr(10), 0, offset) + 1}"
 
     def parameter_declarations(self, count: int) -> list[str] | None:
-        """Returns the parameters as the source has them, for messages. The compiler knows the types but not the names."""
+        """Returns the parameters as written, for messages. The compiler knows the types but not the names."""
         bare = re.escape(self.bare_name)
         for text in self.texts.values():
             for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", without_comments(text)):

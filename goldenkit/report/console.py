@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 
 from rich.console import Console
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
 from rich.text import Text
 
 # Control codes, line separators, the marks that reorder text, and what is no character at all.
@@ -64,7 +63,12 @@ class Screen:
     @contextmanager
     def progress(self, total: int | None, label: str) -> Iterator[Callable[[str], None]]:
         """Shows a bar, on a terminal only. Yields the function that advances it and sets its label."""
+        if not sys.stdout.isatty():
+            yield lambda description: None
+            return
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeElapsedColumn
+
         columns = BarColumn(), MofNCompleteColumn(), TimeElapsedColumn(), TextColumn("{task.description}", markup=False)
-        with Progress(*columns, console=self._console, transient=True, disable=not sys.stdout.isatty()) as bar:
+        with Progress(*columns, console=self._console, transient=True) as bar:
             task = bar.add_task(label, total=total)
             yield lambda description: bar.update(task, advance=1, description=printable(description))

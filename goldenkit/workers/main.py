@@ -10,7 +10,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
-from functools import cache
+from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 
@@ -40,7 +40,7 @@ def perform(job: Job, connection: "Connection[object, object]") -> Done:
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
     case = job.variant(case) if job.variant else case
-    return job.task(Assignment(case, options, _backend(options.backend, job.sanitized), connection.send))
+    return job.task(Assignment(case, options, partial(_backend, options.backend, job.sanitized), connection.send))
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:

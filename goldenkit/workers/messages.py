@@ -77,5 +77,10 @@ class Assignment:
 
     case: Case
     options: RunOptions
-    backend: Backend
+    open_backend: Callable[[], Backend]
     send: Callable[[Phase | SoFar], None]
+
+    @property
+    def backend(self) -> Backend:
+        """The worker's backend. It is opened on first use, so a case's files are dealt with first."""
+        return self.open_backend()

@@ -5,18 +5,16 @@ import re
 import selectors
 import signal
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from multiprocessing import Pipe
 
 from goldenkit.backends.registry import BACKENDS
-from goldenkit.core.files import import_path
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.workers.child import start_child
 from goldenkit.workers.messages import KEEP_THIS_LAUNCH, NEXT_LAUNCH, Done, Job, Phase, SoFar
 
 _POLL = 0.02  # seconds
@@ -55,25 +53,8 @@ class _Printed:
 
 class WorkerProcess:
     def __init__(self, interrupted: threading.Event, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
-        """`wrapper` is a command to run the worker under."""
-        self._interrupted = interrupted
-        self._connection, theirs = Pipe()
-        lifeline, self._lifeline = os.pipe()
-        self._output, output = os.pipe()
-        os.set_blocking(self._output, False)
-        self._process = subprocess.Popen(
-            [*wrapper, sys.executable, "-uPm", "goldenkit.workers.main", str(theirs.fileno()), str(lifeline)],
-            stdin=subprocess.DEVNULL,
-            stdout=output,
-            stderr=output,
-            pass_fds=(theirs.fileno(), lifeline),
-            env={**os.environ, **environment, "PYTHONPATH": os.pathsep.join(import_path())},
-            start_new_session=True,  # a process group of its own, to be ended as one
-        )
-        theirs.close()
-        os.close(lifeline)
-        os.close(output)
-        self.alive = True
+        self._interrupted, self._child, self.alive = interrupted, start_child(wrapper, environment), True
+        self._process, self._connection, self._output = self._child.process, self._child.connection, self._child.output
 
     def perform(self, job: Job, timeout: float) -> Done:
         printed = _Printed()
@@ -141,12 +122,7 @@ class WorkerProcess:
     def close(self) -> None:
         if self.alive:
             self.alive = False
-            with suppress(ProcessLookupError):
-                os.killpg(self._process.pid, signal.SIGKILL)
-            self._process.wait()
-            self._connection.close()
-            os.close(self._lifeline)
-            os.close(self._output)
+            self._child.kill()
 
 
 def _timed_out(phase: Phase, timeout: float) -> Finding:

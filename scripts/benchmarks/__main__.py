@@ -13,7 +13,7 @@ from goldenkit.backends.registry import choose_backend
 
 ON_HOST = {
     "compare": on_host.compare,
-    "help": on_host.start_up,
+    "start-up": on_host.start_up,
     "jobs": on_host.jobs,
     "trees": on_host.trees,
     "files": on_host.files,
@@ -38,7 +38,7 @@ def main(groups):
     if choice.backend != "cuda" and ON_GPU.keys() & groups:
         raise click.UsageError(f"those groups need a GPU, but {choice.reason}.")
     click.echo(f"{choice.device}; {len(os.sched_getaffinity(0))} cores\n")
-    click.echo("| what | goldenkit | beside | figure | target |\n|---|---|---|---|---|")
+    click.echo("| what | goldenkit | beside | figure |\n|---|---|---|---|")
     for group in groups:
         with tempfile.TemporaryDirectory() as scratch:
             for row in GROUPS[group](Path(scratch)):

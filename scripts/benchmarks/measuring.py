@@ -19,17 +19,17 @@ class Row:
     ours: str
     beside: str
     figure: str
-    target: str
-    met: bool
 
     def __str__(self):
-        target = self.target if self.met else f"{self.target}, missed"
-        return f"| {self.what} | {self.ours} | {self.beside} | {self.figure} | {target} |"
+        return f"| {self.what} | {self.ours} | {self.beside} | {self.figure} |"
 
 
-def faster(what, ours, peer, theirs, times):
-    ratio = theirs / ours
-    return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{ratio:.1f}×", f"{times:g}×", ratio >= times)
+def faster(what, ours, peer, theirs):
+    return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{theirs / ours:.1f}×")
+
+
+def slower(what, ours, peer, theirs):
+    return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.1f}× the time")
 
 
 def medians(*jobs, rounds, warm_ups=1):

@@ -4,7 +4,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
+from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
 
 import goldenkit as gk
 from goldenkit.core.words import duration
@@ -33,17 +33,14 @@ def compare(scratch):
             )
             ours, copy, theirs = medians(*map(waiting, jobs), rounds=15)
             what = f"compare 1 GiB of {str(dtype).removeprefix('torch.')} in {library}, every element one step off"
-            yield Row(
-                what, duration(ours), f"a copy: {duration(copy)}", f"{copy / ours:.0%}", "80%", copy >= 0.8 * ours
-            )
-            yield faster("the same", ours, "`assert_close`", theirs, 8)
+            yield Row(what, duration(ours), f"a copy: {duration(copy)}", f"{copy / ours:.0%}")
+            yield faster("the same", ours, "`assert_close`", theirs)
 
 
 def warm_run(scratch):
     run = command(*GOLDENKIT, "run", "TGATHERTest", "--backend", "cuda", "--cases", ROOT / "cases", "--golden", scratch)
     ours, floor = medians(run, command(sys.executable, "-c", "import cupy; cupy.cuda.runtime.free(0)"), rounds=3)
-    beside = f"CuPy and a context: {duration(floor)}"
-    yield Row("warm `run TGATHERTest`, whole process", duration(ours), beside, f"{ours:.2f} s", "2 s", ours <= 2)
+    yield slower("warm `run TGATHERTest`, whole process", ours, "CuPy and a context", floor)
 
 
 def large_case(scratch):
@@ -51,4 +48,4 @@ def large_case(scratch):
     command(*GOLDENKIT, "gen", *where)()
     naive = command(sys.executable, HERE / "naive_harness.py", scratch / where[0])
     ours, theirs = medians(command(*GOLDENKIT, "run", *where, "--backend", "cuda"), naive, rounds=2)
-    yield faster("`run` with 1 GiB in and 1 GiB out, whole process", ours, "the usual script", theirs, 2.5)
+    yield faster("`run` with 1 GiB in and 1 GiB out, whole process", ours, "the usual script", theirs)

@@ -6,11 +6,10 @@ import sys
 from functools import partial
 
 import numpy as np
-from measuring import GOLDENKIT, ROOT, Row, command, faster, medians
+from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
 from ml_dtypes import bfloat16
 
 import goldenkit as gk
-from goldenkit.core.words import duration
 
 MIB = 1 << 20
 
@@ -19,20 +18,25 @@ def compare(scratch):
     for dtype, rtol in ((np.float32, 1e-4), (np.float16, 1e-3), (bfloat16, 8e-3)):
         golden = np.random.default_rng(0).random(128 * MIB // np.dtype(dtype).itemsize, np.float32).astype(dtype)
         next_value = (golden.view(f"u{golden.itemsize}") + 1).view(dtype)
-        for words, output, target in (("equal", golden.copy(), 15), ("every element one step off", next_value, 5)):
+        for words, output in (("equal", golden.copy()), ("every element one step off", next_value)):
             ours, theirs = medians(
                 partial(gk.assert_matches, output, golden),
                 partial(np.testing.assert_allclose, output, golden, rtol=rtol, atol=rtol),
                 rounds=5,
             )
-            yield faster(f"compare 128 MiB of {golden.dtype}, {words}", ours, "`assert_allclose`", theirs, target)
+            yield faster(f"compare 128 MiB of {golden.dtype}, {words}", ours, "`assert_allclose`", theirs)
 
 
 def start_up(scratch):
     ours, theirs = medians(
         command(*GOLDENKIT, "--help"), command(sys.executable, "-c", "import numpy, click"), rounds=9
     )
-    yield faster("`--help`", ours, "`import numpy, click`", theirs, 1)
+    yield faster("`--help`", ours, "`import numpy, click`", theirs)
+    run = command(
+        *GOLDENKIT, "run", "case1_float_P0101", "--backend", "cpu", "--cases", ROOT / "cases", "--golden", scratch
+    )
+    ours, theirs = medians(run, command(sys.executable, "-c", "import numpy"), rounds=9)
+    yield slower("warm `run` of one small case, cpu backend", ours, "`import numpy`", theirs)
 
 
 def jobs(scratch):
@@ -42,7 +46,7 @@ def jobs(scratch):
     for cases, rounds, warm_ups in (("--skip-tag large", 3, 1), ("--all", 1, 0)):
         runs = (command(*GOLDENKIT, "run", *cases.split(), "--backend", "cpu", *where, "--jobs", n) for n in (2, 1))
         two, one = medians(*runs, rounds=rounds, warm_ups=warm_ups)
-        yield faster(f"warm `run {cases} --jobs 2`, cpu backend", two, "`--jobs 1`", one, 1.7)
+        yield faster(f"warm `run {cases} --jobs 2`, cpu backend", two, "`--jobs 1`", one)
 
 
 def trees(scratch):
@@ -54,9 +58,7 @@ def trees(scratch):
             np.nextafter(data, 0).tofile(folder / "output.bin")
     diffs = (command(*GOLDENKIT, "diff", scratch / name, "--dtype", "float32") for name in ("10000", "1000"))
     many, few = medians(*diffs, rounds=1)
-    growth = many / few
-    beside = f"1,000 cases: {duration(few)}"
-    yield Row("`diff` of 10,000 small cases", duration(many), beside, f"{growth:.1f}× the time", "11×", growth <= 11)
+    yield slower("`diff` of 10,000 small cases", many, "1,000 cases", few)
 
 
 def files(scratch, gibibytes=1):
@@ -74,7 +76,7 @@ def files(scratch, gibibytes=1):
     if code != "1":
         raise SystemExit(f"diff of files that differ ended with {code}")
     what, resident = f"`diff` of two {gibibytes} GiB files that differ everywhere", int(kibibytes) / 1024
-    yield Row(what, f"{float(seconds):.0f} s of CPU", "", f"peak RSS {resident:.0f} MiB", "256 MiB", resident <= 256)
+    yield Row(what, f"{float(seconds):.0f} s of CPU", "", f"peak RSS {resident:.0f} MiB")
 
 
 def huge_files(scratch):

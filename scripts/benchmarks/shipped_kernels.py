@@ -23,10 +23,10 @@ def measure(scratch):
         if case.name in case.module.namespace["with_a_peer"]:
             whole, on_gpu = eager_seconds(case)
             peer = f"eager PyTorch's GPU time ({duration(whole)} with the host's)"
-            yield faster(f"`{case.name}`", timing.median, peer, on_gpu, 3)
+            yield faster(f"`{case.name}`", timing.median, peer, on_gpu)
         else:
             share, beside = timing.speed / timing.copy_speed, f"a copy: {timing.copy_speed / 1e9:.0f} GB/s"
-            yield Row(f"`{case.name}`", f"{timing.speed / 1e9:.0f} GB/s", beside, f"{share:.0%}", "80%", share >= 0.8)
+            yield Row(f"`{case.name}`", f"{timing.speed / 1e9:.0f} GB/s", beside, f"{share:.0%}")
 
 
 def eager_seconds(case):

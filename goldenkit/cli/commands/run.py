@@ -34,7 +34,7 @@ class _MarkingCommand(click.Command):
             given = self.make_context(None, [*args], resilient_parsing=True, ignore_unknown_options=True).params
             with suppress(GoldenkitError):
                 tree = given.get("out") or Project.locate(given.get("cases"), given.get("golden")).golden
-                RunMark(tree, given.get("share")).set_if_used()
+                RunMark(tree, given.get("share")).set_if_used(as_artifact=bool(given.get("out")))
         return super().parse_args(ctx, args)
 
 

@@ -81,7 +81,8 @@ def test_a_long_list_of_drift_starts_with_the_nearest_to_failing(printed):
 def test_junit_gives_each_case_one_outcome_and_says_what_changed():
     root = ElementTree.fromstring(junit_report(one_of_each_change()))
     cases = {case.get("name"): [(child.tag, child.text) for child in case] for case in root.iter("testcase")}
-    assert [root.get(count) for count in ("tests", "failures", "errors", "skipped")] == ["8", "2", "1", "0"]
+    assert [root[0].get(count) for count in ("tests", "failures", "errors", "skipped")] == ["8", "2", "1", "0"]
+    assert set(root.attrib) <= {"name", "tests", "failures", "errors", "time"}  # all that the schema allows there
     assert cases["old"] == [("failure", "still failing\nrace: output: 1 of 4 elements is wrong")]
     assert cases["gone"] == [("error", "removed\nmissing: only the base has it")]
     assert cases["moved"] == [("system-out", "drifted; used 0.2% of its tolerance before, 40% now")]

@@ -56,14 +56,20 @@ def one_of_each_change():
     )
 
 
-def everywhere(text):
+def everywhere(text, kind=None):
     """A run with `text` in every field that holds text."""
     records = np.zeros(2, [("field", "i4")])
     (picture,) = judged("", np.ones_like(records), records).outputs[0].pictures
     output = OutputResult(text, text, (2,), {text: text}, 2, 2, None, (replace(picture, field=text),))
     cases = [
         CaseResult(
-            f"{status}{text}", status, (Finding(text, text, (text,)),), (text,), (output,), printed=text, rerun=text
+            f"{status}{text}",
+            status,
+            (Finding(kind or text, text, (text,)),),
+            (text,),
+            (output,),
+            printed=text,
+            rerun=text,
         )
         for status in Status
     ]

@@ -12,7 +12,7 @@ BUFFERS = [Span("src0", 0x7F6960800000, 4000, 32), Span("output", 0x7F1FAA801200
 
 
 def log(name):
-    return (ROOT / f"tests/sanitizer_logs/{name}.txt").read_text()
+    return (ROOT / f"tests/support/sanitizer_logs/{name}.txt").read_text()
 
 
 @pytest.mark.parametrize(
@@ -46,3 +46,18 @@ def test_a_wrong_result_under_the_tool_alone_fails():
     wrong = CaseResult("Demo.a", Status.FAIL, (Finding("mismatch", "output: wrong"),))
     result = merged(PASSED, "racecheck", log("clean_racecheck"), wrong, BUFFERS)
     assert (result.status, result.findings) == (Status.FAIL, wrong.findings)
+
+
+def test_a_report_on_a_cluster_is_a_race():
+    """Written after the tool's manual, since no faulty cluster kernel is run on a GPU."""
+    report = [
+        "Potential invalid __shared__ read of size 4 bytes",
+        "    at remote(int *)+0x170 in kernels.cu:10",
+        "    by thread (0,0,0) in block (0,0,0)",
+        "    Address 0x1000400 is located in a block that might not have entered yet",
+        "RACECHECK SUMMARY: 1 hazard displayed (1 error, 0 warnings)",
+    ]
+    (finding,) = merged(
+        PASSED, "racecheck", "\n".join(f"========= {line}" for line in report), PASSED, BUFFERS
+    ).findings
+    assert (finding.kind, "kernels.cu:10" in finding.message) == ("race", True)

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import ROOT, Project, kinds, messages
+from harness import DTYPES, ROOT, Project, kinds, messages
 
 from goldenkit.audit.answers import wrong_answers
 from goldenkit.core.dtypes import TABLE
@@ -183,7 +183,7 @@ def test_tgather(project):
     assert not pto.cases["TGATHERTest.case_1D_half_1x128_1x128"]["findings"]
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", DTYPES)
 def test_every_dtype_has_its_wrong_answers(name):
     golden = np.array([[1, 2, 4], [0, 1, 1]]).astype(TABLE[name].dtype)
     with np.errstate(all="ignore"):

@@ -1,17 +1,18 @@
 """The docs' examples run, their commands exist, and their links lead somewhere.
 
-A fenced block with a file name after its language is written to that file; one marked `tested` is run.
+A fenced block with a file name after its language is written to that file. Every line of a shell block is
+run, and must succeed.
 """
 
 import doctest
+import os
 import re
-import shlex
 import subprocess
 import sys
 
 import click
 import pytest
-from harness import ROOT
+from harness import ROOT, gpu_missing
 
 from goldenkit.cli.main import goldenkit
 
@@ -32,16 +33,31 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@each([page for page in PAGES if "```sh tested" in page.read_text()])
-def test_the_examples_run(project, page):
+# What the pages that write no suite take for granted.
+PRELUDE = """
+    goldenkit new demo && goldenkit run --all --out tree && mkdir -p build/testcases
+    cp -r tree/demo.half_partial_block build/testcases && rm build/testcases/*/*.json
+    for name in monday tuesday cpu; do python -m zipfile -c $name.zip tree; done
+    cp tree/demo.float_whole_blocks/output.bin .
+    python -c "import numpy as np; np.save('golden.npy', np.fromfile('output.bin', 'f4'))"
+"""
+# These are the subjects of test_scripts.py and test_install.py, or need fish.
+RUN_ELSEWHERE = re.compile(r"scripts/|pip install|.*fish_source")
+
+
+@each([page for page in PAGES if "```sh" in page.read_text()])
+def test_the_commands_succeed(project, page):
+    for program, module in {"goldenkit": "-m goldenkit", "pytest": "-m pytest", "python": ""}.items():
+        project.write(f"bin/{program}", f'#!/bin/sh\nexec "{sys.executable}" {module} "$@"\n')
+        (project.root / "bin" / program).chmod(0o755)
+    environment = {name: value for name, value in project.environment.items() if not name.startswith("PYTEST_")}
+    environment |= {"PATH": f"{project.root}/bin:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
+    lines = "".join(text for language, _, text in blocks(page) if language == "sh").splitlines()
+    lines = [line for line in lines if not RUN_ELSEWHERE.match(line) and not (" bench " in line and gpu_missing())]
     write_files(project, page)
-    for line in "".join(text for _, name, text in blocks(page) if name == "tested").splitlines():
-        program, *words = shlex.split(line, comments=True)
-        if program == "python":
-            subprocess.run([sys.executable, *words], cwd=project.root, check=True)
-        else:
-            outcome = project(*words)
-            assert (program, outcome.code) == ("goldenkit", 0), outcome.text
+    for line in (PRELUDE, *lines) if lines else ():
+        done = subprocess.run(["bash", "-ec", line], cwd=project.root, env=environment, capture_output=True, text=True)
+        assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
 
 
 @each([page for page in PAGES if "```pycon" in page.read_text()])

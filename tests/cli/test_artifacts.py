@@ -320,7 +320,7 @@ def test_a_killed_run_leaves_no_pass(project):
     process.communicate()
     shutil.copy("tree/Demo.waits/golden.bin", "tree/Demo.waits/output.bin")
     outcome = diff("tree", "--allow-missing")
-    assert outcome.code == 2 and kinds(outcome.only) == ["interrupted"]
+    assert outcome.code == 2 and kinds(outcome.cases["Demo.waits"]) == ["interrupted"]
 
 
 FORMAT_1 = ROOT / "tests/formats/1/artifact"

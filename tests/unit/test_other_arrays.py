@@ -88,3 +88,14 @@ def test_pytorch_tensors(backend, name):
     gk.assert_matches(tensor.clone(), tensor)
     with pytest.raises(AssertionError, match="elements are wrong"):
         gk.assert_matches(tensor[1:], tensor[:-1])
+
+
+def test_a_tensor_that_wraps_others_is_compared_by_its_values(backend):
+    torch = pytest.importorskip("torch")
+    from torch.testing._internal.two_tensor import TwoTensor
+
+    ones, zeros = (TwoTensor(*(torch.full((64,), value, device=backend) for _ in "ab")) for value in (1.0, 0.0))
+    try:
+        assert not gk.compare(ones, zeros).ok
+    except gk.GoldenkitError as error:
+        assert "Pass a plain tensor" in str(error)

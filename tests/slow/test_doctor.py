@@ -128,3 +128,14 @@ def test_the_workers_of_pytest_xdist_take_the_gpus_in_turn(project):
     project.add_suite("{'a': Meeting(1), 'b': Meeting(2)}", code=MEETING)
     run_pytest(project, "--goldenkit", "-n2", plugins=["xdist.plugin"])
     assert met(project) == ["0", "1"]
+
+
+@pytest.mark.parametrize(
+    ("requires", "skipped"),
+    [("sm_100f", False), ("sm_100a", True), ("sm_90f", True), ("sm_90", False), ("sm_120", True)],
+)
+def test_requires_knows_families_of_gpus(project, requires, skipped):
+    fake_gpus(project, capability=103)
+    fake_cupy(project, "cupy-cuda13x")
+    case = project.add_suite(code=f"Double.requires = {requires!r}").run(backend="cuda").only
+    assert (case["status"] == "skip") == skipped

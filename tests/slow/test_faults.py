@@ -122,7 +122,7 @@ def test_fault_with_its_source_line(twins, name):
 @pytest.mark.parametrize("backend", ["cpu"], scope="session")
 @pytest.mark.parametrize("name", UNSET_LOCALS)
 def test_an_unset_local_variable_spoils_the_result(twins, name):
-    if not find_toolchain().poisoning:
+    if not any("auto-var-init" in flag for flag in find_toolchain().newer_flags):
         pytest.skip("this needs g++ 12 or clang")
     assert_caught(twins, name, "mismatch", "256 of 256 elements")
 

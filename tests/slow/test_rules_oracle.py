@@ -3,6 +3,7 @@
 import numpy as np
 import oracle
 import pytest
+from harness import DTYPES
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -11,8 +12,8 @@ from goldenkit.core.dtypes import TABLE
 from goldenkit.rules.assess import assess
 from goldenkit.rules.chunks import CHUNK
 
-WIDE = [name for name, row in TABLE.items() if row.bits > 8]
-NARROW = [name for name, row in TABLE.items() if row.bits <= 8]
+WIDE = [name for name, row in DTYPES.items() if row.bits > 8]
+NARROW = [name for name, row in DTYPES.items() if row.bits <= 8]
 seeded = settings(derandomize=True, deadline=None, max_examples=40, database=None)
 
 
@@ -74,7 +75,7 @@ def test_ulp(name, seed, allowed):
     assert_agrees(output, golden, f"ulp:{allowed}", oracle.ulp_wrong(output, golden, allowed))
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", DTYPES)
 @seeded
 @given(
     data=st.binary(min_size=192, max_size=192),

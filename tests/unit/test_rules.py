@@ -3,6 +3,7 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from harness import DTYPES
 from misjudged import CASES
 
 import goldenkit as gk
@@ -23,7 +24,7 @@ def test_misjudged_inputs(name):
     assert (result.ok, bool(result), result.wrong == 0, result.diagnosis == "") == (expected,) * 4
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", DTYPES)
 def test_layout_byte_order_and_masks_in_every_dtype(name):
     dtype = TABLE[name].dtype
     golden = np.float32([[1, 0, 0], [4, 2, 0]] if name != "float8_e8m0fnu" else [[1, 8, 8], [4, 2, 8]]).astype(dtype)
@@ -45,7 +46,7 @@ def test_layout_byte_order_and_masks_in_every_dtype(name):
 
 @pytest.mark.parametrize("rule", ["default", "bits", "pto", "numpy", "close:atol=9"])
 def test_no_two_dtypes_match(rule):
-    ones = [np.ones(2, row.dtype) for row in TABLE.values()]
+    ones = [np.ones(2, row.dtype) for row in DTYPES.values()]
     assert [[gk.compare(a, b, rule).ok for a in ones] for b in ones] == np.eye(len(ones), dtype=bool).tolist()
 
 
@@ -197,3 +198,18 @@ def test_assert_matches_raises_with_the_diagnosis():
 def test_a_bad_rule_is_refused(rule, message):
     with pytest.raises(gk.GoldenkitError, match=message):
         gk.compare([1], [1], rule)
+
+
+def test_an_eps_counts_for_fp8_and_is_explained_for_integers():
+    fp8 = np.float32([1.125, 1]).astype(TABLE["float8_e4m3fn"].dtype)
+    assert (gk.compare(fp8[:1], fp8[1:]).ok, gk.compare(fp8[:1], fp8[1:], "default:eps=0.5").ok) == (False, True)
+    assert "eps is for floats" in gk.compare(np.int32([9]), np.int32([8]), "default:eps=0.5").diagnosis
+
+
+def test_a_mask_that_leaves_nothing_is_refused():
+    with pytest.raises(gk.GoldenkitError, match="no element"):
+        gk.compare(np.zeros(4), gk.Expect(np.ones(4), where=False))
+
+
+def test_poison_is_not_called_a_scaled_golden():
+    assert "scaled" not in gk.compare(np.full(64, -1, np.int32), np.full(64, 50, np.int32)).diagnosis

@@ -160,3 +160,13 @@ def test_without_the_flag_it_collects_and_imports_nothing(project):
     assert outcome.code == 0, outcome.text
     assert "collected 1 item" in outcome.text
     assert snapshot(project.root / "cases") == before
+
+
+def test_skips_beside_other_tests_are_named_and_a_broken_suite_marks_the_tree(project):
+    project.add_suite().write("test_plain.py", PLAIN_TEST)
+    flags = "--goldenkit", "--goldenkit-backend=cpu"
+    assert (run_pytest(project, *flags).code, project("diff", "golden").code) == (0, 0)
+    project.write("cases/other/suite.py", "import nothing_here")
+    assert (run_pytest(project, *flags).code, project("diff", "golden").code) == (1, 2)
+    project.add_suite(code="Double.requires = 'cuda'")
+    assert "no case was judged" in run_pytest(project, *flags).text

@@ -44,7 +44,7 @@ def test_shards_merge_into_every_format(sharded):
 
 
 def test_a_missing_shard_is_refused_and_leaves_no_old_report(sharded):
-    sharded.write("old.xml", "<testsuites/>")
+    assert sharded("report", "1.json", "2.json", "--junit", "old.xml").code != 2
     outcome = sharded("report", "1.json", "--junit", "old.xml")
     assert (outcome.code, "shard 2 of 2 is missing" in outcome.text) == (2, True)
     assert not (sharded.root / "old.xml").exists()
@@ -62,7 +62,7 @@ def test_the_rest_can_be_shown_but_is_no_success(sharded):
         (["a.json", "--html", "x", "--junit", "x"], "is also given to --junit"),
         (["--html", "a.json", "b.json"], "would replace a.json"),
         (["a.json", "./a.json"], "given twice"),
-        (["a.json", "absent.json"], "cannot read absent.json"),
+        (["a.json", "absent.json"], "absent.json is missing"),
     ],
 )
 def test_a_wrong_call_loses_nothing(project, arguments, cause):

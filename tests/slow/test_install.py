@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 import zipfile
 
 import pytest
@@ -73,6 +74,20 @@ def test_the_wheel_works_in_an_empty_environment(wheel, tmp_path):
 def test_a_git_url_works_in_an_empty_environment_and_brings_the_pytest_plugin(repository, tmp_path):
     programs = start_a_project(tmp_path, f"git+{repository.as_uri()}", "pytest")
     assert "3 passed" in call(programs / "pytest", "--goldenkit", cwd=tmp_path)
+
+
+@needs_index
+def test_the_oldest_versions_that_are_allowed_work(wheel, tmp_path):
+    dependencies = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    oldest = [re.sub(r">=([\d.]+).*", r"==\1", dependency) for dependency in dependencies]
+    assert all("==" in requirement for requirement in oldest)
+    programs = start_a_project(tmp_path, wheel, *oldest)
+    for words in ("diff golden", "show demo.half_partial_block", "sweep --all --examples 3", "audit --all"):
+        call(programs / "goldenkit", *words.split(), cwd=tmp_path)
+    call(programs / "goldenkit", "audit", "demo.float_partial_block", "--mutate", "--limit", "2", cwd=tmp_path)
+    for version in ("7.4.0", "8.3.0"):
+        call(*PIP, "--python", programs / "python", "install", "--no-compile", f"pytest=={version}")
+        assert "3 passed" in call(programs / "pytest", "--goldenkit", cwd=tmp_path)
 
 
 @pytest.mark.parametrize(

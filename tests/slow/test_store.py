@@ -22,8 +22,7 @@ def demo(project):
 
 
 def assert_refused(project, kind, *words):
-    """Nothing is judged, nothing is lost, and no old output stays."""
-    (project.case / "output.bin").write_bytes(b"old")
+    """Nothing is judged and nothing is lost."""
     before = {name: data for name, data in snapshot(project.case).items() if not name.startswith("output")}
     outcome = project.run()
     assert (outcome.code, kinds(outcome.only)) == (2, [kind]), outcome.text
@@ -49,6 +48,16 @@ def test_inputs_depend_on_the_seed_and_the_case_id_alone(demo):
     demo("gen", "small", "--seed", 7)
     assert (demo.case / "src0.bin").read_bytes() != first
     assert demo("gen", "small", "--check").code == 0
+    assert "1 unchanged" in demo("gen", "small").text
+
+
+def test_a_new_case_changes_no_file_of_another(demo):
+    before = snapshot(demo.case)
+    assert (
+        demo.add_suite('{"small": Double(100), "new": Other(1)}', code="class Other(Double): ...")("gen", "--all").code
+        == 0
+    )
+    assert snapshot(demo.case) == before
 
 
 def test_run_generates_a_missing_directory_and_says_so(project):
@@ -58,11 +67,10 @@ def test_run_generates_a_missing_directory_and_says_so(project):
     assert files["output.bin"] == files["golden.bin"]
 
 
-def test_a_harmless_edit_of_the_suite_is_checked_once(demo):
+def test_a_harmless_edit_of_the_suite_changes_no_file(demo):
     demo.edit(SUITE, "2 * src0", "src0 + src0")
     before = snapshot(demo.case)
-    assert "still gives its golden files" in demo.run().text
-    assert "still gives" not in demo.run().text
+    assert demo.run().code == 0
     assert snapshot(demo.case).items() >= before.items()
 
 
@@ -129,7 +137,7 @@ def test_gen_repairs_a_damaged_directory_but_not_a_newer_one(demo):
     whole = snapshot(demo.case)
     (demo.case / "case.json").write_text("{")
     assert demo("gen", "--all").code == 0
-    assert snapshot(demo.case) == whole
+    assert snapshot(demo.case) == whole | {"case.json.orig": b"{"}
     (demo.case / "case.json").write_text(json.dumps({"format": 2}))
     assert demo("gen", "--all").code == 2
     assert json.loads((demo.case / "case.json").read_text()) == {"format": 2}

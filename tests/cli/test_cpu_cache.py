@@ -10,7 +10,7 @@ from goldenkit.cudasrc.source import KernelSource
 @pytest.mark.parametrize("include", ['#include "a.cuh"', '#define FILE "a.cuh"\n#include FILE'])
 def test_an_edited_header_or_a_deleted_library_is_built_again(project, include):
     def build():
-        return build_kernel(KernelSource.parse(project.root, "k.cu", "k", ()))
+        return build_kernel(KernelSource.parse(project.root, "k.cu", "k", ()))[0]
 
     project.write("k.cu", f"{include}\n__global__ void k(Value* out) {{ *out = 1; }}\n")
     for spelling in ("int", "float"):

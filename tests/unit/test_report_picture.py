@@ -4,6 +4,7 @@ from collections import defaultdict
 
 import numpy as np
 import pytest
+from harness import DTYPES
 from reported import judged, run_of
 
 from goldenkit.core.dtypes import TABLE
@@ -88,7 +89,7 @@ def test_the_histogram_puts_each_error_between_its_edges():
     assert {at: count for at, count in enumerate(bins.wrong) if count} == {bin_of(0.02): 1, bin_of(300): 1, last: 2}
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", DTYPES)
 def test_any_bits_of_any_dtype_are_shown_as_messages_show_them(name):
     row, rng = TABLE[name], np.random.default_rng(1)
     limit = 2 if name == "bool" else 2 ** min(row.bits, 8)

@@ -1,9 +1,10 @@
 import ml_dtypes
 import numpy as np
 import pytest
+from harness import DTYPES
 
 import goldenkit as gk
-from goldenkit.core.dtypes import TABLE, resolve
+from goldenkit.core.dtypes import resolve
 from goldenkit.formats.codec import byte_size, decode, encode
 
 SPELLINGS = {
@@ -37,7 +38,7 @@ def test_what_is_no_number_is_refused(dtype):
         resolve(dtype)
 
 
-@pytest.mark.parametrize("name", TABLE)
+@pytest.mark.parametrize("name", DTYPES)
 def test_bytes_round_trip(name):
     array = np.float32([[1, 2, 4], [4, 1, 2], [2, 2, 1]]).astype(resolve(name))
     raw = encode(array)

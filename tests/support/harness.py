@@ -10,13 +10,19 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
+import ml_dtypes
+import numpy as np
 import pytest
 
 from goldenkit.backends.registry import choose_backend
+from goldenkit.core.dtypes import TABLE
 
-ROOT = Path(__file__).parents[1]
+ROOT = Path(__file__).parents[2]
 TEST_CASES = ROOT / "tests/cases"
 COMMAND = (sys.executable, "-m", "goldenkit")
+
+# Those that the installed ml_dtypes has.
+DTYPES = {name: row for name, row in TABLE.items() if hasattr(np, name) or hasattr(ml_dtypes, name)}
 
 DOUBLE_KERNEL = """\
 __global__ void twice(const float* in, float* out, int n) {
@@ -110,6 +116,11 @@ class Project:
         )
         self.write(f"{folder}/kernel.cu", kernel)
         return self
+
+    def add_kernel(self, kernel, methods="pass"):
+        """A suite of one case, Demo.a, that launches `twice` on 64 elements. `methods` replace those of Double."""
+        body = textwrap.indent(textwrap.dedent(methods).strip(), "    ")
+        return self.add_suite('{"a": Op(64)}', code=f"class Op(Double):\n{body}\n", kernel=kernel)
 
     def copy_suite(self, source):
         shutil.copytree(source, self.root / "cases" / source.name)

@@ -46,7 +46,9 @@ def test_a_report_of_format_1_opens_whole():
         assert isinstance(value, dict | list) or written[path] == value, path
 
 
-@pytest.mark.parametrize("run", [one_of_each_change(), everywhere(MARKUP + CONTROLS), run_of()])
+@pytest.mark.parametrize(
+    "run", [one_of_each_change(), everywhere(MARKUP + CONTROLS, kind="from a later version"), run_of()]
+)
 def test_what_is_written_is_read_back(run):
     assert parse_report(report_bytes(run), "r.json") == run
 
@@ -72,10 +74,10 @@ def test_a_report_saved_on_windows_opens(encoding):
         (b"[]", "not a goldenkit report"),
         (b'{"format": 1, "id": "a manifest"}', "not a goldenkit report"),
         (b'{"format": 2}', "Upgrade goldenkit"),
-        (b'{"format": 1, "cases": [{"id": "a"}]}', "cases[0].status is missing"),
-        (b'{"format": 1, "cases": [{"id": "a", "status": "ok"}]}', "should be one of pass, fail, error, skip"),
+        (b'{"format": 1, "cases": [{"id": "a"}]}', "missing required field `status` - at `$.cases[0]`"),
+        (b'{"format": 1, "cases": [{"id": "a", "status": "ok"}]}', "'ok' - at `$.cases[0].status`"),
         (b'{"format": 1, "cases": [{"id": "a", "status": "fail"}, {"id": "a", "status": "pass"}]}', "'a' 2 times"),
-        (b'{"format": 1, "cases": [], "seconds": NaN}', "seconds should be a finite number"),
+        (b'{"format": 1, "cases": [], "seconds": NaN}', "at `$.seconds`"),
         (b'{"format": 1, "cases": [], "shard": {"index": 1, "count": 10001, "selection": ""}}', "<= 10000"),
         (b'{"format": 1, "cases": [' + b"0," * 200_000 + b"0]}", "more than 200,000 cases"),
         (b"[" + b"[]," * 5_000_000 + b"0]", "more than 10,000,000 values"),

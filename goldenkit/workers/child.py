@@ -1,0 +1,67 @@
+"""Starts a worker process. It imports little, so that the first worker can load while the command itself does."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from multiprocessing import Pipe
+
+from goldenkit.core.files import import_path
+
+_started_early: list["Child"] = []
+
+
+class Child:
+    def __init__(self, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
+        """`wrapper` is a command to run the worker under."""
+        self.environment = environment
+        self.connection, theirs = Pipe()
+        lifeline, self._lifeline = os.pipe()
+        self.output, output = os.pipe()
+        os.set_blocking(self.output, False)
+        self.process = subprocess.Popen(
+            [*wrapper, sys.executable, "-uPm", "goldenkit.workers.main", str(theirs.fileno()), str(lifeline)],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            pass_fds=(theirs.fileno(), lifeline),
+            env=environment,
+            start_new_session=True,  # a process group of its own, to be ended as one
+        )
+        theirs.close()
+        os.close(lifeline)
+        os.close(output)
+
+    def kill(self) -> None:
+        with suppress(ProcessLookupError):
+            os.killpg(self.process.pid, signal.SIGKILL)
+        self.process.wait()
+        self.connection.close()
+        os.close(self._lifeline)
+        os.close(self.output)
+
+
+@contextmanager
+def one_started_early() -> Iterator[None]:
+    _started_early.append(Child((), _environment({})))
+    try:
+        yield
+    finally:
+        while _started_early:
+            _started_early.pop().kill()
+
+
+def start_child(wrapper: Sequence[str], more_environment: Mapping[str, str]) -> Child:
+    environment = _environment(more_environment)
+    with suppress(IndexError):
+        early = _started_early.pop()
+        if not wrapper and early.environment == environment:
+            return early
+        early.kill()
+    return Child(wrapper, environment)
+
+
+def _environment(more: Mapping[str, str]) -> dict[str, str]:
+    return {**os.environ, **more, "PYTHONPATH": os.pathsep.join(import_path())}
