@@ -10,11 +10,11 @@ from goldenkit.rules.values import finite_part, same_bits, widen
 from goldenkit.run.rig import Rig
 from goldenkit.run.trial import Trial
 
-_ATOMIC = re.compile(r"atomic|\b(atom|red)\.", re.IGNORECASE)
+_ATOMIC = re.compile(r"atomic_?(add|sub|cas)|fetch_(add|sub)|\b(atom|red)\.\S*(add|cas)", re.IGNORECASE)
 
 
 def only_rounds_differently(rig: Rig, one: Trial, other: Trial) -> bool:
-    """Tells whether the kernel has atomics, was not seen to race, and gave floats that are close in both launches.
+    """Tells whether the kernel adds atomically, was not seen to race, and gave floats that are close in both launches.
 
     Close is twice the square root of the coarsest float's step, relative to the case's largest value. That is about
     what a million additions lose in float32, or a few thousand in bfloat16.
