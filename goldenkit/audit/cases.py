@@ -11,6 +11,7 @@ from goldenkit.audit.weakness import weaknesses
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.goldens.limits import with_limits
 from goldenkit.goldens.store import GoldenStore
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import SETTINGS, fields_of
@@ -25,7 +26,7 @@ def audit_cases(cases: Sequence[Case], store: GoldenStore, rule: str | None) -> 
         earlier.append(case)
         try:
             files = store.open(case)
-            found = weaknesses(case, files.tensors.under_rule(rule))
+            found = weaknesses(case, with_limits(case, files.tensors.under_rule(rule)))
         except GoldenkitError as error:
             yield CaseResult.of_error(case.id, error)
             continue

@@ -10,13 +10,17 @@ from goldenkit.audit.answers import wrong_answers
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.words import counted
+from goldenkit.goldens.limits import measure_limits
 from goldenkit.judge.output import judge_output
 from goldenkit.rules.assess import assess
 from goldenkit.rules.expect import Expect, changed, compared_mask
 from goldenkit.rules.language import rule_for_field
+from goldenkit.rules.limits import limit_of
 from goldenkit.rules.tensors import Tensors
-from goldenkit.rules.values import same_bits, value_text
+from goldenkit.rules.values import root_mean_square, same_bits, value_text, widen
 from goldenkit.suite.case import Case
+
+_BLIND_ERROR, _BLIND_SHARE = 0.1, 0.25
 
 
 def weaknesses(case: Case, tensors: Tensors) -> list[tuple[str, str]]:
@@ -56,6 +60,7 @@ class _Output:
                 f"the golden is constant: {value_text(values[0, ...])} in {counted(values.size, 'element')}. "
                 "A kernel that ignores its inputs would pass. Choose inputs or parameters that make it vary."
             )
+        yield from self._blindness(field, golden, compared)
         # Failing a wrong answer takes a search through each group, and here its outcome is certain.
         if self.expect.groups is not None and self._is_exact(field, golden):
             return
@@ -73,9 +78,24 @@ class _Output:
                 amount = f"{differing} of {counted(int(compared_mask(self.expect).sum()), 'element')}"
                 yield f"{description} would pass, though it differs in {amount}. {self._remedy(field, output)}"
 
+    def _blindness(self, field: str, golden: Array, compared: Array) -> Iterator[str]:
+        """`default` has one scale for a whole output, under which its small elements may be almost anything."""
+        rule, size = rule_for_field(self.expect.rule, field), abs(widen(golden[compared]))
+        if rule.name != "default" or not scalar(golden.dtype).eps:
+            return
+        limit = float(limit_of(rule, golden.dtype, lambda: root_mean_square(golden[compared])).atol)
+        blind = (size > 0) & (_BLIND_ERROR * size < limit)
+        if blind.mean() >= _BLIND_SHARE:
+            own = dict(leaves(measure_limits(self.case, self.tensors, [self.name])[self.name]))[field][compared]
+            if (share := (blind & (2 * own < limit)).mean()) >= _BLIND_SHARE:
+                yield (
+                    f"rule {rule.text} is blind to {share:.0%} of its elements: they are so small that an error of "
+                    f"{_BLIND_ERROR:.0%} would pass. Rule auto gives each its own limit."
+                )
+
     def _is_exact(self, field: str, golden: Array) -> bool:
         rule = rule_for_field(self.expect.rule, field).text
-        exact = rule in ("exact", "bits") or (rule == "default" and not scalar(golden.dtype).eps)
+        exact = rule in ("exact", "bits") or (rule in ("default", "auto") and not scalar(golden.dtype).eps)
         return exact and self.expect.atol is None
 
     def _sources(self, field: str) -> dict[str, Array]:

@@ -36,6 +36,7 @@ class Conditions:
     flush_with_end: bool  # whether each buffer ends or starts at the edge of mapped memory
     order: Order
     zeroed: frozenset[str] = frozenset()  # cleared, not poisoned, to find out why a case failed
+    shifted: frozenset[tuple[str, int]] = frozenset()  # buffers that start that many bytes past a page
 
     def output_byte(self, name: str, dtype: DType) -> int:
         return self._byte(name, dtype, 0)

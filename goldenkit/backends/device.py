@@ -30,7 +30,7 @@ class Session:
         self.backend, self.conditions, self.compile = backend, conditions, compile
         self.allocations: list[Allocation] = []
         self.clues: list[Clue] = []
-        self.kernels_run = 0
+        self.blocks: set[Dim3] = set()  # of the kernels that ran
         self.scratch_buffers = 0
 
     def allocate(
@@ -38,8 +38,9 @@ class Session:
     ) -> Allocation:
         """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
         size = byte_size(dtype, shape)
-        mapping = self.backend.map(name, size)
-        offset = max(0, flush_end_offset(mapping.size, size)) if self.conditions.flush_with_end else 0
+        shift = dict(self.conditions.shifted).get(name, 0)
+        mapping = self.backend.map(name, size + shift)
+        offset = shift or (max(0, flush_end_offset(mapping.size, size)) if self.conditions.flush_with_end else 0)
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
         if isinstance(content, int):
@@ -80,7 +81,7 @@ class Kernel:
             spans = [*(allocation.span for allocation in session.allocations), *arrays]
             call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions, values)
             session.clues += self._program.launch(call)
-            session.kernels_run += 1
+            session.blocks.add(threads)
 
 
 class Device:

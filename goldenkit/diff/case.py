@@ -3,13 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.diff.folder import Contents, Slot
 from goldenkit.diff.options import Options
 from goldenkit.diff.pair import UNTOUCHED_UNCHECKED, Outcome, Pair, judge_pair
-from goldenkit.judge.blocks import WideGroupError
 from goldenkit.judge.streaming import Detail
 from goldenkit.rules.language import PRESETS, parse_rule
 
@@ -54,7 +53,7 @@ def judge_safely(pair: Pair, detail: Detail, tensor: str | None) -> list[Outcome
     try:
         return judge_pair(pair, detail, tensor)
     except GoldenkitError as error:
-        message = f"{pair.golden.name}: {error}" if isinstance(error, WideGroupError) else str(error)
+        message = f"{pair.golden.name}: {error}" if isinstance(error, UnsupportedError) else str(error)
         return [Outcome(Status.ERROR, (Finding(error.kind, message),))]
 
 
@@ -69,9 +68,11 @@ def _judge_slot(slot: Slot, contents: Contents, options: Options, detail: Detail
     if not slot.has_golden and not pair.entry:
         return [Outcome.missing(f"{pair.output.name} has no golden: {pair.golden.name} is missing.")]
     outcomes = judge_safely(pair, detail, options.tensor)
-    too_wide = any(finding.kind == WideGroupError.kind for finding in outcomes[0].findings)
-    if too_wide and slot.is_as_recorded and not options.given.rule:
-        return [_from_record(slot, contents, options, "its groups are too wide for diff; the verdict is the run's")]
+    beyond_diff = any(finding.kind is Kind.UNSUPPORTED for finding in outcomes[0].findings)
+    if beyond_diff and slot.is_as_recorded and not options.given.rule:
+        lacks_limits = pair.reading.rule == "auto" and "limits" not in pair.companions
+        cause = "it has no limits for rule auto" if lacks_limits else "its groups are too wide for diff"
+        return [_from_record(slot, contents, options, f"{cause}; the verdict is the run's")]
     return outcomes
 
 

@@ -123,7 +123,8 @@ def _fingerprint(contents: Contents) -> Iterator[tuple[str, object]]:
         yield from ((name, file.digest_if_readable) for name, file in files.items() if is_input_or_golden(name))
         return
     for name, entry in manifest.files.items():
-        yield folded(name), files[folded(name)].digest_if_readable if folded(name) in files else entry.digest
+        if entry.role != "limits":  # they follow from the rest, but not to the bit
+            yield folded(name), files[folded(name)].digest_if_readable if folded(name) in files else entry.digest
     for name, output in manifest.outputs.items():
         golden = manifest.files[output.golden]
         yield f"the dtype or shape of {name}", (golden.dtype, golden.shape)

@@ -143,8 +143,10 @@ def operands_of(pair: Pair, output: Tensor, golden: Tensor) -> Operands:
     companions = {option: listed.verified() for option, listed in pair.companions.items()}
     for option, tensor in companions.items():
         _require_fits(option, tensor, golden)
-    if 0 in golden.shape:
-        companions = {}  # they may be large, and describe nothing
+    if 0 in golden.shape:  # the others may be large, and describe nothing
+        companions = {
+            option: tensor for option, tensor in companions.items() if option == "limits" and 0 in tensor.shape
+        }
     if "groups" in companions and output.file.digest == golden.file.digest:
         del companions["groups"]  # nothing to reorder, however wide they are
     return Operands(output, golden, pair.reading.rule or "default", pair.atol, companions)

@@ -16,6 +16,8 @@ _PLAUSIBLE = 8
 
 
 def passing_rule(part: Part) -> str | None:
+    if part.rule.name == "auto":  # its limits are part of its atol, and would count for any other rule
+        return None
     return next((text for text in _candidates(part) if replace(part, rule=parse_rule(text)).marks.ok), None)
 
 
@@ -45,7 +47,7 @@ def _candidates(part: Part) -> Iterator[str]:
 
 
 def _rounded_up(number: float) -> str:
-    """To two digits."""
+    """Rounds up to two digits."""
     if not 1e-300 < number < 1e300:
         return "0"
     unit = 10.0 ** (math.floor(math.log10(number)) - 1)

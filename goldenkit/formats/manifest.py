@@ -16,8 +16,8 @@ from goldenkit.formats.damage import require_fetched
 from goldenkit.formats.headers import checked_record, checked_shape, parsing
 from goldenkit.formats.member import Member
 
-FORMAT = 1
-COMPANIONS = ("atol", "where", "untouched", "groups", "start")  # the options of Expect that can be arrays
+FORMAT = 2  # adds the limits of rule auto. A case without them is written as format 1
+COMPANIONS = ("atol", "where", "untouched", "groups", "start", "limits")  # the options of Expect that can be arrays
 
 
 class NewerFormatError(UnmendableError):
@@ -62,7 +62,8 @@ class Manifest:
         return {name: entry.output for name, entry in self.outputs.items()}
 
     def to_bytes(self) -> bytes:
-        document = {"format": FORMAT, **asdict(self)}
+        has_limits = any("limits" in entry.files for entry in self.outputs.values())
+        document = {"format": FORMAT if has_limits else 1, **asdict(self)}
         for entry in document["files"].values():
             entry["dtype"] = _dtype_to_json(entry["dtype"])
         return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
@@ -78,7 +79,7 @@ def parse_manifest(file: Member) -> Manifest:
             raise NewerFormatError(
                 f"{file.name} has format {version}, which is newer than this goldenkit's {FORMAT}. Upgrade goldenkit."
             )
-        if version != FORMAT:
+        if version < 1:
             raise ValueError(f"there is no format {version}")
         manifest = msgspec.convert(document, Manifest, dec_hook=lambda _, spec: checked_record(_dtype_from_json(spec)))
         _check(manifest)

@@ -10,6 +10,7 @@ from goldenkit.core.files import shown
 from goldenkit.core.words import counted, listed
 from goldenkit.formats.binfile import read_tensor
 from goldenkit.goldens.generate import DEFAULT_SEED
+from goldenkit.goldens.limits import with_limits
 from goldenkit.rules.assess import assess
 from goldenkit.rules.expect import changed
 from goldenkit.rules.tensors import Tensors
@@ -40,7 +41,7 @@ def open_foreign(case: Case, directory: Path) -> CaseFiles:
 
     outputs, notes = {}, ["used a directory that has no case.json"]
     inputs = {name: read(name, like) for name, like in case.draw_inputs(DEFAULT_SEED, notes).items()}
-    for name, reference in case.reference(inputs).outputs.items():
+    for name, reference in with_limits(case, case.reference(inputs), notes).outputs.items():
         golden = read(golden_name(name), reference.array)
         outputs[name] = changed(reference, array=golden)
         if not (agreement := assess(golden, reference)).ok:

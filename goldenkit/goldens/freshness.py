@@ -16,12 +16,13 @@ from goldenkit.core.words import counted
 from goldenkit.formats.manifest import COMPANIONS, Manifest
 from goldenkit.goldens.fingerprint import PREFIX, fingerprint
 from goldenkit.rules.assess import assess
+from goldenkit.rules.auto import uses_auto
 from goldenkit.rules.chunks import known_identical
-from goldenkit.rules.expect import Expect, changed, form
+from goldenkit.rules.expect import Expect, changed, form, has_baseline, options_of
 from goldenkit.rules.language import PRESETS, parse_rule
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
-from goldenkit.suite.fields import fields_of
+from goldenkit.suite.fields import SETTINGS, fields_of
 
 
 def changed_fields(case: Case, manifest: Manifest) -> Iterator[str]:
@@ -30,7 +31,7 @@ def changed_fields(case: Case, manifest: Manifest) -> Iterator[str]:
         yield f"it was generated for {manifest.id}"
     for name in dict.fromkeys([*stored, *now]):
         before, after = (json.dumps(side[name], sort_keys=True) if name in side else "unset" for side in (stored, now))
-        if before != after:
+        if before != after and name not in SETTINGS:
             yield f"field {name} was {before} and is now {after}"
 
 
@@ -53,23 +54,23 @@ class Check:
         drawn, stored = self._case.draw_inputs(seed, self.notes), self.tensors.inputs
         if drawn.keys() != stored.keys():
             return [f"the inputs were {', '.join(stored) or 'none'} and are now {', '.join(drawn) or 'none'}"]
-        if _identical(drawn, stored):
+        if identical(drawn, stored):
             return []
         found = [text for name, array in drawn.items() for text in _drift(name, array, Expect(stored[name]))]
         if self._strict or any(form(array) != form(stored[name]) for name, array in drawn.items()):
             return found
         if not found:
             return self._on_trust("inputs() now differs from the stored inputs in the last digits")
-        if _identical(drawn, self._case.draw_inputs(seed)):
+        if identical(drawn, self._case.draw_inputs(seed)):
             return found
         return self._on_trust("inputs() does not draw from its rng alone, and gives other values each time")
 
     def _of_outputs(self) -> list[str]:
         # From the stored inputs, because a last-digit drift in a drawn one could grow without bound in the reference.
-        stored, now = self.tensors.outputs, self._case.reference(self.tensors.inputs)
+        stored, now = self.tensors.outputs, self._case.reference(self.tensors.inputs).with_limits_of(self.tensors)
         if now.outputs.keys() != stored.keys():
             return [f"the outputs were {', '.join(stored)} and are now {', '.join(now.outputs)}"]
-        same = {name for name in stored if _identical(vars(now.outputs[name]), vars(stored[name]))}
+        same = {name for name in stored if identical(options_of(now.outputs[name]), options_of(stored[name]))}
         others = [name for name in stored if name not in same]
         found = [text for name in others for text in _expectation(golden_name(name), now.outputs[name], stored[name])]
         if others and not found:
@@ -94,7 +95,7 @@ class Check:
         return []
 
 
-def _identical(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
+def identical(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
     def same(left: Any, right: Any) -> bool:
         if isinstance(left, np.ndarray) and isinstance(right, np.ndarray):
             return (left.dtype, left.shape) == (right.dtype, right.shape) and known_identical(left, right)
@@ -109,10 +110,14 @@ def _expectation(name: str, now: Expect, stored: Expect) -> Iterator[str]:
     for option in COMPANIONS:
         before, after = getattr(stored, option), getattr(now, option)
         if isinstance(before, np.ndarray) and isinstance(after, np.ndarray):
-            rule = "close:rtol=1e-3" if option == "atol" else "default"
-            yield from _drift(f"{option}= of {name}", after, Expect(before, rule=rule))
+            # A baseline's largest error depends on the machine's order of summing.
+            rule = f"close:rtol={1 if has_baseline(now) else 1e-3}" if option == "atol" else "default"
+            yield from _drift(f"{option}= of {name}", after, Expect(before, rule=rule)) if option != "limits" else ()
         elif type(before) is not type(after) or before != after:
             yield f"{option}= of {name} changed"
+    if stored.limits is None and uses_auto(stored):
+        yield f"{name} has no limits for rule auto"
+        return
     yield from _drift(name, now.array, changed(stored, rule=_between_references(stored.rule)))
 
 

@@ -1,6 +1,7 @@
 """Turns a case into the files of its directory."""
 
 import time
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -8,13 +9,17 @@ import numpy as np
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import data_file, golden_name
 from goldenkit.core.dtypes import Array, library_versions
-from goldenkit.core.errors import SuiteError
+from goldenkit.core.errors import StoreError, SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.version import VERSION
 from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import COMPANIONS, FileEntry, Manifest, OutputEntry
 from goldenkit.goldens.fingerprint import PREFIX, fingerprint
+from goldenkit.goldens.freshness import identical
+from goldenkit.goldens.limits import with_limits
 from goldenkit.goldens.memory import remember
+from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.expect import options_of
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import fields_of
@@ -31,12 +36,29 @@ def generate(
     seed = seed if seed is not None else previous.seed if previous else DEFAULT_SEED
     tensors = case.reference(case.draw_inputs(seed, notes))
     seconds = time.monotonic() - started
-    manifest, contents = describe(case, tensors, seed, foreign_names=foreign_names)
+    if previous and any(map(uses_auto, tensors.outputs.values())):
+        tensors = _with_stored_limits(tensors, directory, previous)
+    manifest, contents = describe(
+        case, with_limits(case, tensors, remarks := list[str]()), seed, foreign_names=foreign_names
+    )
     if previous and _tells_the_same(previous, manifest):
         manifest = previous
     set_aside = directory.write_goldens(manifest, contents, replace=replace)
     remember(case, manifest, notes, seconds)
-    return set_aside is not None, [*notes, *(set_aside or ())]
+    return set_aside is not None, [*notes, *remarks, *(set_aside or ())]
+
+
+def _with_stored_limits(tensors: Tensors, directory: CaseDirectory, manifest: Manifest) -> Tensors:
+    """Keeps the limits of the same data. Measuring them is slow, and comes out a little differently elsewhere."""
+    with suppress(StoreError):
+        stored = directory.read(manifest)
+        if identical(tensors.inputs, stored.inputs) and tensors.outputs.keys() == stored.outputs.keys():
+            now = tensors.with_limits_of(stored)
+            if all(
+                identical(options_of(expect), options_of(stored.outputs[name])) for name, expect in now.outputs.items()
+            ):
+                return now
+    return tensors
 
 
 def _tells_the_same(old: Manifest, new: Manifest) -> bool:

@@ -35,7 +35,8 @@ class Judgement:
         sources = {f"input {name}": array for name, array in self.inputs().items()}
         if self.expect.start is not None and self.before is not None:
             sources = {"its start content": self.before, **sources}
-        return tuple(diagnose(self.name, self.assessment, sources, unwritten))
+        found = diagnose(self.name, self.assessment, sources, unwritten)
+        return tuple(replace(finding, subject=self.name) for finding in found)
 
     @cached_property
     def pictures(self) -> tuple[Picture, ...]:

@@ -9,6 +9,8 @@ from typing import TypeAlias
 import numpy as np
 
 from goldenkit.core.dtypes import Array, leaves, scalar
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.rules.auto import uses_auto
 from goldenkit.rules.elements import BoundRule, Marks
 from goldenkit.rules.expect import Expect, compared_mask
 from goldenkit.rules.groups import pair_up
@@ -19,6 +21,10 @@ from goldenkit.rules.values import count_marked, same_bits
 WholeRms: TypeAlias = Callable[[str], np.longdouble]
 
 
+class NoLimitsError(UnsupportedError):
+    pass
+
+
 @dataclass(frozen=True)
 class Part:
     """A plain array, or one field of a record array. All arrays have one shape."""
@@ -27,12 +33,12 @@ class Part:
     rule: Rule
     output: Array
     golden: Array  # within a group, reordered to face the output
-    atol: Array
+    atol: Array  # with the limits of rule auto
     compared: Array
     whole_rms: WholeRms | None = None
 
     def picked(self, values: Array) -> Array:
-        """The compared elements, flat."""
+        """Returns the compared elements, flat."""
         return values.reshape(-1) if self._all_compared else values[self.compared]
 
     @cached_property
@@ -47,7 +53,7 @@ class Part:
 
     @cached_property
     def marks(self) -> Marks:
-        """Its mask has the part's shape."""
+        """What the rule makes of the part, with a mask of the part's shape."""
         flat = self.bound.marks(self.picked(self.output), self.picked(self.golden), self.picked(self.atol))
         if self._all_compared:
             return replace(flat, wrong=flat.wrong.reshape(self.golden.shape))
@@ -89,16 +95,30 @@ def assess(output: Array, expect: Expect, before: Array | None = None, whole_rms
     """`output` has the golden's dtype and shape. `before` is what its buffer held ahead of the launch."""
     golden, compared = expect.array, compared_mask(expect)
     atol = np.broadcast_to(0.0 if expect.atol is None else expect.atol, golden.shape)
+    limits = expect.limits
+    if limits is None and uses_auto(expect):
+        raise NoLimitsError(
+            "rule auto takes its limits from a case's reference, and none are at hand. Give another rule, "
+            "or make auto the case's rule and generate it again."
+        )
     if expect.groups is not None and compared.any():
-        golden, atol = _reordered(expect, output, atol, compared, whole_rms)
+        partners = _partners(expect, output, atol, compared, whole_rms)
+        golden, atol = _reordered(golden, compared, partners), _reordered(atol, compared, partners)
+        limits = None if limits is None else _reordered(limits, compared, partners)
     overwritten = np.broadcast_to(False, golden.shape)
     if expect.untouched is not None and before is not None:
         overwritten = np.asarray(expect.untouched & ~same_bits(output, before))
-    return Assessment(_parts(expect, output, golden, atol, compared, whole_rms), compared, overwritten)
+    return Assessment(_parts(expect, output, golden, atol, limits, compared, whole_rms), compared, overwritten)
 
 
 def _parts(
-    expect: Expect, output: Array, golden: Array, atol: Array, compared: Array, whole_rms: WholeRms | None
+    expect: Expect,
+    output: Array,
+    golden: Array,
+    atol: Array,
+    limits: Array | None,
+    compared: Array,
+    whole_rms: WholeRms | None,
 ) -> tuple[Part, ...]:
     has_floats = any(scalar(leaf.dtype).inexact for _, leaf in leaves(golden))
     parts = []
@@ -106,7 +126,10 @@ def _parts(
         # In a record of scores and indices, atol is meant for the scores.
         slack = atol if scalar(wanted.dtype).inexact or not has_floats else np.array(0.0)
         rule = rule_for_field(expect.rule, field)
-        parts.append(Part(field, rule, got, wanted, _spread(slack, wanted), _spread(compared, wanted), whole_rms))
+        slack = _spread(slack, wanted)
+        if rule.name == "auto" and limits is not None:
+            slack = np.asarray(slack + dict(leaves(limits))[field])
+        parts.append(Part(field, rule, got, wanted, slack, _spread(compared, wanted), whole_rms))
     return tuple(parts)
 
 
@@ -115,11 +138,20 @@ def _spread(per_record: Array, field: Array) -> Array:
     return np.broadcast_to(per_record[(..., *[None] * (field.ndim - per_record.ndim))], field.shape)
 
 
-def _reordered(
-    expect: Expect, output: Array, atol: Array, compared: Array, whole_rms: WholeRms | None
-) -> tuple[Array, Array]:
-    got, wanted, slack = output[compared], expect.array[compared], atol[compared]
-    parts = _parts(expect, got, wanted, slack, np.ones(got.size, bool), whole_rms)
+def _reordered(values: Array, compared: Array, partners: Array) -> Array:
+    moved = values.copy()
+    moved[compared] = values[compared][partners]
+    return moved
+
+
+def _partners(expect: Expect, output: Array, atol: Array, compared: Array, whole_rms: WholeRms | None) -> Array:
+    """Returns, for each compared element of the output, the one of the golden in its group that it is held against."""
+    got, wanted, limits = (
+        output[compared],
+        expect.array[compared],
+        None if expect.limits is None else expect.limits[compared],
+    )
+    parts = _parts(expect, got, wanted, atol[compared], limits, np.ones(got.size, bool), whole_rms)
 
     def wrong_pairs(here: Array, there: Array) -> Array:
         wrong = np.zeros(here.size, bool)
@@ -131,7 +163,4 @@ def _reordered(
         return wrong
 
     groups = np.broadcast_to(np.asarray(expect.groups), compared.shape)[compared].astype(np.int64)
-    partners = pair_up(got, wanted, groups, wrong_pairs)
-    golden, atol = expect.array.copy(), atol.copy()
-    golden[compared], atol[compared] = wanted[partners], slack[partners]
-    return golden, atol
+    return pair_up(got, wanted, groups, wrong_pairs)

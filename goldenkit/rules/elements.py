@@ -86,7 +86,7 @@ class BoundRule:
         return Marks(ruling.ok, blamed, count, ruling.used, ruling.reason)
 
     def tally(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Tally]:
-        """Which pairs are wrong in themselves, and the counts that `conclude` needs."""
+        """Returns a mask of the pairs that are wrong in themselves, and the counts that `conclude` needs."""
         wrong, tally = self._elements(output, golden, atol)
         if "differ" in self.rule.options:
             tally = replace(tally, unequal=int(np.count_nonzero(_unequal(output, golden))))
@@ -112,7 +112,7 @@ class BoundRule:
         return Ruling(ok, tally.used)
 
     def blamed(self, ruling: Ruling, output: Array, golden: Array, wrong: Array) -> Array:
-        """The pairs to report, given the mask that `tally` returned for them."""
+        """Returns the pairs to report, given the mask that `tally` returned for them."""
         if ruling.blames == "unequal":
             return _unequal(output, golden)
         return wrong | pto.zeros(output, golden) if ruling.blames == "zeros" else wrong
@@ -170,7 +170,7 @@ def _filled(value: np.floating) -> Array:
 
 
 def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> float | None:
-    """The tolerance used, if a quick look in low precision finds every pair well inside its limit.
+    """Returns the tolerance used, if a quick look in low precision finds every pair well inside its limit.
 
     It never fails a pair. A NaN, an Inf, an overflow or a pair near its limit leaves the piece to the exact test.
     """

@@ -1,5 +1,6 @@
 """A golden array with everything that decides how it is compared."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -10,7 +11,7 @@ from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import did_you_mean, shape_text
 from goldenkit.rules.language import parse_rule
-from goldenkit.rules.values import count_marked
+from goldenkit.rules.values import count_marked, widen
 
 
 class Expect:
@@ -22,6 +23,8 @@ class Expect:
     untouched: a mask of the elements that must keep the bytes they had before the launch.
     groups:    integer ids; elements with the same id may come in any order.
     start:     the buffer's first content, or the name of the input that the kernel updates in place.
+    baseline:  what a plain implementation in the kernel's precision gives; twice its largest error is added to `atol`.
+    limits:    not for suites; goldenkit fills it in for rule `auto`.
 
     `atol`, `where`, `untouched` and `groups` broadcast to the array's shape.
     """
@@ -36,6 +39,8 @@ class Expect:
         untouched: Any = None,
         groups: Any = None,
         start: Any = None,
+        baseline: Any = None,
+        limits: Any = None,
     ) -> None:
         self.array = as_array(array)
         self.rule = self._checked_rule("default" if rule is None else rule)
@@ -44,6 +49,31 @@ class Expect:
         self.untouched = self._companion("untouched", untouched, "bool")
         self.groups = self._companion("groups", groups, "int", "uint", "bool")
         self.start = start if start is None or isinstance(start, str) else self._checked_start(start)
+        self.limits = self._checked_limits(limits)
+        self._has_baseline = baseline is not None
+        if baseline is not None:
+            self.atol = self._checked_atol(
+                2 * self._error_of(as_array(baseline)) + (0 if self.atol is None else self.atol)
+            )
+
+    def _error_of(self, baseline: Array) -> float:
+        if baseline.shape != self.array.shape or baseline.dtype.names or self.array.dtype.names:
+            raise InvalidValueError(
+                f"baseline is {form(baseline)}, but the golden is {form(self.array)}. Give a plain array of its shape."
+            )
+        wanted = widen(self.array)
+        with np.errstate(all="ignore"):
+            error = float(abs(widen(baseline) - wanted).max(initial=0, where=compared_mask(self) & np.isfinite(wanted)))
+        if not math.isfinite(error):
+            raise InvalidValueError("baseline has a NaN or Inf where the golden has none, so it bounds nothing.")
+        return error
+
+    def _checked_limits(self, limits: Array | None) -> Array | None:
+        if limits is not None:
+            forms = [[(field, leaf.shape) for field, leaf in leaves(array)] for array in (limits, self.array)]
+            if forms[0] != forms[1] or not all(np.all(np.isfinite(leaf) & (leaf >= 0)) for _, leaf in leaves(limits)):
+                raise InvalidValueError("limits must have the golden's form, and be finite and not negative.")
+        return limits
 
     def _checked_rule(self, rule: str | Mapping[str, str]) -> RuleSpec:
         if not isinstance(rule, Mapping):
@@ -89,16 +119,25 @@ class Expect:
 
 
 def form(array: Array) -> str:
-    """Its dtype and shape, in words."""
+    """Words an array's dtype and shape."""
     return f"{label(array.dtype)} {shape_text(array.shape)}"
 
 
+def options_of(expect: Expect) -> dict[str, Any]:
+    """Returns the arguments that would make it again."""
+    return {name: value for name, value in vars(expect).items() if not name.startswith("_")}
+
+
+def has_baseline(expect: Expect) -> bool:
+    return expect._has_baseline
+
+
 def changed(expect: Expect, **changes: Any) -> Expect:
-    return Expect(**{**vars(expect), **changes})
+    return Expect(**options_of(expect) | changes)
 
 
 def compared_mask(expect: Expect) -> Array:
-    """The elements whose values are compared with the golden's."""
+    """Masks the elements whose values are compared with the golden's."""
     mask = np.True_ if expect.where is None else expect.where
     return np.broadcast_to(mask if expect.untouched is None else mask & ~expect.untouched, expect.array.shape)
 

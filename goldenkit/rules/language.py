@@ -10,6 +10,7 @@ from goldenkit.core.words import did_you_mean, listed
 
 _OPTIONS = {
     "default": ("eps",),
+    "auto": (),
     "exact": (),
     "bits": (),
     "close": ("atol", "rtol"),
@@ -88,7 +89,7 @@ def _parse_value(key: str, text: str) -> float:
 
 
 def rule_for_field(spec: RuleSpec, path: str) -> Rule:
-    """The rule of a record's field: its own, else that of the nearest field around it, else the default."""
+    """Returns the rule of a record's field: its own, else that of the nearest field around it, else the default."""
     if isinstance(spec, str):
         return parse_rule(spec)
     while path and path not in spec:

@@ -1,10 +1,11 @@
 """The inputs of one case, and what each of its outputs must hold."""
 
+import copy
 from dataclasses import dataclass
 
 from goldenkit.core.dtypes import Array
 from goldenkit.formats.codec import byte_size
-from goldenkit.rules.expect import Expect, changed
+from goldenkit.rules.expect import Expect, changed, form
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,15 @@ class Tensors:
         """Returns what the output holds before a launch, or None if that is poison."""
         start = self.outputs[output].start
         return self.inputs[start] if isinstance(start, str) else start
+
+    def with_limits_of(self, other: "Tensors") -> "Tensors":
+        """Takes over the limits of rule `auto` from the outputs that `other` has in the same form."""
+        outputs = dict(self.outputs)
+        for name, theirs in other.outputs.items():
+            if theirs.limits is not None and name in outputs and form(outputs[name].array) == form(theirs.array):
+                outputs[name] = copy.copy(outputs[name])
+                outputs[name].limits = theirs.limits
+        return Tensors(self.inputs, outputs)
 
     def under_rule(self, rule: str | None) -> "Tensors":
         if not rule:

@@ -10,7 +10,7 @@ from goldenkit.rules.chunks import in_parallel, spans
 
 
 def widen(values: Array, *, extended: bool = False) -> Array:
-    """To float64, or to long double, whose range and 64-bit significand hold any product or 64-bit integer."""
+    """Converts to float64, or to long double, whose range and 64-bit significand hold any product or 64-bit integer."""
     row = scalar(values.dtype)
     with np.errstate(all="ignore"):
         if row.kind == "complex":
@@ -109,7 +109,7 @@ def step_towards(start: Array, target: Array, steps: int) -> Array:
 
 
 def root_mean_square(values: Array | Iterable[Array]) -> np.longdouble:
-    """Of the finite values, given whole or in pieces; 0 when there are none."""
+    """Returns the RMS of the finite values, given whole or in pieces, and 0 if there are none."""
     total, count = np.longdouble(0), 0
     for piece in [values] if isinstance(values, np.ndarray) else values:
         flat = piece.reshape(-1)
@@ -119,7 +119,7 @@ def root_mean_square(values: Array | Iterable[Array]) -> np.longdouble:
 
 
 def _sum_of_squares(values: Array, span: slice) -> tuple[np.longdouble, int]:
-    """Of the finite values, and how many those are."""
+    """Sums the squares of the finite values, and counts them."""
     squares = widen(values[span]).view(np.float64)
     with np.errstate(all="ignore"):
         plain = np.square(squares, out=squares).sum()

@@ -23,7 +23,9 @@ class Inquiry:
 
     def explain(self) -> tuple[list[Finding], list[str]]:
         """Returns the causes that it finds, and notes."""
-        launches, failed, causes = self._launches, self._failed, []
+        launches, failed, causes = self._launches, self._failed, list[Finding]()
+        if any(finding.kind is Kind.NONDETERMINISTIC for finding in failed.misconduct):
+            return [], []
         tally = f"{launches.failures} of {launches.count} launches failed"
         if launches.varied and self._is_rounding(launches.varied):
             return [], [f"{tally}; its atomics round differently in each order, by more than the rule allows"]

@@ -1,12 +1,18 @@
 """Makes the launches by which a case is judged, and keeps the tally of them."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import replace
+
+import numpy as np
 
 from goldenkit.backends.conditions import SHARED, STANDARD_LAUNCHES, Conditions
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
+from goldenkit.core.words import counted
+from goldenkit.explain.regions import index_text
+from goldenkit.rules.expect import compared_mask
+from goldenkit.rules.values import count_marked, same_bits
 from goldenkit.run.rig import Rig
 from goldenkit.run.trial import Trial
 from goldenkit.run.unwritten import Unwritten
@@ -43,6 +49,8 @@ class Launches:
     def make(self, conditions: Conditions) -> Trial:
         os.write(1, NEXT_LAUNCH)
         trial = self.rig.launch(conditions)
+        if self.shown and self.shown.ok and trial.ok and self.rig.case.is_deterministic:
+            trial.misconduct += tuple(_unequal_bytes(self.shown, trial))
         self.count += 1
         self.failures += not trial.ok
         self.unsteady |= self._passed.setdefault(conditions, trial.ok) != trial.ok
@@ -65,3 +73,13 @@ class Launches:
             self.failed, self.shown = True, trial
             os.write(1, KEEP_THIS_LAUNCH)
             self._on_failure(self, trial)
+
+
+def _unequal_bytes(earlier: Trial, later: Trial) -> Iterator[Finding]:
+    for name, expect in later.tensors.outputs.items():
+        unequal = np.asarray(compared_mask(expect) & ~same_bits(earlier.outputs[name], later.outputs[name]))
+        if unequal.any():
+            first = index_text(int(unequal.argmax()), unequal.shape)
+            amount = f"{counted(count_marked(unequal), 'element')}, the first at {first}"
+            message = f"{name}: two launches differ in {amount}, though the operation says deterministic = True"
+            yield Finding(Kind.NONDETERMINISTIC, message, subject=name)

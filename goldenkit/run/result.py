@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.judge.output import passing_result
 from goldenkit.run.launches import Launches
@@ -16,19 +17,31 @@ class ResultBuilder:
     def __init__(self, notes: Sequence[str] = (), *, draw_passes: bool = False) -> None:
         self.notes, self._draw_passes = list(notes), draw_passes
         self.causes: list[Finding] = []
+        self.passed_by_auto: list[str] = []  # outputs
         self._diagnosis: tuple[Finding, ...] = ()  # kept, since it can take seconds to work out
 
     def result(self, launches: Launches, last: Finding | None = None, status: Status = Status.PASS) -> CaseResult:
         """`status` holds unless a launch failed. `last` is what cut the launches short."""
         if launches.shown and launches.failed and (launches.unwritten or not self._diagnosis):
             self._diagnosis = tuple(_diagnosis(launches.shown, launches.unwritten))
-        findings = [*launches.misconduct.values(), *self.causes, *self._diagnosis, *([last] if last else [])]
+        findings = [
+            *launches.misconduct.values(),
+            *self.causes,
+            *map(self._advised, self._diagnosis),
+            *([last] if last else []),
+        ]
         status = Status.FAIL if launches.failed else status
         if status is Status.PASS:
             findings += (warning for warnings in launches.warnings.values() for warning in warnings)
         notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes]))
         outputs = tuple(self._outputs(launches, launches.shown, status)) if launches.shown else ()
         return CaseResult(launches.rig.case.id, status, tuple(findings), notes, outputs, launches.count)
+
+    def _advised(self, finding: Finding) -> Finding:
+        if finding.kind is not Kind.MISMATCH or finding.subject not in self.passed_by_auto:
+            return finding
+        advice = "Rule auto, which takes each element's limit from the reference, would pass it."
+        return replace(finding, message=f"{finding.message} {advice}")
 
     def _outputs(self, launches: Launches, trial: Trial, status: Status) -> Iterator[OutputResult]:
         for name, expect in trial.tensors.outputs.items():

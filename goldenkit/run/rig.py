@@ -9,7 +9,7 @@ import numpy as np
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, Clue, Program, Span
+from goldenkit.backends.interface import Backend, Clue, Dim3, Program, Span
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.kinds import Kind
@@ -39,6 +39,9 @@ class Rig:
         self._programs: dict[KernelSource, Program] = {}
         self._session: Session | None = None
         self._updated = tensors.in_place
+        # If set, it is called once, for the first launch with wrong values. What it returns judges from then on.
+        self.second_opinion: Callable[[], Tensors] | None = None
+        self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
 
     @property
     def conditions(self) -> Conditions | None:
@@ -75,7 +78,7 @@ class Rig:
             raise
         self.backend.finish()
         self._announce(Phase("judging"))
-
+        self.blocks |= session.blocks
         outputs = {name: allocations[name] for name in before}
         inputs = {name: allocations[name] for name in self.tensors.inputs if name not in self._updated}
         misconduct = (
@@ -91,6 +94,10 @@ class Rig:
             name: allocation.read(contents[name].dtype, contents[name].shape) for name, allocation in inputs.items()
         }
         after |= trial.outputs | {name: trial.outputs[output] for name, output in self._updated.items()}
+        if self.second_opinion and not all(assessment.ok for assessment in trial.assessments.values()):
+            self.tensors, self.second_opinion = self.second_opinion(), None
+            trial.tensors = self.tensors
+            del trial.judgements
         excusable = not all(assessment.ok for assessment in trial.assessments.values())
         trial.misconduct += tuple(self._changed_inputs(after, session.clues))
         trial.invariants = self._invariants(after, excusable=excusable)
@@ -137,7 +144,7 @@ class Rig:
         return allocations
 
     def _idleness(self, session: Session, outputs: list[Allocation]) -> Iterator[Finding]:
-        if session.kernels_run or any(allocation.exposed for allocation in outputs):
+        if session.blocks or any(allocation.exposed for allocation in outputs):
             return
         if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
             yield Finding(Kind.UNWRITTEN, "launch() ran no kernel. Is the call missing, or its grid 0?")

@@ -1,6 +1,6 @@
 """What a worker does with one case. Each function or class here is the task of a Job."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Conditions
@@ -10,9 +10,11 @@ from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.goldens.limits import with_limits
 from goldenkit.rules.tensors import Tensors
 from goldenkit.run.causes import Inquiry
 from goldenkit.run.launches import Launches
+from goldenkit.run.leniency import passed_by_auto
 from goldenkit.run.result import ResultBuilder
 from goldenkit.run.rig import Rig
 from goldenkit.run.trial import Trial
@@ -20,30 +22,38 @@ from goldenkit.workers.messages import Assignment, Done, SoFar
 
 
 def judge_fully(given: Assignment) -> Done:
-    """Makes every launch, writes the outputs, and finds out the cause of a failure."""
-    case, options = given.case, given.options
-    files, directory = options.store.open(case), CaseDirectory(options.out / case.id)
+    """Judges a case on its golden files, writes the outputs, and finds out the cause of a failure."""
+    files, directory = given.options.store.open(given.case), CaseDirectory(given.options.out / given.case.id)
     notes = [*files.notes, *directory.clear_outputs(files.output_files.values())]
-    builder = ResultBuilder(notes, draw_passes=options.draw_passes)
 
     def write_outputs(trial: Trial) -> None:
         for name, file in files.output_files.items():
             directory.write_output(file, trial.output_bytes(name))
 
+    return judge_and_explain(given, rig_for(given, files.tensors), notes, write_outputs)
+
+
+def judge_and_explain(
+    given: Assignment, rig: Rig | None = None, notes: Sequence[str] = (), keep: Callable[[Trial], object] = id
+) -> Done:
+    """Makes every launch, and finds out the cause of a failure. `keep` gets the launch that is reported."""
+    builder = ResultBuilder(notes, draw_passes=given.options.draw_passes)
+
     def on_failure(launches: Launches, trial: Trial) -> None:
         given.send(SoFar(builder.result(launches)))
-        write_outputs(trial)
+        keep(trial)
 
     def work(launches: Launches) -> None:
-        for _ in range(options.repeat):
+        for _ in range(given.options.repeat):
             launches.make_round()
         if launches.shown and launches.failed:
             builder.causes, remarks = Inquiry(launches, launches.shown).explain()
             builder.notes += remarks
+            builder.passed_by_auto = [] if builder.causes else passed_by_auto(given.case, launches.shown)
         elif launches.shown:
-            write_outputs(launches.shown)
+            keep(launches.shown)
 
-    return _finished(Launches(rig_for(given, files.tensors), on_failure), builder, work)
+    return _finished(Launches(rig or rig_for(given), on_failure), builder, work)
 
 
 def judge_once(given: Assignment) -> Done:
@@ -56,15 +66,15 @@ class _FailedError(Exception):
     pass
 
 
-def judge_quickly(rig: Rig) -> Done:
-    """Makes the launches of `run`, but ends with the first that fails, explains nothing and writes no file."""
+def judge_quickly(rig: Rig, work: Callable[[Launches], object] = Launches.make_round) -> Done:
+    """Makes the launches of `run` or of `work`, up to the first that fails. It explains and writes nothing."""
 
     def stop(launches: Launches, trial: Trial) -> None:
         mismatch = Finding(Kind.UNWRITTEN if trial.ok else Kind.MISMATCH, "an output is wrong")
         raise _FailedError(next(iter((*trial.misconduct, *trial.invariants)), mismatch))
 
     try:
-        done = _finished(Launches(rig, stop), ResultBuilder(), Launches.make_round)
+        done = _finished(Launches(rig, stop), ResultBuilder(), work)
     except _FailedError as failed:
         return Done(CaseResult(rig.case.id, Status.FAIL, failed.args))
     return replace(done, spent=done.spent and not done.result.has(*BACKENDS[rig.backend.name].harmless_faults))
@@ -83,11 +93,13 @@ class Locate:
 
 
 def rig_for(given: Assignment, tensors: Tensors | None = None) -> Rig:
-    """Sets a case up on `tensors`, or else on its golden files."""
+    """Sets a case up as its job says, or else on `tensors`, or else on its golden files."""
+    if given.set_up:
+        rig: Rig = given.set_up(given)
+        return rig
     case, options = given.case, given.options
-    return Rig(
-        case, case.to_judge(tensors or options.store.open(case).tensors, options.rule), given.backend, given.send
-    )
+    tensors = case.to_judge(tensors or options.store.open(case).tensors, options.rule)
+    return Rig(case, with_limits(case, tensors), given.backend, given.send)
 
 
 def _finished(launches: Launches, builder: ResultBuilder, work: Callable[[Launches], object]) -> Done:

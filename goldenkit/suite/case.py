@@ -39,6 +39,11 @@ class Case:
     def requires(self) -> str | None:
         return getattr(self.operation, "requires", None)
 
+    @property
+    def is_deterministic(self) -> bool:
+        stated = getattr(self.operation, "deterministic", False)
+        return isinstance(stated, bool | np.bool_) and bool(stated)
+
     def acknowledgement(self, output: str) -> str | None:
         """Returns the suite's reason for keeping the case although that output, or with "" the case itself, is weak."""
         suite = next(suite for suite in self.module.suites if suite.name == self.suite and self.name in suite.cases)

@@ -18,7 +18,7 @@ from goldenkit.formats.codec import encode
 from goldenkit.rules.expect import form
 
 # These steer goldenkit and have no bearing on the data.
-SETTINGS = ("tags", "requires", "aliases", "ranges")
+SETTINGS = ("tags", "requires", "aliases", "ranges", "assumes")
 _DEEPEST = 6
 
 

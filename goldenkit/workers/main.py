@@ -40,7 +40,9 @@ def perform(job: Job, connection: "Connection[object, object]") -> Done:
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
     case = job.variant(case) if job.variant else case
-    return job.task(Assignment(case, options, partial(_backend, options.backend, job.sanitized), connection.send))
+    return job.task(
+        Assignment(case, options, partial(_backend, options.backend, job.sanitized), connection.send, job.set_up)
+    )
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:

@@ -33,13 +33,14 @@ class RunOptions:
 
 @dataclass(frozen=True)
 class Job:
-    """Its two callables must be importable: a module's function, or an instance of a module's class."""
+    """Its callables must be importable: a module's function, or an instance of a module's class."""
 
     suite_path: Path
     case_id: str
     options: RunOptions
     task: "Callable[[Assignment], Done]"
     variant: Callable[[Case], Case] | None = None  # makes the case to work on from the suite's
+    set_up: "Callable[[Assignment], Any] | None" = None  # makes the rig, for a case that has no golden files
     sanitized: bool = False  # the worker runs under compute-sanitizer
 
 
@@ -47,12 +48,12 @@ class Job:
 class Phase:
     """What the worker starts on. The clock runs only while the case's own code does."""
 
-    name: Literal["preparing", "compiling", "launch", "check", "judging"]
+    name: Literal["preparing", "golden", "compiling", "launch", "check", "judging"]
     resumed: bool = False  # after compiling; otherwise the clock starts from zero
 
     @property
     def timed(self) -> bool:
-        return self.name in ("launch", "check")
+        return self.name in ("golden", "launch", "check")
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,7 @@ class Assignment:
     options: RunOptions
     open_backend: Callable[[], Backend]
     send: Callable[[Phase | SoFar], None]
+    set_up: "Callable[[Assignment], Any] | None"
 
     @property
     def backend(self) -> Backend:

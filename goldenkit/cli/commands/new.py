@@ -43,6 +43,9 @@ def new(name: str, cases: Path | None, golden: Path | None) -> int:
         except WriteError as error:
             raise WriteError(f"{error} The suite is written; add {listed(lines)} to that file yourself.") from None
     screen.line(("Next: ", "bold"), shlex.join(project.command("run", name)))
+    screen.line(
+        ("Then: ", "bold"), shlex.join(project.command("probe", name)), ("  # tries other sizes and values", "dim")
+    )
     return ExitCode.PASSED
 
 
