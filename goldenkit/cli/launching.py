@@ -18,6 +18,16 @@ backend_option = click.option(
 rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5.")
 
 
+shard_option = click.option("--shard", "share", metavar="I/N", help="Only the I-th of N equal shares, counting from 1.")
+jobs_option = click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="Worker processes.  [default: one for each GPU, else the cores, up to 8]",
+)
+
+
 def positive_seconds(context: click.Context, parameter: click.Parameter, value: float | None) -> float | None:
     if value is not None and not 0 < value < math.inf:
         raise click.BadParameter("give a number of seconds above 0.")

@@ -21,6 +21,7 @@ _COMMANDS = {
     "diff": "Compare files, or the trees that runs leave.",
     "report": "Merge JSON reports and render them in any format.",
     "audit": "Find cases that are too weak to fail.",
+    "probe": "Try cases at the sizes and on the values that break kernels.",
     "sweep": "Search for the input that breaks a kernel.",
     "bench": "Time kernels that pass their cases.",
     "doctor": "Say which backends work here, and how to fix the others.",

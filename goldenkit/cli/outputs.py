@@ -48,7 +48,7 @@ class Outputs:
     """A command calls `claim` before its work, `add` for each result, and returns what `finish` does."""
 
     def __init__(self, paths: Mapping[str, Path], *, verbose: bool = False) -> None:
-        self.screen, self.paths, self._verbose = Screen(), paths, verbose
+        self.screen, self.paths, self.verbose = Screen(), paths, verbose
         self.results: dict[str, CaseResult] = {}  # by id
         self.tree: RunTree | None = None  # stores each result that is added
         self._started, self._printer = time.monotonic(), CasePrinter(self.screen, verbose=verbose)
@@ -93,7 +93,7 @@ class Outputs:
 
     def present(self, run: RunResult) -> int:
         """Stands in for `add` and `finish` where the results all come at once."""
-        print_report(self.screen, run, verbose=self._verbose)
+        print_report(self.screen, run, verbose=self.verbose)
         return self._write(run)
 
     def _write(self, run: RunResult) -> int:

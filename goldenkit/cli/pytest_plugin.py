@@ -16,11 +16,18 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--goldenkit-cases", type=Path, metavar="DIR", help="Where the suites are.")
     add("--goldenkit-golden", type=Path, metavar="DIR", help="Where the case directories are.")
     add("--goldenkit-shard", metavar="I/N", help="Only the I-th of N equal shares of the cases, counting from 1.")
+    add("--goldenkit-probe", action="store_true", help="Probe each case, as `goldenkit probe` does.")
+    add(
+        "--goldenkit-seconds",
+        type=float,
+        metavar="S",
+        help="With --goldenkit-probe, the time to search each operation.",
+    )
     add("--goldenkit-timeout", type=float, metavar="SECONDS", help="For each launch, compiling excluded.")
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if getattr(config.option, "goldenkit", False):
+    if any(getattr(config.option, name, False) for name in ("goldenkit", "goldenkit_probe")):
         if getattr(pytest, "version_tuple", (0,))[:2] < (7, 4):
             raise pytest.UsageError("--goldenkit needs pytest 7.4 or later. Upgrade it, or use `goldenkit run`.")
         from goldenkit.pytest.session import start

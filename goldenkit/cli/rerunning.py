@@ -2,16 +2,28 @@
 
 import shlex
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
 from goldenkit.cli.project import Project
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+
+if TYPE_CHECKING:
+    from goldenkit.probe.attempts import ProbeOptions
 
 
 def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> CaseResult:
     if result.status in (Status.PASS, Status.SKIP):
         return result
     return replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options)]))
+
+
+def with_probe_rerun(result: CaseResult, project: Project, options: "ProbeOptions", seconds: float) -> CaseResult:
+    if result.status in (Status.PASS, Status.SKIP):
+        return result
+    values = {"--seed": options.seed, "--seconds": f"{seconds:.3g}", "--memory": options.memory >> 20}
+    flags = [*_flags(options.run), *(word for flag, value in values.items() for word in (flag, str(value)))]
+    return replace(result, rerun=shlex.join([*project.command("probe", result.id), *flags]))
 
 
 def _flags(options: RunOptions) -> list[str]:

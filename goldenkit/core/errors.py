@@ -26,6 +26,7 @@ class SuiteError(GoldenkitError):
 
     kind = Kind.SUITE
     absent_package = ""  # set when the cause is an import of a package that is not installed
+    is_refusal = False  # the cause is a ValueError or an assert, by which an operation turns a case down
 
 
 class StoreError(GoldenkitError):

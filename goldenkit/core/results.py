@@ -159,6 +159,30 @@ class Sweep:
     directory: str | None = None  # where that case is saved
 
 
+GROUPS = ("sizes", "values", "padding", "placement", "rounding", "seeds", "combinations")
+
+
+@dataclass(frozen=True)
+class Tried:
+    """Counts what became of the variations of one name, such as "rows" or "nan in x"."""
+
+    group: str  # one of GROUPS
+    name: str
+    held: Count = 0
+    failed: Count = 0
+    assumed: Count = 0
+    inapplicable: Count = 0
+    reason: str = ""  # why the first that did not apply did not
+
+
+@dataclass(frozen=True)
+class Probe:
+    seed: Count
+    variations: tuple[Tried, ...]
+    tolerance_by_seed: tuple[Real | None, ...] = ()  # None where the case's own rule was broken
+    assumes: str | None = None  # the line that would waive every failure
+
+
 @dataclass(frozen=True)
 class Timing:
     median: Real  # seconds for one launch
@@ -191,6 +215,7 @@ class CaseResult:
     mutation: Mutation | None = None  # set by audit --mutate, whose results are suites
     sweep: Sweep | None = None  # set by sweep, whose results are operations
     timing: Timing | None = None  # set by bench
+    probe: Probe | None = None  # set by probe
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":

@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
 
 from goldenkit.cli.project import Project
-from goldenkit.cli.rerunning import with_rerun
+from goldenkit.cli.rerunning import with_probe_rerun, with_rerun
 from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.probe.attempts import ProbeOptions
+from goldenkit.probe.case import probe_case
 from goldenkit.report.console import printable
 from goldenkit.report.wording import case_lines
 from goldenkit.run.supervisor import run_case
@@ -39,15 +41,19 @@ class Runner:
     lane: Lane
     tree: RunTree
 
+    search_seconds: dict[str, float] = field(default_factory=dict)  # for each case that is to be probed
+
     def judge(self, case: Case) -> CaseResult:
-        self.tree.prepare(case)
         try:
-            result = run_case(self.lane, case, self.options)
+            if case.id in self.search_seconds:
+                options, seconds = ProbeOptions(self.options), self.search_seconds[case.id]
+                return with_probe_rerun(probe_case(self.lane, case, options, seconds), self.project, options, seconds)
+            self.tree.prepare(case)
+            return self.tree.add(with_rerun(run_case(self.lane, case, self.options), self.project, self.options))
         except BaseException:
             # After pytest-timeout, say, the worker is still busy, and its answer would be taken for the next case's.
             self.lane.close()
             raise
-        return self.tree.add(with_rerun(result, self.project, self.options))
 
 
 class SuiteFile(pytest.File):

@@ -6,6 +6,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Generator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import RunResult
 from goldenkit.core.words import counted
+from goldenkit.probe.case import SEARCH_SECONDS, seconds_for_each
 from goldenkit.pytest.nodes import MARK, REMARK, BrokenSuiteFile, CaseItem, Runner, SuiteFile, mark_name
 from goldenkit.report.console import printable
 from goldenkit.rules.language import parse_rule
@@ -37,13 +39,18 @@ def start(config: pytest.Config) -> None:
     try:
         project = Project.locate(given.goldenkit_cases, given.goldenkit_golden)
         # Only the process that sees every result may mark the tree, and only if it is going to run some.
-        if not (hasattr(config, "workerinput") or given.collectonly or given.help):
+        if not (hasattr(config, "workerinput") or given.collectonly or given.help or given.goldenkit_probe):
             config.pluginmanager.register(_Marking(RunMark(project.golden, given.goldenkit_shard)))
         runner, reason = _make_runner(config, project)
         catalog = discover(project.cases)
         share = _share(catalog.cases, given.goldenkit_shard)
     except GoldenkitError as error:
         raise pytest.UsageError(printable(f"--goldenkit: {error}")) from None
+    if given.goldenkit_probe:
+        seconds = SEARCH_SECONDS if given.goldenkit_seconds is None else given.goldenkit_seconds
+        if not 0 <= seconds < math.inf:
+            raise pytest.UsageError("--goldenkit-seconds: give a number of seconds, 0 or more.")
+        runner = replace(runner, search_seconds=seconds_for_each(catalog.cases, seconds))
     config.add_cleanup(runner.lane.close)
     config.addinivalue_line("markers", f"{MARK}: a goldenkit case")
     for name in sorted({mark_name(tag) for case in catalog.cases for tag in case.tags}):

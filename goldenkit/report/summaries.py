@@ -1,4 +1,4 @@
-"""Progress and summaries of `audit` and `sweep` for a terminal."""
+"""Progress and summaries of `audit`, `sweep` and `probe` for a terminal."""
 
 import sys
 import time
@@ -6,10 +6,11 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from goldenkit.core.results import Fate, RunResult, Status
+from goldenkit.core.results import GROUPS, Fate, RunResult, Status
 from goldenkit.core.words import counted
-from goldenkit.report.console import Screen
+from goldenkit.report.console import Screen, one_line
 from goldenkit.report.terminal import print_notes, tally
+from goldenkit.report.wording import probe_cells
 
 _SECONDS_BETWEEN_LINES = 30
 _UNCOUNTED = {Fate.NOT_COMPILING: "do not compile", Fate.SAME_CODE: "same code", Fate.NOT_JUDGED: "not judged"}
@@ -71,3 +72,22 @@ def print_examples(screen: Screen, run: RunResult) -> None:
 
 def print_tally(screen: Screen, run: RunResult) -> None:
     screen.line(*tally(run.cases), f" in {run.seconds:.1f} s on {run.backend}")
+
+
+def print_probes(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
+    probes = {one_line(case.id): case.probe for case in run.cases if case.probe}
+    for name, probe in probes.items() if verbose else ():
+        screen.line((name, "bold"))
+        counts = (
+            [each.group, each.name, *map(str, (each.held, each.failed, each.assumed, each.inapplicable)), each.reason]
+            for each in probe.variations
+        )
+        rows = [["group", "variation", "held", "failed", "assumed", "n/a", "why not"], *counts]
+        screen.table(rows, left=len(rows[0]), indent=2)
+    if cells := {name: probe_cells(probe) for name, probe in probes.items()}:
+        headings = [each for each in (*GROUPS, "tolerance used") if any(each in row for row in cells.values())]
+        rows = [[name, *(row.get(heading, "-") for heading in headings)] for name, row in cells.items()]
+        screen.table([["case", *headings], *rows], left=len(headings) + 1)
+        screen.line(("n/a: did not apply" + "; --verbose says why" * (not verbose), "dim"))
+    print_notes(screen, run)
+    print_tally(screen, run)

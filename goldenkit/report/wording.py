@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from goldenkit.core.results import CaseResult, Change, RunResult, Status, Timing
+from goldenkit.core.results import CaseResult, Change, Probe, RunResult, Status, Timing
 from goldenkit.core.words import duration
 
 # The most urgent first.
@@ -70,7 +70,24 @@ def tolerance_text(case: CaseResult) -> str:
     return f"used {share_text(now)} of its tolerance" if now else ""
 
 
+def probe_cells(probe: Probe) -> dict[str, str]:
+    """Says, for each group of variations, how many held, failed, were assumed or did not apply."""
+    cells = {}
+    for group in dict.fromkeys(each.group for each in probe.variations):
+        own = [each for each in probe.variations if each.group == group]
+        failed = "weak" if group == "rounding" else "failed"
+        words = {"failed": failed, "held": "held", "assumed": "assumed", "inapplicable": "n/a"}
+        counts = {word: sum(getattr(each, column) for each in own) for column, word in words.items()}
+        cells[group] = ", ".join(f"{count} {word}" for word, count in counts.items() if count) or "-"
+    if used := [share for share in probe.tolerance_by_seed if share is not None]:
+        most = "over 100%" if None in probe.tolerance_by_seed else share_text(max(used))
+        cells["tolerance used"] = f"{share_text(min(used))} to {most}" if most != share_text(min(used)) else most
+    return cells
+
+
 def score_text(case: CaseResult) -> str:
+    if case.probe:
+        return "; ".join(f"{heading}: {cell}" for heading, cell in probe_cells(case.probe).items())
     return str(case.mutation) if case.mutation and case.mutation.score is not None else ""
 
 

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
-from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.registry import unmet
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
@@ -32,8 +31,7 @@ def run_case(lane: Lane, case: Case, options: RunOptions, job: Job | None = None
     if skip := skipped(case, options.backend):
         return skip
     started, job = time.monotonic(), job or Job(case.module.path, case.id, options, judge_fully)
-    done = lane.perform(job)
-    result = _located(lane, job, done, done.unlocated) if done.unlocated else done.result
+    result = located(lane, job, lane.perform(job))
     if result.has(Kind.TIMEOUT):
         result = replace(result, notes=(*result.notes, f"if it is only slow, raise --timeout from {options.timeout:g}"))
     elif options.sanitize and result.status is not Status.ERROR:
@@ -41,7 +39,10 @@ def run_case(lane: Lane, case: Case, options: RunOptions, job: Job | None = None
     return replace(result, seconds=time.monotonic() - started)
 
 
-def _located(lane: Lane, job: Job, done: Done, conditions: Conditions) -> CaseResult:
+def located(lane: Lane, job: Job, done: Done) -> CaseResult:
+    """Returns the result, with the buffer named if the kernel overran one that the worker could not name."""
+    if not (conditions := done.unlocated):
+        return done.result
     with closing(lane.new_worker(job)) as fresh:
         answer = fresh.perform(replace(job, task=Locate(conditions)), job.options.timeout)
     named = [finding for finding in answer.result.findings if finding.kind == Kind.OUT_OF_BOUNDS]

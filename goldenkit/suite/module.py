@@ -71,6 +71,7 @@ class SuiteModule:
             cause = error.msg if isinstance(error, SyntaxError) else error
             failure = SuiteError(f"{place}: {step} raised {type(error).__name__}: {cause}")
             failure.absent_package = _absent_package(error)
+            failure.is_refusal = isinstance(error, ValueError | AssertionError)
             raise failure from None
 
     @contextmanager

@@ -13,10 +13,13 @@ from goldenkit.core.words import counted
 from goldenkit.goldens.generate import DEFAULT_SEED, generate
 from goldenkit.run.supervisor import run_case, skipped
 from goldenkit.run.tree import RunTree
-from goldenkit.sweep.literal import suite_line
-from goldenkit.sweep.search import Budget, Search
+from goldenkit.search.edges import points
+from goldenkit.search.hunt import Budget, Search
+from goldenkit.search.literal import suite_line
+from goldenkit.search.trials import Example, Trials
+from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Space
-from goldenkit.sweep.trials import Example, Trials
+from goldenkit.sweep.trials import SpaceTrials
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import RunOptions
 
@@ -30,10 +33,12 @@ def sweep_space(
     if all(skips) and skips[0]:
         return replace(skips[0], id=space.id)
     try:
-        trials = Trials(space, seed, options, lane)
-        search = Search(space, trials, budget, advance)
+        trials = SpaceTrials(space, seed, options, lane)
+        search = Search(trials, budget, advance)
         try:
-            search.run(int(digest(f"{seed} {space.id}"), 16))
+            search.run(
+                points([axis.values for axis in space.axes], len(space.bases)), int(digest(f"{seed} {space.id}"), 16)
+            )
         except KeyboardInterrupt:
             if not trials.failures:
                 raise
@@ -56,12 +61,12 @@ def _failure(space: Space, trials: Trials, summary: Sweep, lane: Lane) -> CaseRe
     """The smallest failure is judged again as `run` would, in a new worker. If it passes then, the first one is."""
     first, smallest = next(iter(trials.failures.values())), trials.failures[min(trials.failures)]
     for example in [smallest] if smallest is first else [smallest, first]:
-        options = example.job.options
-        directory, tree = options.out / example.case.id, RunTree(options.out, RunResult(options.backend, "", (), 0.0))
-        generate(example.case, CaseDirectory(directory), DEFAULT_SEED)
+        options, case = example.job.options, _case(space, example)
+        directory, tree = options.out / case.id, RunTree(options.out, RunResult(options.backend, "", (), 0.0))
+        generate(case, CaseDirectory(directory), DEFAULT_SEED)
         lane.close()
-        tree.prepare(example.case)
-        result = tree.add(run_case(lane, example.case, options, example.job))
+        tree.prepare(case)
+        result = tree.add(run_case(lane, case, options, example.job))
         if result.status is Status.FAIL:
             break
     else:
@@ -90,4 +95,9 @@ def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) ->
 
 
 def _line(space: Space, example: Example) -> str:
-    return suite_line(example.case, space.bases[example.point[-1]])
+    return suite_line(_case(space, example), space.bases[example.point[-1]])
+
+
+def _case(space: Space, example: Example) -> Case:
+    base = space.bases[example.point[-1]]
+    return example.job.variant(base) if example.job.variant else base

@@ -9,7 +9,14 @@ import click
 from goldenkit.backends.registry import BACKENDS, gpu_backend
 from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.choosing import FOLDER, Request, parse_shard, takes_cases
-from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option
+from goldenkit.cli.launching import (
+    announce_backend,
+    backend_option,
+    jobs_option,
+    rule_option,
+    shard_option,
+    timeout_option,
+)
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import with_rerun
@@ -41,7 +48,7 @@ class _MarkingCommand(click.Command):
 @click.command(cls=_MarkingCommand)
 @takes_cases
 @click.option("--failed", is_flag=True, help="Only the cases that did not pass when they last ran.")
-@click.option("--shard", "share", metavar="I/N", help="Only the I-th of N equal shares, counting from 1.")
+@shard_option
 @backend_option
 @rule_option
 @click.option(
@@ -49,13 +56,7 @@ class _MarkingCommand(click.Command):
 )
 @click.option("--sanitize", is_flag=True, help="Also run each case under compute-sanitizer's memcheck and racecheck.")
 @timeout_option(DEFAULT_TIMEOUT)
-@click.option(
-    "-j",
-    "--jobs",
-    type=click.IntRange(min=1),
-    metavar="N",
-    help="Worker processes.  [default: one for each GPU, else the cores, up to 8]",
-)
+@jobs_option
 @click.option(
     "--out", type=FOLDER, metavar="DIR", help="Write a self-contained tree there; leave the golden folder be."
 )

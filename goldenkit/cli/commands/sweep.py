@@ -15,8 +15,8 @@ from goldenkit.core.results import RunResult, Status
 from goldenkit.goldens.store import GoldenStore
 from goldenkit.report.summaries import long_progress, print_examples
 from goldenkit.rules.language import parse_rule
+from goldenkit.search.hunt import Budget
 from goldenkit.sweep.operation import sweep_space
-from goldenkit.sweep.search import Budget
 from goldenkit.sweep.space import spaces_of
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import RunOptions

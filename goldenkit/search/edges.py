@@ -6,13 +6,13 @@ from typing import Any
 
 from hypothesis import strategies as st
 
-from goldenkit.sweep.space import Point, Space
+from goldenkit.search.trials import Point
 
 _FEW = 8  # values, among which none needs favouring
 _LONGEST_WALK = 1024
 
 
-def _is_prime(number: int) -> bool:
+def is_prime(number: int) -> bool:
     return 1 < number < 2**40 and all(number % divisor for divisor in range(2, math.isqrt(number) + 1))
 
 
@@ -27,7 +27,7 @@ def _beside_power(offset: int) -> Callable[[int], bool]:
 # A third are no edge. Hypothesis shrinks towards the first.
 _EDGES = (
     *[lambda number: True] * 5,
-    _is_prime,
+    is_prime,
     *(_beside_multiple(step, offset) for step in (32, 128) for offset in (-1, 0, 1)),
     *(_beside_power(offset) for offset in (-1, 0, 1)),
 )
@@ -46,5 +46,6 @@ def _places(values: Sequence[Any]) -> st.SearchStrategy[int]:
     return st.builds(rounded_down, anywhere, st.sampled_from(_EDGES))
 
 
-def points(space: Space) -> st.SearchStrategy[Point]:
-    return st.tuples(*(_places(axis.values) for axis in space.axes), st.integers(0, len(space.bases) - 1))
+def points(axes: Sequence[Sequence[Any]], choices: int) -> st.SearchStrategy[Point]:
+    """Draws a place among each axis's values, and then one of a number of `choices` that are all alike."""
+    return st.tuples(*map(_places, axes), st.integers(0, choices - 1))

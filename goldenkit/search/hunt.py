@@ -12,15 +12,10 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 
 from goldenkit.core.files import cache_directory
-from goldenkit.sweep.edges import points
-from goldenkit.sweep.space import Point, Space
-from goldenkit.sweep.trials import Trials
+from goldenkit.search.trials import Point, Trials
 
 _MOST_ERRORS = 10
 _MOST_REFUSALS_IN_A_ROW = 500
-_SECONDS_TO_SHRINK = 120
-# A fault that depends on the data, such as a tie, shows less often as the case gets smaller.
-_SEEDS_TO_POLISH = 32
 _LOWEST_PLACES = 4
 
 
@@ -28,6 +23,8 @@ _LOWEST_PLACES = 4
 class Budget:
     examples: int | None
     seconds: float | None
+    seconds_to_shrink: int = 120
+    seeds_to_polish: int = 32  # a fault that depends on the data, such as a tie, shows less often in a small case
 
 
 class _Over(BaseException):
@@ -39,14 +36,14 @@ class _FailedError(Exception):
 
 
 class Search:
-    def __init__(self, space: Space, trials: Trials, budget: Budget, advance: Callable[[str], None]) -> None:
-        self._space, self._trials, self._budget, self._advance = space, trials, budget, advance
+    def __init__(self, trials: Trials, budget: Budget, advance: Callable[[str], object] = len) -> None:
+        self._trials, self._budget, self._advance = trials, budget, advance
         self._deadline = time.monotonic() + (budget.seconds or math.inf)
         self._refusals_in_a_row = 0
         self.examples = 0  # before any shrinking
         self.cut_short = ""  # why it ended early, if it did
 
-    def run(self, seed: int) -> None:
+    def run(self, points: st.SearchStrategy[Point], seed: int) -> None:
         """Searches and shrinks, and leaves what it finds in the Trials."""
         set_hypothesis_home_dir(cache_directory("hypothesis"))
 
@@ -62,7 +59,7 @@ class Search:
             verbosity=hypothesis.Verbosity.quiet,
         )
         # Hypothesis never repeats an example. The second argument lets it come back to a point, for fresh data.
-        @hypothesis.given(points(self._space), st.integers(0, 2**32))
+        @hypothesis.given(points, st.integers(0, 2**32))
         def never_fails(point: Point, _: int) -> None:
             if self._shrink(point, 1) if self._trials.failures else self._explore(point):
                 raise _FailedError
@@ -71,6 +68,12 @@ class Search:
             # A point that passed on one seed may fail on the next.
             with suppress(_FailedError, Flaky):
                 never_fails()
+            self._polish()
+
+    def shrink(self) -> None:
+        """Looks only for failures that are smaller than those which the Trials hold."""
+        self._deadline = time.monotonic() + self._budget.seconds_to_shrink
+        with suppress(_Over):
             self._polish()
 
     def _explore(self, point: Point) -> bool:
@@ -87,12 +90,12 @@ class Search:
             if self._refusals_in_a_row == _MOST_REFUSALS_IN_A_ROW:
                 self._stop(f"stopped after {_MOST_REFUSALS_IN_A_ROW} combinations in a row were refused")
         if self._trials.failures:
-            self._deadline = time.monotonic() + _SECONDS_TO_SHRINK
+            self._deadline = time.monotonic() + self._budget.seconds_to_shrink
         return bool(self._trials.failures)
 
     def _shrink(self, point: Point, seeds: int) -> bool:
         if time.monotonic() > self._deadline:
-            self._stop(f"shrinking stopped after {_SECONDS_TO_SHRINK} s, so a smaller case may fail too")
+            self._stop(f"shrinking stopped after {self._budget.seconds_to_shrink} s, so a smaller case may fail too")
         return self._trials.fails(point, seeds)
 
     def _polish(self) -> None:
@@ -100,8 +103,8 @@ class Search:
         seeds = 1
         while self._trials.failures:
             best = min(self._trials.failures)
-            if seeds == 1 and self._trials.depends_on_data(best):
-                seeds = _SEEDS_TO_POLISH
+            if seeds < self._budget.seeds_to_polish and self._trials.depends_on_data(best):
+                seeds = self._budget.seeds_to_polish
             smaller = [
                 (*best[:axis], lower, *best[axis + 1 :])
                 for axis, place in enumerate(best)

@@ -10,15 +10,20 @@ from typing import Any
 
 import numpy as np
 
+from goldenkit.search.ranges import arguments_of
 from goldenkit.suite.case import Case
-from goldenkit.sweep.space import arguments_of
 
 
-def suite_line(case: Case, base: Case) -> str:
+def class_name(case: Case) -> str:
+    return _name(type(case.operation), case.module.namespace) or type(case.operation).__name__
+
+
+def suite_line(case: Case, base: Case, subclass: str = "") -> str:
     """Returns an entry for the dict of cases. `base` is the case that it was made from."""
     if arguments_of(case.operation) is None:
         return f'"{case.name}": ...,  # the operation of {base.name}'
-    return f'"{case.name}": {_call(case.operation, case.module.namespace)},'
+    call = _call(case.operation, case.module.namespace)
+    return f'"{case.name}": {subclass + call.removeprefix(class_name(case)) if subclass else call},'
 
 
 def _call(value: object, namespace: Mapping[str, Any]) -> str:

@@ -1,0 +1,106 @@
+"""`goldenkit probe`."""
+
+from contextlib import suppress
+from functools import partial
+
+import click
+
+from goldenkit.backends.registry import BACKENDS
+from goldenkit.cli.choosing import Request, parse_shard, takes_cases
+from goldenkit.cli.launching import (
+    announce_backend,
+    backend_option,
+    jobs_option,
+    rule_option,
+    shard_option,
+    timeout_option,
+)
+from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.cli.rerunning import with_probe_rerun
+from goldenkit.core.results import CaseResult, RunResult
+from goldenkit.probe.attempts import ProbeOptions
+from goldenkit.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
+from goldenkit.report.summaries import long_progress, print_probes
+from goldenkit.rules.language import parse_rule
+from goldenkit.suite.selection import shard
+from goldenkit.workers.lanes import in_parallel, open_lanes
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+
+
+@click.command()
+@takes_cases
+@click.option(
+    "--seconds",
+    type=click.FloatRange(0, 1e9),
+    default=SEARCH_SECONDS,
+    show_default=True,
+    metavar="S",
+    help="Time to search each operation, once every variation has been tried.",
+)
+@click.option(
+    "--seed",
+    type=click.IntRange(0, 2**63 - 1),
+    default=0,
+    show_default=True,
+    metavar="N",
+    help="For the variations' inputs and the search.",
+)
+@click.option(
+    "--memory",
+    type=click.IntRange(1, 2**30),
+    default=ProbeOptions.memory >> 20,
+    show_default=True,
+    metavar="MIB",
+    help="What a variation may take, in each worker.",
+)
+@shard_option
+@backend_option
+@rule_option
+@timeout_option(DEFAULT_TIMEOUT)
+@jobs_option
+@takes_outputs
+@click.option("-v", "--verbose", is_flag=True, help="Print a line for every variation.")
+def probe(
+    request: Request,
+    outputs: Outputs,
+    seconds: float,
+    seed: int,
+    memory: int,
+    share: str | None,
+    backend: str,
+    rule: str | None,
+    timeout: float,
+    jobs: int | None,
+) -> int:
+    """Try cases at the sizes and on the values that break kernels.
+
+    It varies each case's sizes and values, fills unused inputs with NaN, and misaligns buffers. It writes no golden.
+    A CASE is a full id, a unique case name, a suite name or a glob.
+    """
+    project, screen = request.project, outputs.screen
+    outputs.claim()
+    rule = None if rule is None else parse_rule(rule).text
+    cases, broken = request.resolve()
+    part, shares = None if share is None else parse_shard(share, cases), seconds_for_each(cases, seconds)
+    cases = shard(cases, part.index, part.count) if part else cases
+    choice = announce_backend(screen, backend)
+    provider = BACKENDS[choice.backend]
+    options = ProbeOptions(
+        RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout), seed, memory << 20
+    )
+    outputs.add(*broken)
+    with (
+        suppress(KeyboardInterrupt),
+        open_lanes(jobs or provider.default_jobs()) as lanes,
+        long_progress(screen, len(cases), "probed") as advance,
+    ):
+
+        def on_result(result: CaseResult) -> None:
+            outputs.add(with_probe_rerun(result, project, options, shares[result.id]))
+            advance(result.id)
+
+        in_parallel(lanes, cases, lambda lane, case: probe_case(lane, case, options, shares[case.id]), on_result)
+    blank = RunResult(
+        choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()
+    )
+    return outputs.finish(blank, partial(print_probes, verbose=outputs.verbose), (case.id for case in cases))

@@ -1,0 +1,116 @@
+"""What a worker does for `probe`. No data reaches a disk."""
+
+import math
+import time
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from goldenkit.backends.conditions import Conditions
+from goldenkit.core.dtypes import scalar
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.goldens.limits import quietly
+from goldenkit.probe.fields import Field, fields_to_vary
+from goldenkit.probe.padding import unused_parts
+from goldenkit.probe.values import ValueChange, changes_for, edits_as_class
+from goldenkit.probe.variation import SetUp, Variation
+from goldenkit.probe.waivers import Waivers
+from goldenkit.rules.values import root_mean_square, steps_apart, widen
+from goldenkit.run.rig import Rig
+from goldenkit.run.tasks import judge_and_explain, judge_quickly, rig_for
+from goldenkit.run.trial import Trial
+from goldenkit.search.literal import class_name, suite_line
+from goldenkit.workers.messages import Assignment, Done
+
+_SIZEABLE = 512  # elements
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What there is to vary about a case that passes."""
+
+    waivers: Waivers
+    fields: list[Field]
+    changes: list[ValueChange]
+    elements: dict[str, int]  # the alignment of each buffer's elements, in bytes
+    blocks: set[int]  # the lengths and sizes of its blocks
+    errors: dict[str, float]  # by output: the largest error, over the golden's RMS
+    one_step: dict[str, float]  # by sizeable 16-bit output: the share of elements that are one step off
+
+
+@dataclass(frozen=True)
+class OwnData:
+    """Sets the case itself up, on the inputs that `run` draws."""
+
+    seed: int
+
+    def __call__(self, given: Assignment) -> Rig:
+        case = given.case
+        return rig_for(replace(given, set_up=None), case.reference(case.draw_inputs(self.seed)))
+
+
+def survey_case(given: Assignment) -> Done:
+    """Judges the case as `run` does. If it passes, it answers with a Survey."""
+    case, rig, kept = given.case, rig_for(given), list[Trial]()
+    waivers, fields = Waivers.of(case), fields_to_vary(case)
+    done = judge_and_explain(given, rig, keep=kept.append)
+    if done.result.status is not Status.PASS:
+        return done
+    errors, one_step = {}, {}
+    for name, assessment in kept[0].assessments.items():
+        part = assessment.parts[0]
+        if part.field or not scalar(part.golden.dtype).eps:
+            continue
+        finite = part.compared & np.isfinite(part.golden) & np.isfinite(part.output)
+        output, golden = part.output[finite], part.golden[finite]
+        if typical := root_mean_square(golden):
+            errors[name] = float(abs(widen(output) - widen(golden)).max() / typical)
+        if golden.itemsize == 2 and golden.size >= _SIZEABLE and part.rule.name in ("default", "auto"):
+            one_step[name] = float((steps_apart(output, golden) == 1).mean())
+    arrays = {
+        name: array for name, array in rig.tensors.arrays.items() if array.size and name not in rig.tensors.in_place
+    }
+    elements = {name: array.itemsize & -array.itemsize for name, array in arrays.items()}
+    changes = changes_for({name: (array.dtype, array.shape) for name, array in rig.tensors.inputs.items()})
+    blocks = {length for block in rig.blocks for length in (*block, math.prod(block)) if length > 1}
+    return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors, one_step))
+
+
+@dataclass(frozen=True)
+class Try:
+    """Judges a variation. It answers whether that passed only by the second opinion of `auto`."""
+
+    only: Conditions | None = None  # one launch in place of the usual three
+
+    def __call__(self, given: Assignment) -> Done:
+        rig, only = rig_for(given), self.only
+        done = judge_quickly(rig, lambda launches: launches.make(only) if only else launches.make_round())
+        return replace(done, answer=rig.second_opinion is None)
+
+
+@dataclass(frozen=True)
+class FindPadding:
+    """Answers with the edits that fill the unused elements of an input."""
+
+    set_up: SetUp
+    name: str
+
+    def __call__(self, given: Assignment) -> Done:
+        tensors = self.set_up.tensors(given)
+        with quietly():
+            deadline = time.monotonic() + given.options.timeout
+            edits = unused_parts(given.case, tensors, self.name, deadline) if self.name in tensors.inputs else []
+        return Done(CaseResult(given.case.id, Status.PASS), answer=tuple(edits))
+
+
+@dataclass(frozen=True)
+class WriteDown:
+    """Answers with the lines that add a variation to its suite."""
+
+    variation: Variation
+
+    def __call__(self, given: Assignment) -> Done:
+        case, edits = self.variation(given.case), self.variation.edits
+        subclass = f"{type(case.operation).__name__}_{case.name.rpartition('_')[2]}" if edits else ""
+        lines = edits_as_class(edits, subclass, class_name(case)) if edits else []
+        return Done(CaseResult(case.id, Status.PASS), answer=(*lines, suite_line(case, given.case, subclass)))

@@ -1,0 +1,190 @@
+"""One variation of a case, and how a worker makes its data."""
+
+import os
+import resource
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from goldenkit.backends.registry import unmet
+from goldenkit.core.dtypes import Array, leaves, scalar
+from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.kinds import Kind
+from goldenkit.goldens.generate import DEFAULT_SEED
+from goldenkit.goldens.limits import measure_limits, quietly, with_limits
+from goldenkit.probe.fields import FieldPath, Number, with_numbers
+from goldenkit.probe.values import InputEdit, edited
+from goldenkit.rules.expect import Expect, changed, checks_nothing, compared_mask
+from goldenkit.rules.language import parse_rule
+from goldenkit.rules.tensors import Tensors
+from goldenkit.rules.values import root_mean_square
+from goldenkit.run.rig import Rig
+from goldenkit.suite.case import Case
+from goldenkit.workers.messages import Assignment, Phase
+
+# The reference and the judge make copies in float64, and the cpu backend keeps a shadow of each output.
+_COPIES = 8
+_ADDRESSES_PER_THREAD = 128 << 20  # that BLAS and malloc reserve and hardly touch
+_ROOM = 8  # times the error of the case itself
+
+
+REFUSED = "operation"  # the subject of an InapplicableError that the operation's own code caused
+_TOO_LARGE = "it would not fit in --memory"
+
+
+class InapplicableError(GoldenkitError):
+    """A variation makes no case, or one with no true answer."""
+
+    kind = Kind.SKIPPED
+
+
+class _VariedCase(Case):
+    def launch(self, dev: object, buffers: Mapping[str, object]) -> None:
+        try:
+            super().launch(dev, buffers)
+        except SuiteError as error:
+            raise InapplicableError(str(error), subject=REFUSED) if error.is_refusal else error from None
+
+
+@dataclass(frozen=True)
+class Variation:
+    """As a job's `variant` it makes the case, and as a part of `SetUp` the data."""
+
+    numbers: tuple[tuple[FieldPath, Number], ...] = ()
+    edits: tuple[InputEdit, ...] = ()
+    must_stay_finite: bool = False
+    # The inputs are drawn from the case's id, so a new name is a new seed, and one that a pasted line carries along.
+    name: str = ""
+
+    def __call__(self, base: Case) -> Case:
+        try:
+            return _VariedCase(base.suite, self.name, with_numbers(base, dict(self.numbers)), base.module)
+        except GoldenkitError as error:
+            raise InapplicableError(str(error), subject=REFUSED) from None
+
+
+@dataclass(frozen=True)
+class SetUp:
+    """Makes the rig of a variation. All that keeps it from having a true answer is an InapplicableError."""
+
+    variation: Variation
+    memory: int  # bytes
+    own_errors: Mapping[str, float]  # by output: the largest error of the case itself, over the golden's RMS
+
+    def __call__(self, given: Assignment) -> Rig:
+        case, tensors = given.case, self.tensors(given)
+        rig = Rig(case, with_limits(case, tensors), given.backend, given.send)
+        rig.second_opinion = lambda: self._allowing_for_rounding(case, rig.tensors)
+        return rig
+
+    def tensors(self, given: Assignment) -> Tensors:
+        case = given.case
+        given.send(Phase("golden"))
+        try:
+            if reason := unmet(case.requires, given.options.backend):
+                raise InapplicableError(f"it {reason}")
+            with _at_most(self.memory), quietly():
+                tensors = self._varied(case)
+                _require_check_agrees(case, tensors)
+                outputs = {
+                    name: _defined(expect, tensors)
+                    for name, expect in tensors.under_rule(given.options.rule).outputs.items()
+                }
+                tensors = replace(tensors, outputs=outputs)
+                if all(map(checks_nothing, outputs.values())):
+                    raise InapplicableError("the golden is all NaN or masked")
+        except (GoldenkitError, MemoryError) as error:
+            if isinstance(error.__context__ or error, MemoryError):
+                raise InapplicableError(_TOO_LARGE) from None
+            raise InapplicableError(str(error), subject=REFUSED * isinstance(error, SuiteError)) from None
+        given.send(Phase("preparing"))
+        return tensors
+
+    def _varied(self, case: Case) -> Tensors:
+        drawn = case.draw_inputs(DEFAULT_SEED)
+        self._require_fits(sum(array.nbytes for array in drawn.values()))
+        if any(name not in drawn or not drawn[name].size for name, _ in self.variation.edits):
+            raise InapplicableError("the input is empty")
+        inputs = edited(drawn, self.variation.edits)
+        with warnings.catch_warnings(record=True, action="always") as caught, np.errstate(invalid="warn"):
+            tensors = case.reference(inputs)
+        self._require_fits(tensors.nbytes)
+        if self.variation.edits and any("invalid value encountered in cast" in str(each.message) for each in caught):
+            raise InapplicableError("golden() casts a value that the type cannot hold, which has no true answer")
+        overflows = self.variation.must_stay_finite and _non_finite(tensors.arrays.values())
+        if overflows and overflows > _non_finite(case.reference(drawn).arrays.values()):
+            raise InapplicableError("an input or the golden would not stay finite")
+        return tensors
+
+    def _require_fits(self, size: int) -> None:
+        if _COPIES * size > self.memory:
+            raise InapplicableError(_TOO_LARGE)
+
+    def _allowing_for_rounding(self, case: Case, tensors: Tensors) -> Tensors:
+        """A tolerance was chosen for the case's own sizes and values, so a variation must break `auto` as well."""
+        rules = {name: parse_rule(e.rule).name for name, e in tensors.outputs.items() if isinstance(e.rule, str)}
+        names = [
+            name
+            for name, rule in rules.items()
+            if rule not in ("auto", "exact", "bits", "ulp") and _is_rounded(tensors.outputs[name])
+        ]
+        outputs = dict(tensors.outputs)
+        for name, limits in measure_limits(case, tensors, names, at_least_default=True).items():
+            expect = outputs[name]
+            if (expect.rule != "default" or expect.atol is not None) and not limits.dtype.names:
+                # The user allows a coarser kernel than `auto` does, and that coarseness grows with the values.
+                usual = _ROOM * self.own_errors.get(name, 0) * root_mean_square(expect.array[compared_mask(expect)])
+                limits = np.maximum(limits, float(min(usual, np.finfo(limits.dtype).max)))
+            outputs[name] = changed(expect, rule="auto", limits=np.asarray(limits))
+        return replace(tensors, outputs=outputs)
+
+
+def _is_rounded(expect: Expect) -> bool:
+    return any(scalar(leaf.dtype).eps for _, leaf in leaves(expect.array))
+
+
+def _non_finite(arrays: Iterable[Array]) -> int:
+    floats = (leaf for array in arrays for _, leaf in leaves(array) if scalar(leaf.dtype).inexact)
+    return sum(int(np.count_nonzero(~np.isfinite(leaf))) for leaf in floats)
+
+
+def _has_nan(array: Array) -> bool:
+    return any(scalar(leaf.dtype).inexact and np.isnan(leaf).any() for _, leaf in leaves(array))
+
+
+def _defined(expect: Expect, tensors: Tensors) -> Expect:
+    """Leaves out what a variation cannot be held to."""
+    # A share of differing elements says nothing in a small output, or in one full of ties.
+    if isinstance(expect.rule, str) and "differ" in (rule := parse_rule(expect.rule)).options:
+        expect = changed(expect, rule=f"ulp:{rule.options['steps']}")
+    # A NaN that no input brought in is the reference's 0/0, where a kernel may well have a guard.
+    plain = not expect.array.dtype.names and expect.groups is None
+    if plain and _has_nan(expect.array) and not any(map(_has_nan, tensors.inputs.values())):
+        expect = changed(expect, where=~np.isnan(expect.array) & (True if expect.where is None else expect.where))
+    return expect
+
+
+def _require_check_agrees(case: Case, tensors: Tensors) -> None:
+    """`check` may promise what holds only for ordinary inputs, such as that all is finite."""
+    if any(expect.where is not None or expect.untouched is not None for expect in tensors.outputs.values()):
+        return  # the golden is then not all that a right kernel leaves
+    arrays = tensors.arrays | {name: tensors.outputs[output].array for name, output in tensors.in_place.items()}
+    if broken := case.broken_invariants(arrays):
+        raise InapplicableError(f"check() objects to the golden itself: {broken[0]}")
+
+
+@contextmanager
+def _at_most(more: int) -> Iterator[None]:
+    """Makes an allocation past the budget raise MemoryError, before the system has to find the memory."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
+    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    wanted = used + more + _ADDRESSES_PER_THREAD * len(os.sched_getaffinity(0))
+    resource.setrlimit(resource.RLIMIT_AS, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
