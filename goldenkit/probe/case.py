@@ -20,7 +20,6 @@ from goldenkit.workers.messages import Job
 
 SEARCH_SECONDS = 10.0
 
-_MANY = 0.05  # of an output's elements; a kernel that rounds once, from float32, has under 1% a step off
 _VARIED = ("sizes", "values", "padding")
 
 
@@ -89,8 +88,10 @@ def _concluded(own: CaseResult, attempts: Attempts, plan: Plan) -> CaseResult:
 
 def _rounding(attempts: Attempts) -> Iterator[Finding]:
     waivers = attempts.survey.waivers
-    for name, share in attempts.survey.one_step.items():
-        assumed, many = waivers.cover("rounding"), share >= _MANY
+    for name, error in attempts.survey.errors.items():
+        if (share := error.one_step) is None:
+            continue
+        assumed, many = waivers.cover("rounding"), error.rounds_elsewhere
         attempts.tried["rounding", name] = Tried(
             "rounding", name, int(not (assumed or many)), int(many and not assumed), int(assumed)
         )
@@ -106,4 +107,7 @@ def _flaking(plan: Plan) -> Iterator[Finding]:
     broken = plan.tolerance_by_seed.count(None)
     if broken and not any("seeds" in failure.waivers for failure in plan.failures):
         seeds = f"{broken} of {len(plan.tolerance_by_seed)} other seeds"
-        yield Finding(Kind.WEAK, f"it passes by luck: {seeds} break its rule, though only by rounding. Try rule auto.")
+        yield Finding(
+            Kind.WEAK,
+            f"it passes by luck: {seeds} break its rule, though only by rounding. Rule auto or an atol would suit it.",
+        )

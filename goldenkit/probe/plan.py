@@ -242,11 +242,11 @@ class Plan:
     def _shrunk(
         self, failure: Attempt, change: ValueChange | None, fixed: Mapping[FieldPath, Sequence[Number]] | None = None
     ) -> Attempt:
-        """Makes the sizes smaller, but only to values that held by themselves, so that the cause stays the same."""
+        """Makes the sizes smaller, but not empty, and only to values that held alone, so that the cause stays."""
         numbers = dict(failure.variation.numbers)
         axes: dict[FieldPath, Sequence[Number]] = {}
         for field in self._survey.fields:
             now = numbers.get(field.place, field.value)
-            axes[field.place] = sorted({now, *(self._usable(field) if field.is_size else ())})
+            axes[field.place] = sorted({now, *(filter(None, self._usable(field)) if field.is_size else ())})
         smallest = Combinations(self._attempts, axes | dict(fixed or {}), [change]).shrunk(failure)
         return with_fewest_edits(self._attempts, smallest)

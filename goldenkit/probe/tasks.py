@@ -13,7 +13,7 @@ from goldenkit.goldens.limits import quietly
 from goldenkit.probe.fields import Field, fields_to_vary
 from goldenkit.probe.padding import unused_parts
 from goldenkit.probe.values import ValueChange, changes_for, edits_as_class
-from goldenkit.probe.variation import SetUp, Variation
+from goldenkit.probe.variation import OwnError, SetUp, Variation
 from goldenkit.probe.waivers import Waivers
 from goldenkit.rules.values import root_mean_square, steps_apart, widen
 from goldenkit.run.rig import Rig
@@ -34,8 +34,7 @@ class Survey:
     changes: list[ValueChange]
     elements: dict[str, int]  # the alignment of each buffer's elements, in bytes
     blocks: set[int]  # the lengths and sizes of its blocks
-    errors: dict[str, float]  # by output: the largest error, over the golden's RMS
-    one_step: dict[str, float]  # by sizeable 16-bit output: the share of elements that are one step off
+    errors: dict[str, OwnError]  # by output
 
 
 @dataclass(frozen=True)
@@ -56,24 +55,26 @@ def survey_case(given: Assignment) -> Done:
     done = judge_and_explain(given, rig, keep=kept.append)
     if done.result.status is not Status.PASS:
         return done
-    errors, one_step = {}, {}
+    errors = {}
     for name, assessment in kept[0].assessments.items():
         part = assessment.parts[0]
         if part.field or not scalar(part.golden.dtype).eps:
             continue
         finite = part.compared & np.isfinite(part.golden) & np.isfinite(part.output)
         output, golden = part.output[finite], part.golden[finite]
-        if typical := root_mean_square(golden):
-            errors[name] = float(abs(widen(output) - widen(golden)).max() / typical)
-        if golden.itemsize == 2 and golden.size >= _SIZEABLE and part.rule.name in ("default", "auto"):
-            one_step[name] = float((steps_apart(output, golden) == 1).mean())
+        typical = root_mean_square(golden)
+        largest = float(abs(widen(output) - widen(golden)).max() / typical) if typical else 0.0
+        telling = golden.itemsize == 2 and golden.size >= _SIZEABLE and part.rule.name in ("default", "auto")
+        errors[name] = OwnError(
+            float(typical), largest, float((steps_apart(output, golden) == 1).mean()) if telling else None
+        )
     arrays = {
         name: array for name, array in rig.tensors.arrays.items() if array.size and name not in rig.tensors.in_place
     }
     elements = {name: array.itemsize & -array.itemsize for name, array in arrays.items()}
     changes = changes_for({name: (array.dtype, array.shape) for name, array in rig.tensors.inputs.items()})
     blocks = {length for block in rig.blocks for length in (*block, math.prod(block)) if length > 1}
-    return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors, one_step))
+    return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors))
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def changes_for(inputs: Mapping[str, tuple[DType, tuple[int, ...]]]) -> list[Val
     changes = [change for name, row in rows.items() for change in _of_input(name, row, len(inputs[name][1]))]
     floats = tuple(name for name, row in rows.items() if row.inexact)
     changes += [ValueChange(kind, floats, statement) for kind, statement in _scalings() if len(floats) > 1]
-    return sorted(changes, key=lambda change: KINDS.index(change.kind))
+    return sorted(changes, key=lambda change: (max(map(KINDS.index, (change.kind, *change.also))), change.also))
 
 
 def _of_input(name: str, row: Scalar, rank: int) -> Iterator[ValueChange]:

@@ -21,7 +21,7 @@ from goldenkit.probe.values import InputEdit, edited
 from goldenkit.rules.expect import Expect, changed, checks_nothing, compared_mask
 from goldenkit.rules.language import parse_rule
 from goldenkit.rules.tensors import Tensors
-from goldenkit.rules.values import root_mean_square
+from goldenkit.rules.values import root_mean_square, widen
 from goldenkit.run.rig import Rig
 from goldenkit.suite.case import Case
 from goldenkit.workers.messages import Assignment, Phase
@@ -68,17 +68,43 @@ class Variation:
 
 
 @dataclass(frozen=True)
+class OwnError:
+    """How far an output of the case itself is from its golden."""
+
+    typical: float = 0.0  # the golden's RMS
+    largest: float = 0.0  # over that
+    one_step: float | None = None  # the share of elements that are one step off, in a sizeable 16-bit output
+
+    @property
+    def rounds_elsewhere(self) -> bool:
+        """Whether kernel and reference round at different places. One rounding from float32 moves under 1%."""
+        return self.one_step is not None and self.one_step >= 0.05
+
+    def widened(self, limits: Array, varied: Expect) -> Array:
+        """Adds to a variation's limits what the case itself shows to be normal for the kernel."""
+        typical, bounds = float(root_mean_square(varied.array[compared_mask(varied)])), np.finfo(limits.dtype)
+        # A golden of zeros has no scale of its own.
+        floor = 0.0 if typical else scalar(varied.array.dtype).eps * min(1.0, self.typical)
+        if varied.rule not in ("default", "auto") or varied.atol is not None:
+            floor += _ROOM * self.largest * typical  # the user allows a coarser kernel than `auto` does
+        # Among more elements, several roundings in a row find a longer tail.
+        wide = np.maximum(widen(limits) * (2 if self.rounds_elsewhere else 1), floor)
+        return np.asarray(wide.clip(bounds.smallest_normal, bounds.max), limits.dtype)
+
+
+@dataclass(frozen=True)
 class SetUp:
     """Makes the rig of a variation. All that keeps it from having a true answer is an InapplicableError."""
 
     variation: Variation
     memory: int  # bytes
-    own_errors: Mapping[str, float]  # by output: the largest error of the case itself, over the golden's RMS
+    own_errors: Mapping[str, OwnError]  # by output
 
     def __call__(self, given: Assignment) -> Rig:
         case, tensors = given.case, self.tensors(given)
         rig = Rig(case, with_limits(case, tensors), given.backend, given.send)
         rig.second_opinion = lambda: self._allowing_for_rounding(case, rig.tensors)
+        rig.may_idle = True
         return rig
 
     def tensors(self, given: Assignment) -> Tensors:
@@ -126,20 +152,19 @@ class SetUp:
 
     def _allowing_for_rounding(self, case: Case, tensors: Tensors) -> Tensors:
         """A tolerance was chosen for the case's own sizes and values, so a variation must break `auto` as well."""
-        rules = {name: parse_rule(e.rule).name for name, e in tensors.outputs.items() if isinstance(e.rule, str)}
-        names = [
-            name
-            for name, rule in rules.items()
-            if rule not in ("auto", "exact", "bits", "ulp") and _is_rounded(tensors.outputs[name])
-        ]
         outputs = dict(tensors.outputs)
-        for name, limits in measure_limits(case, tensors, names, at_least_default=True).items():
-            expect = outputs[name]
-            if (expect.rule != "default" or expect.atol is not None) and not limits.dtype.names:
-                # The user allows a coarser kernel than `auto` does, and that coarseness grows with the values.
-                usual = _ROOM * self.own_errors.get(name, 0) * root_mean_square(expect.array[compared_mask(expect)])
-                limits = np.maximum(limits, float(min(usual, np.finfo(limits.dtype).max)))
-            outputs[name] = changed(expect, rule="auto", limits=np.asarray(limits))
+        rules = {name: parse_rule(each.rule).name for name, each in outputs.items() if isinstance(each.rule, str)}
+        names = [
+            name for name, rule in rules.items() if rule not in ("exact", "bits", "ulp") and _is_rounded(outputs[name])
+        ]
+        measured = measure_limits(
+            case, tensors, [name for name in names if rules[name] != "auto"], at_least_default=True
+        )
+        for name in names:
+            expect, own = outputs[name], self.own_errors.get(name, OwnError())
+            limits = np.array(measured.get(name, expect.limits))
+            limits = limits if limits.dtype.names else own.widened(limits, expect)
+            outputs[name] = changed(expect, rule="auto", limits=limits)
         return replace(tensors, outputs=outputs)
 
 

@@ -98,7 +98,7 @@ class Movement:
         unavoidable = moved / self._nudge * precision * (1e-6 + 2.5e-7 * math.sqrt(self._terms))
         allowed = np.maximum(np.minimum(_SHARE * moved, _MOST_EPS * row.eps * _row_scale(size, counted)), unavoidable)
         scale = min(1.0, float(root_mean_square(golden[counted])))
-        floor = scale * (row.eps if at_least_default or not moved.any() else 2**-20 * precision)
+        floor = scale * (row.eps if at_least_default or not moved.any() else 2**-19 * precision)
         return np.asarray(
             np.maximum(np.hypot(row.eps * size, allowed), max(floor, float(row.limits.smallest_subnormal)))
         )

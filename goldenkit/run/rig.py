@@ -41,6 +41,7 @@ class Rig:
         self._updated = tensors.in_place
         # If set, it is called once, for the first launch with wrong values. What it returns judges from then on.
         self.second_opinion: Callable[[], Tensors] | None = None
+        self.may_idle = False  # whether a launch that runs no kernel is judged by its outputs alone
         self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
 
     @property
@@ -144,7 +145,7 @@ class Rig:
         return allocations
 
     def _idleness(self, session: Session, outputs: list[Allocation]) -> Iterator[Finding]:
-        if session.blocks or any(allocation.exposed for allocation in outputs):
+        if self.may_idle or session.blocks or any(allocation.exposed for allocation in outputs):
             return
         if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
             yield Finding(Kind.UNWRITTEN, "launch() ran no kernel. Is the call missing, or its grid 0?")

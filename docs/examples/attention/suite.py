@@ -13,6 +13,8 @@ class CausalAttention:
     length: int
     width: int
 
+    assumes = ("width == 0", "width > 1024", "rounding")  # for `probe`: a row is a block, and weights are bfloat16
+
     def inputs(self, rng):
         return {name: rng.standard_normal((self.length, self.width), np.float32).astype(bfloat16) for name in "qkv"}
 

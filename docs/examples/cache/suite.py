@@ -13,6 +13,8 @@ class CacheUpdate:
     width: int
     tokens: int
 
+    assumes = ("width == 0", "width > 1024")  # for `probe`: a row is a block
+
     def inputs(self, rng):
         return {
             "cache": rng.normal(size=(self.capacity, self.width)).astype(np.float16),

@@ -13,6 +13,8 @@ class Gemm:
     n: int
     k: int
 
+    assumes = ("k % 16 != 0",)  # for `probe`
+
     def inputs(self, rng):
         return {
             "a": rng.normal(size=(self.m, self.k)).astype(np.float16),

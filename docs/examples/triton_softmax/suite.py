@@ -18,7 +18,7 @@ class Softmax:
         return {"x": rng.standard_normal((self.rows, self.width), np.float32)}
 
     def golden(self, x):
-        weights = np.exp(x.astype(np.float64))
+        weights = np.exp(x.astype(np.float64) - x.max(axis=1, keepdims=True))
         return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def launch(self, dev, x, output):
