@@ -64,6 +64,7 @@ class Router:
     # Some methods make fields of these.
     mean, groups, kept_groups, scale = 0.0, 0, 0, 1.0
     dtypes = (bfloat16,)
+    assumes = ("nan", "inf", "-inf")  # keys that are not finite have no order
     ranges: ClassVar = {
         "tokens": range(1, 300),
         "experts": range(1, 140),
@@ -180,6 +181,7 @@ class Renormalize(Router):
 
 class RenormalizeNaive(Renormalize):
     method = "RenormalizeNaive"
+    assumes = (*Router.assumes, "scaled-up")  # shares that underflow in float32 all tie
 
     def select(self, x):
         shares = softmax(x)
@@ -208,6 +210,7 @@ class DeepSeekV3(Router):
 
     method = "DeepSeekV3"
     score_dtype = np.float32
+    assumes = (*Router.assumes, "scaled-up")  # sigmoids that saturate in float32 tie, or sum to 0
     ranges: ClassVar = Router.ranges | {
         "experts": (8, 12, 24, 32, 40, 64, 72, 96, 136),
         "groups": (0, 1, 2, 3, 4, 8, 32),

@@ -60,6 +60,8 @@ class TopP:
     tags: tuple[str, ...] = ()
 
     k = None
+    # The inputs are probabilities, and uniforms from (0, 1] that keep clear of the boundaries between tokens.
+    assumes = ("nan", "inf", "-inf", "zeros", "negative", "scaled-up")
     ranges: ClassVar = {
         "dtype": tuple(DTYPES.values()),
         "batch": range(1, 6),

@@ -18,8 +18,8 @@ from goldenkit.rules.values import widen
 NON_FINITE = ("nan", "inf", "-inf")
 KINDS = (
     *NON_FINITE,
-    "-0",
     "zeros",
+    "-0",
     "subnormal",
     "ties",
     "negative",
@@ -85,14 +85,14 @@ def _of_input(name: str, row: Scalar, rank: int) -> Iterator[ValueChange]:
         yield from filling("inf", "np.inf", *_FEW, rows)
         yield from filling("-inf", "-np.inf", *_FEW, _ROW_STARTS, rows)
     if _holds(row, 0.0):
-        yield from filling("-0", "-0.0", "x.flat[::3]")
-        yield from filling("zeros", "0", _ROW_STARTS, rows)
+        yield from filling("zeros", "0", "x.flat[::3]", _ROW_STARTS, rows)
+        yield ValueChange("-0", (name,), "x.flat[::3] = -0.0", ("zeros",))
         yield from filling("subnormal", repr(float(row.limits.smallest_normal) / 2), "x.flat[::3]", rows)
         yield from change("negative", "x[...] = -abs(x)")
         if row.eps:  # for a maximum that starts from -1000, say
             yield ValueChange("negative", (name,), "x[...] = -abs(x) * np.float64(2**12) - 2**14", ("scaled-up",))
     yield from change("ties", "x[...] = np.random.default_rng(0).choice(x.flat[:3], x.shape)", f"{rows} = x.flat[0]")
-    yield from change("ties", "x[...] = np.round(x * np.float64(2)) / 2")
+    yield from change("ties", "x[...] = np.ceil(x.real * np.float64(2)) / 2")
     yield from (ValueChange(kind, (name,), statement) for kind, statement in _scalings())
     if row.bits <= 8:
         codes = f"codes = np.arange({2**row.bits}, dtype=np.uint8).view(x.dtype)"

@@ -13,6 +13,7 @@ class Softmax:
     width: int
 
     requires = "cuda"
+    assumes = ("width > 8192",)  # for `probe`: a row is a block
 
     def inputs(self, rng):
         return {"x": rng.standard_normal((self.rows, self.width), np.float32)}

@@ -43,7 +43,11 @@ class KernelLibrary:
         self.begin, self.end, anchor = addresses
         symbols = _symbols(path)
         anchor_offset = next(int(symbol["value"], 16) for symbol in symbols if symbol["name"] == "gk_shared_anchor")
-        self.shared_arrays = _spans(symbols, "TLS", "shared array ", anchor - anchor_offset)
+        # GCC gives an array of structs a flag for whether it has been constructed, which is no part of the kernel.
+        flags = [symbol for symbol in symbols if symbol["name"].startswith("guard variable for ")]
+        arrays = [symbol for symbol in symbols if symbol not in flags]
+        self.shared_arrays = _spans(arrays, "TLS", "shared array ", anchor - anchor_offset)
+        self.construction_flags = _spans(flags, "TLS", "", anchor - anchor_offset)
         self.variables = _spans(symbols, "OBJECT", "variable ", self.begin)
 
     def writable_variables(self, image: bytes) -> list[Variable]:

@@ -68,6 +68,7 @@ class CpuProgram:
         regions = [
             *(abi.Region(s.address, s.size, abi.Space.INPUT if s.is_input else abi.Space.GLOBAL) for s in call.buffers),
             *(abi.Region(span.address, span.size, abi.Space.SHARED) for span in shared),
+            *(abi.Region(span.address, span.size, abi.Space.CONSTANT) for span in library.construction_flags),
             abi.Region(library.begin, library.end - library.begin, abi.Space.GLOBAL),
             *(abi.Region(array.ctypes.data, array.nbytes, abi.Space.CONSTANT) for array in (block, pointers)),
         ]
