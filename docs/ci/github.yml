@@ -42,6 +42,26 @@ jobs:
           name: cpu
           path: results
 
+  probe:
+    runs-on: ubuntu-latest
+    steps:
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install goldenkit
+        run: python -m pip install "$GOLDENKIT_SOURCE"
+      - name: Try other sizes and values
+        # With no timed search, a commit gets the same verdict on every runner.
+        run: >
+          goldenkit probe --all --skip-tag large --backend cpu --seconds 0
+          --html results/probe.html --markdown "$GITHUB_STEP_SUMMARY"
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: probe
+          path: results
+
   gpu:
     # Set the repository variable GPU_RUNNER to the label of your GPU runners.
     if: ${{ vars.GPU_RUNNER != '' && github.event_name == 'push' }}

@@ -28,6 +28,17 @@ cpu:
     reports:
       junit: results/cpu.xml
 
+probe:
+  extends: .goldenkit
+  script:
+    # With no timed search, a commit gets the same verdict on every runner.
+    - >
+      goldenkit probe --all --skip-tag large --backend cpu --seconds 0
+      --html results/probe.html --junit results/probe.xml
+  artifacts:
+    reports:
+      junit: results/probe.xml
+
 changes:
   extends: .goldenkit
   needs: [cpu]

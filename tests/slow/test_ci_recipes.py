@@ -117,3 +117,11 @@ def test_shards_pass_only_when_all_have_reported(service, backend, tmp_path):
     assert (
         "2 passed" in (repository.summary if service == "github" else repository.root / "results/gpu.html").read_text()
     )
+
+
+@pytest.mark.parametrize("service", ["github", "gitlab"])
+def test_the_probe_job_finds_a_missing_bound(service, tmp_path):
+    repository = Repository(tmp_path).add_suite('{"round": Double(128)}')
+    repository.edit("cases/demo/kernel.cu", "if (i < n) ", "")
+    assert repository.jobs(service, "probe") == [1]
+    assert "n % 64 != 0" in (repository.root / "results/probe.html").read_text()

@@ -51,3 +51,10 @@ def test_a_pytorch_operator(project, backend):
     assert project.copy_suite(EXAMPLES / "torch_layer_norm").run(backend=backend).code == 0
     project.edit("cases/torch_layer_norm/suite.py", "(self.width,))", "(self.width,), eps=0.1)")
     assert kinds(project.run(backend=backend).only) == ["mismatch"]
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+def test_rule_auto_passes_pytorchs_kernels_and_fails_them_when_a_little_too_large(project, backend):
+    ran = project.run("--all", "--cases", ROOT / "tests/calibration", backend=backend).cases
+    assert [name for name, case in ran.items() if case["status"] != ("pass" if name.endswith("ok") else "fail")] == []
+    assert len(ran) == 90

@@ -9,7 +9,8 @@ def git(project, *arguments):
 
 
 def test_the_new_suite_passes_and_can_fail(project, backend):
-    assert "Next: goldenkit run row-softmax" in project("new", "row-softmax").text
+    told = project("new", "row-softmax").text
+    assert "Next: goldenkit run row-softmax" in told and "Then: goldenkit probe row-softmax" in told
     outcome = project.run("--all", "--jobs", "1", backend=backend)
     assert outcome.code == 0
     assert [case["status"] for case in outcome.cases.values()] == ["pass"] * 3

@@ -1,0 +1,184 @@
+"""`goldenkit probe` on kernels whose fault an ordinary case misses, and on their right twins."""
+
+import json
+import textwrap
+
+import pytest
+from harness import DOUBLE_KERNEL, kinds, messages
+from onboarding import run_pytest
+
+SUITE = "cases/demo/suite.py"
+KERNEL = """
+#include <cuda_bf16.h>
+#include <cuda_fp8.h>
+// Weighs the first `width` values of each row, unless the row is masked.
+__global__ void weigh(const float* in, const bool* masked, float* out, int rows, int width, int pitch, float scale) {
+    for (int row = blockIdx.x; row < rows; row += gridDim.x)
+        for (int i = threadIdx.x; i < width; i += 32) {
+            float x = in[row * pitch + i];
+            out[row * width + i] = masked[row] ? 0 : scale * x;
+        }
+}
+__global__ void squared(const __nv_bfloat16* in, __nv_bfloat16* out, int n) {
+    for (int i = threadIdx.x; i < n; i += 32) out[i] = float(in[i]) * float(in[i]) / 3;
+}
+__global__ void decode(const __nv_fp8_e4m3* in, float* out) { out[threadIdx.x] = float(in[threadIdx.x]); }
+"""
+OPERATIONS = """
+import ml_dtypes
+
+@dataclass(frozen=True)
+class Weigh:
+    shape: tuple[int, int]
+    gap: int = 8
+    scale: float = 1.5
+
+    def inputs(self, rng):
+        rows, width = self.shape
+        return {"x": rng.standard_normal((rows, width + self.gap), np.float32), "masked": np.zeros(rows, bool)}
+
+    def golden(self, x, masked):
+        return np.where(masked[:, None], np.float32(0), np.float32(self.scale) * x[:, : self.shape[1]])
+
+    def launch(self, dev, x, masked, output):
+        dev.kernel("kernel.cu", "weigh")(2, 32, (x, masked, output, *self.shape, x.shape[1], self.scale))
+
+@dataclass(frozen=True)
+class Squared:
+    n: int
+
+    def inputs(self, rng): return {"x": rng.standard_normal(self.n, np.float32).astype(ml_dtypes.bfloat16)}
+    def golden(self, x): return (x.astype(np.float32) ** 2 / 3).astype(x.dtype)
+    def launch(self, dev, x, output): dev.kernel("kernel.cu", "squared")(1, 32, (x, output, self.n))
+
+class Decode:
+    def inputs(self, rng): return {"x": rng.uniform(1, 2, 256).astype(ml_dtypes.float8_e4m3fn)}
+    def golden(self, x): return x.astype(np.float32)
+    def launch(self, dev, x, output): dev.kernel("kernel.cu", "decode")(1, 256, (x, output))
+"""
+# The case, an edit of the kernel, and an entry that must be among those which would waive the failures.
+FAULTS = {
+    "ragged": ("Weigh((4, 64))", "i < width;", "i < width / 4 * 4;", "shape[1] % 4 != 0"),
+    "large": ("Weigh((4, 64))", "row * pitch", "(unsigned short)row * pitch", "shape[0] > 65536"),
+    "stride": ("Weigh((4, 64), gap=0)", "row * pitch", "row * width", "gap > 0"),
+    "factor": ("Weigh((4, 64))", "scale * x", "fabsf(scale) * x", "scale < 0"),
+    "nan": ("Weigh((4, 64))", "scale * x", "scale * fmaxf(x, -INFINITY)", "nan"),
+    "padding": (
+        "Weigh((4, 64))",
+        "scale * x",
+        "scale * x + (pitch > width ? 0 * in[row * pitch + width] : 0)",
+        "padding in x",
+    ),
+    "scale": ("Weigh((4, 64))", "scale * x", "scale * (x > 1000 && x < INFINITY ? 1000 : x)", "scaled-up"),
+    "mask": ("Weigh((4, 64))", "masked[row]", "masked[0]", "true"),
+    "combination": (
+        "Weigh((4, 64))",
+        "scale * x",
+        "scale * x + (rows > 4 && pitch - width > 8 && width > 64)",
+        "combinations",
+    ),
+    "code": (
+        "Decode()",
+        "= float(in[threadIdx.x])",
+        "= in[threadIdx.x].__x == 0x2b ? 0 : float(in[threadIdx.x])",
+        "codes",
+    ),
+}
+
+
+def probe(project, *arguments, backend="cpu"):
+    outcome = project("probe", "--all", "--seconds", 0, "--backend", backend, "--json", "report.json", *arguments)
+    outcome.report = json.loads((project.root / "report.json").read_text())
+    return outcome
+
+
+def counts(case, group):
+    own = [each for each in case["probe"]["variations"] if each["group"] == group]
+    return [sum(each[column] for each in own) for column in ("held", "failed", "assumed", "inapplicable")]
+
+
+def test_right_kernels_pass_and_nothing_is_written(project, backend):
+    project.add_suite('{"a": Weigh((4, 64)), "b": Squared(1024), "c": Decode()}', code=OPERATIONS, kernel=KERNEL)
+    outcome = probe(project, "--seconds", 1, "-v", backend=backend)
+    assert (outcome.code, project.golden.exists()) == (0, False), outcome.text
+    assert not any(case["findings"] for case in outcome.cases.values())
+    for group in ("seeds", "sizes", "values", "padding", "placement", "combinations"):
+        assert counts(outcome.cases["Demo.a"], group)[0]
+    assert "padding in x" in outcome.text and len(outcome.cases["Demo.a"]["probe"]["tolerance_by_seed"]) == 8
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_a_fault_is_found_and_both_lines_to_paste_work(project, fault):
+    case, right, wrong, entry = FAULTS[fault]
+    project.add_suite(f'{{"a": {case}}}', code=OPERATIONS, kernel=KERNEL).edit("cases/demo/kernel.cu", right, wrong)
+    seconds = ("--seconds", 20 * (fault == "combination"))
+    found = probe(project, *seconds).only
+    assert found["status"] == "fail" and json.dumps(entry) in found["probe"]["assumes"], messages(found)
+    *definition, line = textwrap.dedent("\n".join(found["findings"][0]["details"][1:-2])).splitlines()
+
+    project.write(SUITE, (project.root / SUITE).read_text() + f"{case.partition('(')[0]}.{found['probe']['assumes']}\n")
+    assert probe(project, *seconds).code == 0
+    project.edit(SUITE, "suite = gk.Suite('Demo', {", "\n".join([*definition, f"suite = gk.Suite('Demo', {{{line}"]))
+    assert [each["status"] for each in project.run().cases.values()] == ["fail", "pass"]
+
+
+def test_a_second_rounding_is_weak_and_a_vector_load_is_noted(project, backend):
+    project.add_suite('{"a": Squared(1024)}', code=OPERATIONS, kernel=KERNEL)
+    project.edit("cases/demo/kernel.cu", "float(in[i]) * float(in[i])", "float(in[i] * in[i])")
+    case = probe(project, backend=backend).only
+    assert (case["status"], kinds(case), "one step" in messages(case)) == ("pass", ["weak"], True)
+    pairs = "__global__ void twice(const float2* in, float2* out, int n) { float2 x = *in; *out = {2 * x.x, 2 * x.y}; }"
+    project.add_suite('{"a": Double(2)}', code="Double.assumes = ('any n',)", kernel=pairs)
+    assert probe(project, backend=backend).only["notes"] == ["src0 and output must be aligned to 8 bytes"]
+
+
+@pytest.mark.parametrize(
+    "refusal",
+    [
+        "ranges = {'n': range(0, 999, 64)}",
+        "def __init__(self, n): assert n % 64 == 0; super().__init__(n)",
+        "def golden(self, src0): return 2 * src0.reshape(len(src0) // 64, 64).ravel()",
+        "def launch(self, dev, src0, output): src0.reshape(self.n // 64, 64); super().launch(dev, src0, output)",
+    ],
+)
+def test_what_an_operation_refuses_does_not_apply(project, refusal):
+    case = probe(project.add_kernel(DOUBLE_KERNEL.replace("if (i < n) ", ""), refusal)).only
+    held, failed, _, inapplicable = counts(case, "sizes")
+    assert (case["status"], failed) == ("pass", 0) and held and inapplicable
+
+
+def test_the_memory_budget_holds_before_the_memory_is_taken(project):
+    square = "def inputs(self, rng): return {'src0': np.ones((self.n, self.n), np.float32)[:, :1].ravel()}"
+    outcome = probe(project.add_kernel(DOUBLE_KERNEL, square), "--memory", 64, "-v")
+    assert (outcome.code, "would not fit in --memory" in outcome.text) == (0, True)
+
+
+def test_a_hang_and_a_launch_past_the_limits_are_failures(project):
+    kernel = DOUBLE_KERNEL.replace("if (i < n)", "while (n == 13) *(volatile float*)out = 0;\n    if (i < n)")
+    launch = (
+        "def launch(self, dev, src0, output): dev.kernel('kernel.cu', 'twice')(1, self.n or 1, (src0, output, self.n))"
+    )
+    assert {"timeout", "launch"} <= set(kinds(probe(project.add_kernel(kernel, launch), "--timeout", 1).only))
+
+
+@pytest.mark.parametrize(
+    ("assumes", "kind", "words"),
+    [
+        ("('sizes', 'values', 'padding')", "unprobed", "no variation applies"),
+        ("('nans',)", "suite", "Did you mean nan"),
+        ("('m > 4',)", "suite", "which is no field"),
+        ("5", "suite", "tuple of strings"),
+    ],
+)
+def test_nothing_tried_and_a_wrong_entry_are_no_pass(project, assumes, kind, words):
+    outcome = probe(project.add_kernel(DOUBLE_KERNEL, f"assumes = {assumes}"))
+    assert (outcome.code, kinds(outcome.only), words in outcome.text) == (2, [kind], True)
+
+
+def test_it_repeats_itself_and_pytest_and_report_say_the_same(project):
+    project.add_kernel(DOUBLE_KERNEL.replace("if (i < n) ", ""))
+    first, second = (probe(project).only for _ in range(2))
+    assert (first["findings"], first["probe"]) == (second["findings"], second["probe"])
+    assert first["probe"]["assumes"] in project("report", "report.json").text
+    outcome = run_pytest(project, "--goldenkit-probe", "--goldenkit-seconds=0", "--goldenkit-backend=cpu")
+    assert (outcome.code, first["probe"]["assumes"] in outcome.text, project.golden.exists()) == (1, True, False)
