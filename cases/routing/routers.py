@@ -210,7 +210,7 @@ class DeepSeekV3(Router):
 
     method = "DeepSeekV3"
     score_dtype = np.float32
-    assumes = (*Router.assumes, "scaled-up")  # sigmoids that saturate in float32 tie, or sum to 0
+    assumes = (*Router.assumes, "scaled-up", "scaled-down")  # such sigmoids tie in float32, or sum to 0
     ranges: ClassVar = Router.ranges | {
         "experts": (8, 12, 24, 32, 40, 64, 72, 96, 136),
         "groups": (0, 1, 2, 3, 4, 8, 32),

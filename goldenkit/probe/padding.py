@@ -1,6 +1,8 @@
 """Finds the elements of an input on which the golden does not depend, such as the unused slots of a page."""
 
+import itertools
 import time
+from contextlib import suppress
 from typing import TypeAlias
 
 import numpy as np
@@ -25,9 +27,16 @@ def unused_parts(case: Case, tensors: Tensors, name: str, deadline: float) -> li
     array, rng = tensors.inputs[name], np.random.default_rng(0)
     large = min(_LARGE, float(scalar(array.dtype).limits.max))
 
+    # The loser of a top-k is no padding. It shows where all floats are equal, since it can win there.
+    level = {each: np.ones_like(values) if _is_float(values) else values for each, values in tensors.inputs.items()}
+    settings = [tensors]
+    with suppress(GoldenkitError):
+        settings.append(case.reference(level))
+
     def is_unused(box: _Box) -> bool:
         # A comparison takes NaN for a small value or a large one, so those are tried too.
-        return all(_gives_the_same(case, tensors, name, box, value) for value in (np.nan, large, -large))
+        tests = [(tensors, np.nan), *itertools.product(settings, (large, -large))]
+        return all(_gives_the_same(case, setting, name, box, value) for setting, value in tests)
 
     if not array.size or is_unused(()):
         return [(name, "x[...] = np.nan")] * bool(array.size)
@@ -51,6 +60,10 @@ def unused_parts(case: Case, tensors: Tensors, name: str, deadline: float) -> li
     if len(boxes) > 1 and not _gives_the_same(case, tensors, name, found, np.nan):
         del boxes[1:]
     return [(name, f"x[{', '.join(map(_written, box))}] = np.nan") for box in boxes]
+
+
+def _is_float(array: Array) -> bool:
+    return not array.dtype.names and scalar(array.dtype).inexact
 
 
 def _written(span: slice) -> str:

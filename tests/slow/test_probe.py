@@ -182,3 +182,14 @@ def test_it_repeats_itself_and_pytest_and_report_say_the_same(project):
     assert first["probe"]["assumes"] in project("report", "report.json").text
     outcome = run_pytest(project, "--goldenkit-probe", "--goldenkit-seconds=0", "--goldenkit-backend=cpu")
     assert (outcome.code, first["probe"]["assumes"] in outcome.text, project.golden.exists()) == (1, True, False)
+
+
+def test_the_loser_of_a_maximum_is_no_padding(project):
+    methods = """
+        assumes = ("sizes", "nan")
+        def inputs(self, rng): return {"x": rng.random(64, np.float32), "bias": 9 * rng.random(64, np.float32)}
+        def golden(self, x, bias): return np.nanargmax(np.tanh(x) + bias)
+        def launch(self, dev, x, bias, output): output.array[...] = np.argmax(np.tanh(x.array) + bias.array)
+    """
+    case = probe(project.add_kernel(DOUBLE_KERNEL, methods)).only
+    assert (case["status"], counts(case, "padding")[:2]) == ("pass", [0, 0])
