@@ -96,11 +96,9 @@ class Plan:
         largest, seconds = int(max([field.value, *self._held[field.place]])), math.inf
         for rung in (rung for rung in LARGE if rung > largest):
             size, attempt = self._past(field, rung, others)
-            if (
-                attempt
-                and attempt.result.has(Kind.TIMEOUT)
-                and seconds * (size / max(largest, 1)) ** 2 > self._attempts.options.run.timeout
-            ):
+            # It hangs only if even a quadratic kernel would have finished.
+            slow = seconds * (size / max(largest, 1)) ** 2 > self._attempts.options.run.timeout
+            if attempt and slow and attempt.result.has(Kind.TIMEOUT):
                 attempt = replace(attempt, result=inapplicable(f"{field.name} = {size} takes longer than --timeout"))
             if attempt or self._survey.waivers.cover_number(field, size):
                 self._attempts.count("sizes", field.name, attempt)
