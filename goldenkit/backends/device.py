@@ -63,10 +63,12 @@ class Kernel:
         shared_mem: int = 0,
         *,
         variables: Mapping[str, object] | None = None,
+        cooperative: bool = False,
     ) -> None:
         """Runs the kernel and waits for it. A grid with no blocks runs nothing.
 
         `variables` are copied to the __constant__ or __device__ variables of those names first.
+        A `cooperative` launch runs all blocks at once, as grid.sync() needs.
         """
         session, name = self._session, self._source.name
         blocks, threads = _dim3(name, "grid", grid, 0, _LARGEST_GRID), _dim3(name, "block", block, 1, _LARGEST_BLOCK)
@@ -79,7 +81,7 @@ class Kernel:
         values = {} if variables is None else pack_variables(name, variables)
         if math.prod(blocks):
             spans = [*(allocation.span for allocation in session.allocations), *arrays]
-            call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions, values)
+            call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions, values, cooperative)
             session.clues += self._program.launch(call)
             session.blocks.add(threads)
 

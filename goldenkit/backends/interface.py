@@ -50,6 +50,7 @@ class KernelCall:
     buffers: Sequence[Span]  # all that the kernel may touch
     conditions: Conditions
     variables: dict[str, bytes]  # to set first, by name
+    cooperative: bool = False  # all blocks run at once, so they can wait for each other
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,10 @@
 import os
 import re
 import shlex
+import shutil
 import sys
 import tomllib
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
@@ -15,6 +17,7 @@ from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import cache_directory, preferred_cache
 from goldenkit.core.words import listed
+from goldenkit.cudasrc.nvcc import find_nvcc
 
 _OLDEST_CUDA = 12
 _DRIVER = "NVIDIA driver 525 or later"
@@ -35,7 +38,7 @@ def check_machine() -> list[Check]:
         gpu = Check("GPU", f"{len(gpus.selectors)} × {gpus.name}, sm_{gpus.capability}")
     except UnsupportedError as error:
         gpu = _no_gpu(error)
-    return [gpu, _driver(gpus), _cupy(gpus), _nvrtc(gpus), _compiler(), _cache()]
+    return [gpu, _driver(gpus), _cupy(gpus), _nvrtc(gpus), _nvcc(gpus), _compiler(), _cache()]
 
 
 def _no_gpu(error: UnsupportedError) -> Check:
@@ -82,6 +85,23 @@ def _nvrtc(gpus: Gpus | None) -> Check:
     if gpus and not _suits(major, gpus):
         return Check("NVRTC", f"{major}.{minor} is too new for this GPU or its driver", False, _installing(gpus))
     return Check("NVRTC", f"{major}.{minor}, {path}")
+
+
+def _nvcc(gpus: Gpus | None) -> Check:
+    cuda = int((gpus.extra if gpus else "cuda13").removeprefix("cuda"))
+    with suppress(ImportError, GoldenkitError):
+        from goldenkit.cudasrc.nvrtc import find_nvrtc
+
+        (cuda, _), _ = find_nvrtc()
+    try:
+        nvcc = find_nvcc(cuda)
+    except UnsupportedError as error:
+        # The wheels of CUDA 12 hold no nvcc.
+        fix = _installing(gpus) if cuda > _OLDEST_CUDA else f"install the CUDA {cuda} toolkit, and set CUDA_HOME."
+        return Check("nvcc", f"{error}, so files that NVRTC refuses lose their host code", False, fix)
+    if not (os.environ.get("NVCC_CCBIN") or shutil.which("gcc")):
+        return Check("nvcc", f"{nvcc.version}, but the gcc that it needs is not on PATH", False, "install g++.")
+    return Check("nvcc", f"{nvcc.version}, {nvcc.path}")
 
 
 def _suits(cuda: int, gpus: Gpus) -> bool:

@@ -144,6 +144,17 @@ def write_cached(path: Path, value: object) -> None:
         write_atomically(path, json.dumps(value).encode())
 
 
+@contextmanager
+def one_at_a_time(product: Path) -> Iterator[None]:
+    """Saves workers from all building the same file at once. Only an atomic write makes building it safe."""
+    path = product.with_suffix(".lock")
+    with writing(product), path.open("w") as lock:
+        with suppress(OSError):
+            fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+        path.unlink(missing_ok=True)
+
+
 def sealed(data: bytes) -> bytes:
     """Appends a digest, by which `read_sealed` tells a cached binary from what a power cut left of it."""
     return data + digest(data).encode()

@@ -1,1 +1,1 @@
-"""CUDA source: its files, options, signatures and host code, and NVRTC."""
+"""CUDA source: its files, options, signatures and host code, and the compilers for a GPU."""

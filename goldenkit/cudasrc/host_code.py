@@ -3,6 +3,8 @@
 A file is first compiled as it is. Only if that fails, and it shows signs of host code, is the copy made.
 """
 
+import os
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
@@ -10,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, write_unless_there
+from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, shown, write_unless_there
 from goldenkit.core.words import listed
 from goldenkit.cudasrc.source import KernelSource
 
@@ -19,29 +21,40 @@ if TYPE_CHECKING:
 
 Built = TypeVar("Built")
 
+# What the user hides from NVRTC is host code to nvcc too, which does not define that macro.
+_HOST_GUARD = re.compile(r"(ifndef\s+|!\s*defined\s*\(?\s*)__CUDACC_RTC__\b")
+
 
 def compile_device_code(
-    source: KernelSource, compiler: str, build: Callable[[KernelSource], Built]
+    source: KernelSource, compiler: str, build: Callable[[KernelSource], Built], *, announce: bool = False
 ) -> tuple[Built, tuple[str, ...]]:
-    """Returns what `build` made, and notes on anything left out that the kernel may have meant to use."""
+    """Returns what `build` made, and notes on anything left out that the kernel may have meant to use.
+
+    With `announce`, a note also says why host code had to be left out at all.
+    """
     folder = source.build_folder or cache_directory("device-code")
     # Spares later runs the attempt that is known to fail.
     marker = folder / f"{digest(compiler, repr(source), source.files_digest)}.has-host-code"
-    if not marker.exists():
+    if (cause := read_sealed(marker)) is None:
         try:
             return build(source), ()
-        except (CompileError, UnsupportedError):
+        except (CompileError, UnsupportedError) as error:
             if not _shows_host_code(source):
                 raise
+            cause = os.fsencode(error.subject or str(error))
     split = split_of(source)
     built = build(_without_host_code(source, split, folder))
     if source.includes_known:
         with suppress(StoreError):
-            write_unless_there(marker, b"")
-    return built, tuple(
-        f"{source.place(path, part.start)}: {listed(sorted(part.names))} was left out as host code, "
-        "and the kernel was built with another of that name"
-        for path, part in split.dropped_rivals()
+            write_unless_there(marker, sealed(cause))
+    notes = [f"the host code of {shown(source.path)} was left out, since it does not compile: {os.fsdecode(cause)}"]
+    return built, (
+        *notes * announce,
+        *(
+            f"{source.place(path, part.start)}: {listed(sorted(part.names))} was left out as host code, "
+            "and the kernel was built with another of that name"
+            for path, part in split.dropped_rivals()
+        ),
     )
 
 
@@ -77,6 +90,7 @@ def _without_host_code(source: KernelSource, split: "Split", folder: Path) -> Ke
     edits = {}
     for path, text in source.texts.items():
         quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
-        edits[path] = f'#line 1 "{quoted}"\n{split.device_text(path) if path in split.outlines else text}'
+        kept = _HOST_GUARD.sub(r"\1__CUDACC__", split.device_text(path)) if path in split.outlines else text
+        edits[path] = f'#line 1 "{quoted}"\n{kept}'
     copy = source.copied(folder / digest(source.files_digest, *edits.values()), edits, mend=True)
     return replace(copy, build_folder=source.build_folder, original=source)

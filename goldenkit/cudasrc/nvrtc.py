@@ -3,9 +3,6 @@
 CuPy's own route would flush float32 subnormals to zero and would not notice an edited header.
 """
 
-import re
-from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -13,24 +10,22 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
-from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, shown, write_atomically
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.files import cache_directory, digest
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
+from goldenkit.cudasrc.cubin import (
+    SIGNATURE_HEADER,
+    Cubin,
+    common_options,
+    first_headers,
+    keep_cubin,
+    read_cubin,
+    signature_line,
+)
 from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
-from goldenkit.cudasrc.host_code import compile_device_code
 from goldenkit.cudasrc.source import KernelSource
 
-_USERS_MACRO = re.compile(
-    r"-(?P<action>[DU])(?!NDEBUG\b)(?P<name>[A-Za-z]\w*)(?P<parameters>\([^)]*\))?(?:=(?P<value>.*))?"
-)
 _INSTALL = "`goldenkit doctor` prints the command that installs what is missing."
-
-
-@dataclass(frozen=True)
-class Cubin:
-    symbol: str  # the kernel's mangled name
-    image: bytes  # PTX, where the source asks for a compute_ architecture
-    notes: tuple[str, ...] = ()
 
 
 @cache
@@ -60,45 +55,23 @@ def include_folders() -> list[str]:
     return [str(INCLUDE), str(header_folder(headers)), *dict.fromkeys(filter(None, found))]
 
 
-def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
-    """`architecture` is the device's, such as "90"; the source's own choice wins."""
-    cubin, notes = compile_device_code(source, "nvrtc", lambda chosen: _cached_cubin(chosen, architecture))
-    return replace(cubin, notes=notes)
-
-
-def _cached_cubin(source: KernelSource, architecture: str) -> Cubin:
+def compile_with_nvrtc(source: KernelSource, *, lenient: bool = False) -> Cubin:
+    """`lenient` takes a function with no `__device__` for device code, where nvcc would refuse to call it."""
     options = [
-        f"--gpu-architecture={source.architecture or f'sm_{architecture}'}",
-        *([] if source.options_starting("-std=") else ["-std=c++17"]),
-        *("--generate-line-info", "--device-as-default-execution-space"),
-        *(option for option in source.options if not _USERS_MACRO.fullmatch(option)),
+        *common_options(source),
+        *["--device-as-default-execution-space"] * lenient,
         *(f"-I{folder}" for folder in include_folders()),
-        *(f"--pre-include={header}" for header in (_first_header(source), *source.implied_headers, source.path)),
+        *(f"--pre-include={header}" for header in first_headers(source)),
     ]
-    entry = f'extern "C" {{ __device__ gk_signature_of<decltype(&{source.name})> gk_signature{{}}; }}\n'
-    key = digest(
-        str(find_nvrtc()), entry, (INCLUDE / "goldenkit/signature.h").read_bytes(), *options, source.files_digest
-    )
+    entry = signature_line(source.name)
+    key = digest(str(find_nvrtc()), entry, SIGNATURE_HEADER.read_bytes(), *options, source.files_digest)
     cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
-    if source.includes_known and (stored := read_sealed(cached)):
-        symbol, _, image = stored.partition(b"\n")
-        return Cubin(symbol.decode(), image)
+    if source.includes_known and (cubin := read_cubin(cached)):
+        return cubin
     cubin = _compile(source, entry, options)
     if source.includes_known:
-        with suppress(StoreError):
-            write_atomically(cached, sealed(cubin.symbol.encode() + b"\n" + cubin.image))
+        keep_cubin(cached, cubin)
     return cubin
-
-
-def _first_header(source: KernelSource) -> Path:
-    """Defines the options' macros only after NVRTC's own header and ours, which -DT=float would break."""
-    lines = ["#include <goldenkit/signature.h>"]
-    for macro in filter(None, map(_USERS_MACRO.fullmatch, source.options)):
-        lines.append(f"#undef {macro['name']}")
-        if macro["action"] == "D":
-            value = 1 if macro["value"] is None else macro["value"]
-            lines.append(f"#define {macro['name']}{macro['parameters'] or ''} {value}")
-    return header_folder({"gk_first.h": "\n".join(lines)}) / "gk_first.h"
 
 
 def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:
@@ -111,15 +84,10 @@ def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:
             log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
             raise compile_error(source, log.rstrip(b"\0").decode(errors="replace") or status.name)
         _, symbol = nvrtc.nvrtcGetLoweredName(program, source.name.encode())
-        if (source.architecture or "").startswith("compute_"):
+        if source.wants_ptx:
             image = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
         else:
             image = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
-        if not image.strip(b"\0"):
-            raise CompileError(
-                f"{shown(source.path)}: its options leave the code to a linker, as -dlto does, and dev.kernel links "
-                "nothing. Leave that option out."
-            )
         return Cubin(symbol.decode(), image)
     finally:
         nvrtc.nvrtcDestroyProgram(program)

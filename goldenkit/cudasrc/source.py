@@ -68,6 +68,10 @@ class KernelSource:
     def bare_name(self) -> str:
         return bare_name(self.name)
 
+    @property
+    def wants_ptx(self) -> bool:
+        return (self.architecture or "").startswith("compute_")
+
     def options_starting(self, *prefixes: str) -> list[str]:
         return [option for option in self.options if option.startswith(prefixes)]
 

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
 
 from goldenkit.cudasrc.host_names import HOST_CODE, HOST_HEADER, INCLUDED, TORCH_TYPE, has_host_code
@@ -13,6 +14,7 @@ from goldenkit.cudasrc.source import KernelSource
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _CALLED = re.compile(r"(\w+) [(<]")
 _DEVICE = re.compile(r"\b__(?:device|global|constant|shared|managed)__\b")
+_ATTRIBUTE = re.compile(r"__attribute__|__declspec|\[ \[")
 # Both sides use these, so they are left out only when no device code names them.
 _SHARED_LIBRARY = re.compile(r"(cub|thrust)/.*")
 
@@ -82,7 +84,17 @@ class Split:
     def _kept(self) -> set[Declaration]:
         # Device code on PyTorch's types cannot compile, so it stays only to fail a kernel that needs it.
         parts = (part for part in self._declarations if part not in self._for_host and not TORCH_TYPE.search(part.code))
-        return self._reached(part for part in parts if not part.names or self._is_for_device(part))
+        kept = self._reached(part for part in parts if not part.names or self._is_for_device(part))
+        # Left behind, an attribute would attach itself to the next declaration that stays.
+        for part, following in reversed(list(pairwise(self._declarations))):
+            if following not in kept and self._is_attribute(part):
+                kept.discard(part)
+        return kept
+
+    def _is_attribute(self, part: Declaration) -> bool:
+        """Tells whether it is the use of a macro, on a line of its own, that stands for nothing but an attribute."""
+        body = self._macros.get(part.code.partition(" ")[0], "")
+        return not part.names and bool(_ATTRIBUTE.search(body)) and not re.search(r"[;{}]", part.code + body)
 
     @cached_property
     def _device_words(self) -> set[str]:

@@ -8,7 +8,7 @@ from harness import DOUBLE_KERNEL, TEST_CASES, kinds, messages
 
 from goldenkit.backends.cpu.compiler import build_kernel
 from goldenkit.core.errors import CompileError
-from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.cudasrc.split import Split
 
@@ -22,7 +22,7 @@ void run(const float* in, float* out, int n) {
 }
 """
 both_compilers = pytest.mark.parametrize(
-    "build", [build_kernel, lambda source: compile_cubin(source, "90")], ids=["cpu", "nvrtc"]
+    "build", [build_kernel, lambda source: compile_cubin(source, "90")], ids=["cpu", "cuda"]
 )
 
 
@@ -43,6 +43,7 @@ def source_of(project, text, name="k"):
         "struct S { virtual void v() { throw 1; } «S(int n) : a{n}, b(n) { cudaFree(0); }» }; __device__ S s;",
         "struct S { ALIGN(16) int padding{1}; «auto f() const -> int { return 1; }» }; __device__ S s;",
         "template <class T> constexpr int W = 1; template <> constexpr int W<V> = 8; __device__ int d = W<V>;",
+        "#define A(n) __attribute__((cold))\n«A(1)»\n«A(2)»\n«void f();»\nA(3)\n__device__ void g();",
         "«void f() NO_THROW { g(); }» __device__ int d;",
         "«void f() { each([=] __device__(int i) { a[i] = 0; }); }»",
         "«auto f = [](int x) { return x; };» «std::function<void(int)> g;» «int (*h)(int) = nullptr;»",
@@ -84,7 +85,7 @@ def test_a_file_that_compiles_is_taken_as_it_is(project, build):
     """Going by names, `pasted_one` is host code."""
     text = """\
         #define CALL(n) pasted_##n()
-        int pasted_one() { return 1; }
+        constexpr int pasted_one() { return 1; }
         __global__ void k(int* out) { *out = CALL(one); }
         #ifndef __CUDACC_RTC__
         int main() { k<<<1, 1>>>(0); }
@@ -172,7 +173,7 @@ def test_a_missing_barrier_between_groups_is_a_race(project):
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("this_grid().sync();", "grid.sync() (twice at cases/demo/kernel.cu:3) needs a cooperative launch"),
+        ("this_grid().sync();", "cannot run grid.sync() (twice at cases/demo/kernel.cu:3)"),
         ("tiled_partition<64>(this_thread_block());", "cannot run a thread_block_tile of several warps"),
     ],
 )

@@ -8,7 +8,7 @@ from harness import ROOT, TEST_CASES
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.backends.cpu.backend import CpuBackend
 from goldenkit.core.errors import CompileError, LaunchError, SuiteError
-from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.rig import Rig

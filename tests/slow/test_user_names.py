@@ -5,7 +5,7 @@ import re
 import pytest
 from harness import DOUBLE_KERNEL, ROOT, messages
 
-from goldenkit.cudasrc.nvrtc import compile_cubin
+from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.source import KernelSource, without_comments
 
 PACKAGE = ROOT / "goldenkit"

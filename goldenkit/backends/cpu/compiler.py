@@ -1,9 +1,7 @@
 """Builds the runtime and kernels as shared libraries, cached by the content of everything that goes into them."""
 
-import fcntl
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -12,9 +10,18 @@ from goldenkit.backends.cpu.clang_ir import check_copies
 from goldenkit.backends.cpu.gcc_assembly import SATURATING_FLAGS, saturate_casts
 from goldenkit.backends.cpu.options import option_notes
 from goldenkit.backends.cpu.rewrite import rewrite
-from goldenkit.backends.cpu.toolchain import find_toolchain, run_tool
+from goldenkit.backends.cpu.toolchain import find_toolchain
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, staged, write_atomically, writing
+from goldenkit.core.files import (
+    cache_directory,
+    digest,
+    one_at_a_time,
+    read_sealed,
+    sealed,
+    staged,
+    write_atomically,
+)
+from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
 from goldenkit.cudasrc.host_code import compile_device_code
@@ -78,11 +85,6 @@ def _shielded(header: Path, macros: Sequence[str]) -> str:
 
 
 def gpu_only(feature: str) -> UnsupportedError:
-    if feature.startswith("grid.sync()"):
-        return UnsupportedError(
-            f"{feature} needs a cooperative launch, which dev.kernel does not make. "
-            "Split the kernel there, or launch it with CuPy on buffer.array."
-        )
     return UnsupportedError(
         f"the cpu backend cannot run {feature}. "
         'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
@@ -178,13 +180,9 @@ def _cached(name: str, build: Callable[[Path], None], folder: Path | None = None
     library = (folder or cache_directory("cpu")) / name
     if read_sealed(library):
         return library
-    # The lock only saves workers from all building the same thing at once; the rename is what makes it safe.
-    with writing(library), library.with_suffix(".lock").open("w") as lock:
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
+    with one_at_a_time(library):
         if not read_sealed(library):
             with staged(library, folder=True) as scratch:
                 build(scratch / name)
                 write_atomically(library, sealed((scratch / name).read_bytes()))
-        library.with_suffix(".lock").unlink(missing_ok=True)
     return library

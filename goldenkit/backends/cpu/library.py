@@ -9,11 +9,11 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from goldenkit.backends.cpu.compiler import STAND_INS
-from goldenkit.backends.cpu.toolchain import run_tool
 from goldenkit.backends.interface import Span
 from goldenkit.backends.variables import Variable
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
+from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.elf import WRITABLE, data_symbols
 
 _SYMBOL = re.compile(

@@ -7,7 +7,7 @@ import numpy as np
 
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.cpu import abi
-from goldenkit.backends.cpu.compiler import build_kernel, build_runtime
+from goldenkit.backends.cpu.compiler import build_kernel, build_runtime, gpu_only
 from goldenkit.backends.cpu.library import KernelLibrary, load
 from goldenkit.backends.cpu.narration import Narrator
 from goldenkit.backends.cpu.options import flushes_subnormals
@@ -55,6 +55,8 @@ class CpuProgram:
         self._lead_blocks = (0, 0)
 
     def launch(self, call: KernelCall) -> list[Clue]:
+        if call.cooperative:
+            raise gpu_only("a cooperative launch")
         if call.shared_bytes + self._static_shared > _MOST_SHARED:
             raise LaunchError(
                 f"{self._source.name}: shared_mem={call.shared_bytes} is more than a block can have "

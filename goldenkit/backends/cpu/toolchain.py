@@ -4,13 +4,12 @@ import os
 import re
 import shlex
 import shutil
-import subprocess
 import sys
 from dataclasses import dataclass
 from functools import cache
-from pathlib import Path
 
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.tools import run_tool
 
 _INSTALL = "Install g++ (apt install g++, or dnf install gcc-c++), or set CXX to a GCC or Clang."
 
@@ -38,19 +37,6 @@ class Toolchain:
         found = re.search(r"(?:\)|version) (\d+)\.", self.version)
         oldest = {"-fno-finite-loops": (10, 12), "-ftrivial-auto-var-init=pattern": (12, 8)}  # GCC, Clang
         return tuple(flag for flag, since in oldest.items() if found and int(found[1]) >= since[self.is_clang])
-
-
-def run_tool(*command: str | Path, feed: str = "", folder: Path | None = None) -> subprocess.CompletedProcess[str]:
-    return subprocess.run(
-        command,
-        input=feed,
-        capture_output=True,
-        encoding="utf-8",
-        errors="surrogateescape",
-        cwd=folder,
-        env={**os.environ, "LC_ALL": "C"},
-        check=False,
-    )
 
 
 @cache

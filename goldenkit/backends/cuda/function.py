@@ -1,5 +1,6 @@
 """One kernel, compiled and loaded on the current device."""
 
+import math
 from collections.abc import Sequence
 
 import cupy
@@ -9,8 +10,8 @@ from cuda.bindings import driver
 from goldenkit.backends.cuda.driver import checked, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.symbols import module_variables
-from goldenkit.backends.interface import Dim3
-from goldenkit.core.errors import UnsupportedError
+from goldenkit.backends.interface import Dim3, KernelCall
+from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
@@ -35,16 +36,43 @@ class Function:
                 f"this GPU (sm_{device.compute_capability}) cannot load {source.name}: {error}. "
                 "Check the architecture in its options, and that the driver is as new as NVRTC."
             ) from None
+        self._multiprocessors: int = device.attributes["MultiProcessorCount"]
         self.variables = module_variables(source, cubin.image, module)
         static = checked(driver.cuFuncGetAttribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function.ptr))
         self.most_shared: int = checked(driver.cuDeviceGetAttribute(_MOST_SHARED, device.id)) - static
         opt_in = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(driver.cuFuncSetAttribute(self._function.ptr, opt_in, self.most_shared))
 
+    def enqueue_call(self, call: KernelCall) -> None:
+        if call.cooperative:
+            self._require_room(call)
+        self.enqueue(call.grid, call.block, call.arguments, call.shared_bytes, cooperative=call.cooperative)
+
+    def _require_room(self, call: KernelCall) -> None:
+        """Refuses a cooperative grid that the GPU cannot hold at once, which CuPy would cut down to size."""
+        threads, blocks = math.prod(call.block), math.prod(call.grid)
+        each = checked(
+            driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._function.ptr, threads, call.shared_bytes)
+        )
+        if blocks > (most := each * self._multiprocessors):
+            raise LaunchError(
+                f"{self.name}: a cooperative launch needs all {blocks} blocks on the GPU at once, and this one holds "
+                f"{most} of them. Launch fewer, and let each loop over the data."
+            )
+
     def enqueue(
-        self, grid: Dim3, block: Dim3, arguments: Sequence[bytes], shared_bytes: int, stream: object = None
+        self,
+        grid: Dim3,
+        block: Dim3,
+        arguments: Sequence[bytes],
+        shared_bytes: int,
+        stream: object = None,
+        *,
+        cooperative: bool = False,
     ) -> None:
         """Queues the kernel on `stream`, or else on CuPy's current one."""
         # CuPy passes a one-element array by value, whatever its dtype.
         values = tuple(np.frombuffer(data, f"V{len(data)}") for data in arguments)
-        self._function(grid, block, values, shared_mem=shared_bytes, stream=stream)
+        self._function(
+            grid, block, values, shared_mem=shared_bytes, stream=stream, enable_cooperative_groups=cooperative
+        )

@@ -8,7 +8,8 @@ from cuda.bindings import driver
 
 from goldenkit.backends.cuda.driver import checked
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.cudasrc.nvrtc import Cubin, compile_cubin
+from goldenkit.cudasrc.compiling import compile_cubin
+from goldenkit.cudasrc.cubin import Cubin
 from goldenkit.cudasrc.source import KernelSource
 
 

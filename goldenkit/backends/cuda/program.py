@@ -56,8 +56,8 @@ class CudaProgram:
             try:
                 if self._poisoner:
                     self._poisoner.enqueue(call.conditions.shared_byte)
-                self._function.enqueue(call.grid, call.block, call.arguments, call.shared_bytes)
-            except CUDA_ERRORS:
+                self._function.enqueue_call(call)
+            except (*CUDA_ERRORS, LaunchError):
                 driver.cuStreamEndCapture(stream.ptr)
                 raise
             graph = stream.end_capture()

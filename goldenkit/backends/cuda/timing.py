@@ -29,7 +29,7 @@ class _UnwatchedProgram:
 
     def launch(self, call: KernelCall) -> list[Clue]:
         self._function.variables.fill(call.variables)
-        self._function.enqueue(call.grid, call.block, call.arguments, call.shared_bytes)
+        self._function.enqueue_call(call)
         return []
 
 

@@ -1,0 +1,81 @@
+"""Finds nvcc and runs it on a kernel's file."""
+
+import os
+import re
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import metadata
+from pathlib import Path
+
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.tools import run_tool
+from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
+from goldenkit.cudasrc.cubin import common_options, first_headers
+from goldenkit.cudasrc.headers import INCLUDE
+from goldenkit.cudasrc.source import KernelSource
+
+_WHEEL = "nvidia-cuda-nvcc"
+_ENVIRONMENT = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
+_PREPROCESSOR_OPTIONS = ("-I", "-D", "-U")
+# These say what the machine or the options lack, and nothing about the code.
+_NO_VERDICT = re.compile(r"No such file|file not found|^nvcc fatal|unsupported \w+ version", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class Nvcc:
+    path: Path
+    version: str
+
+    @property
+    def identity(self) -> str:
+        """All that decides its output, other than the files and options that it is given."""
+        return repr((self, [os.environ.get(name) for name in _ENVIRONMENT]))
+
+    def translate(self, source: KernelSource, entry: str, folder: Path, *action: str) -> str:
+        """Runs `action`, such as -ptx, on the kernel's file followed by `entry`, and returns what it prints."""
+        # nvcc hands its options to a shell and splits them at commas, so paths and macros go by a file.
+        words = [option for option in common_options(source) if option.startswith(_PREPROCESSOR_OPTIONS)]
+        words.append(f"-I{INCLUDE}")
+        for header in ("cuda_runtime.h", *first_headers(source)):
+            words += ["-include", header]
+        quoted = (re.sub(r"""[\s'"\\]""", r"\\\g<0>", word) for word in words)
+        (folder / "options").write_text("\n".join(quoted), "utf-8", "surrogateescape")
+        (folder / ENTRY_FILE).write_text(entry, "utf-8")
+        return self._run(source, folder, "-Xcompiler=@options", "--expt-relaxed-constexpr", *action, ENTRY_FILE)
+
+    def assemble(self, source: KernelSource, ptx: bytes, symbol: str, folder: Path) -> bytes:
+        """Returns a cubin that holds only the kernel `symbol`."""
+        (folder / "kernel.ptx").write_bytes(ptx)
+        self._run(source, folder, "-cubin", f"--entries={symbol}", "kernel.ptx")
+        return (folder / "kernel.cubin").read_bytes()
+
+    def _run(self, source: KernelSource, folder: Path, *arguments: str) -> str:
+        options = (option for option in common_options(source) if not option.startswith(_PREPROCESSOR_OPTIONS))
+        result = run_tool(self.path, *options, *arguments, folder=folder)
+        if result.returncode:
+            error = compile_error(source, result.stderr + result.stdout)
+            raise UnsupportedError(*error.args, subject=error.subject) if _NO_VERDICT.search(result.stderr) else error
+        return result.stdout
+
+
+@cache
+def find_nvcc(cuda: int) -> Nvcc:
+    """Returns the first nvcc of this major version of CUDA. The driver might not load what a newer one makes."""
+    others = []
+    for path in filter(Path.is_file, _candidates()):
+        if found := re.search(r", V((\d+)\.[\d.]+)", run_tool(path, "--version").stdout):
+            if int(found[2]) == cuda:
+                return Nvcc(path, found[1])
+            others.append(f"; {path} is {found[1]}")
+    raise UnsupportedError(f"no nvcc of CUDA {cuda} was found{''.join(dict.fromkeys(others))}")
+
+
+def _candidates() -> Iterator[Path]:
+    for wheel in metadata.distributions(name=_WHEEL):
+        yield from (Path(file.locate()) for file in wheel.files or () if file.name == "nvcc")
+    yield from (Path(home, "bin/nvcc") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name)))
+    if on_path := shutil.which("nvcc"):
+        yield Path(on_path).absolute()
+    yield Path("/usr/local/cuda/bin/nvcc")
