@@ -1,12 +1,13 @@
 """The interface that a backend implements."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, Protocol, TypeAlias
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.dtypes import Array, DType
-from goldenkit.core.errors import UnstoppableError
+from goldenkit.core.errors import LaunchError, UnstoppableError
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.cudasrc.signature import Parameter
@@ -14,6 +15,12 @@ from goldenkit.cudasrc.source import KernelSource
 from goldenkit.rules.language import Rule
 
 Dim3: TypeAlias = tuple[int, int, int]
+
+
+def index_text(linear: int, extent: Dim3) -> str:
+    """Writes a thread's or a block's index with as many axes as its launch has."""
+    x, y, z = linear % extent[0], linear // extent[0] % extent[1], linear // extent[0] // extent[1]
+    return str(x) if extent[1:] == (1, 1) else f"({x}, {y})" if extent[2] == 1 else f"({x}, {y}, {z})"
 
 
 @dataclass(frozen=True)
@@ -51,6 +58,12 @@ class KernelCall:
     conditions: Conditions
     variables: dict[str, bytes]  # to set first, by name
     cooperative: bool = False  # all blocks run at once, so they can wait for each other
+
+    def too_many_blocks(self, kernel: str, most: int) -> LaunchError:
+        return LaunchError(
+            f"{kernel}: a cooperative launch needs all {math.prod(self.grid)} blocks on the GPU at once, and this one "
+            f"holds {most} of them. Launch fewer, and let each loop over the data."
+        )
 
 
 @dataclass(frozen=True)

@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from goldenkit.backends.cpu.provider import CpuProvider
 from goldenkit.backends.cuda.provider import CudaProvider
 from goldenkit.backends.provider import Provider
+from goldenkit.backends.sim.provider import SimProvider
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.words import listed
 
 # `auto` takes the first that can run.
-BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), CpuProvider())}
+BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), CpuProvider(), SimProvider())}
 
 _ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
 
@@ -27,7 +28,8 @@ def choose_backend(requested: str) -> Choice:
     if requested not in ("auto", *BACKENDS):
         raise UnsupportedError(f"there is no backend {requested!r}. Give {listed(['auto', *BACKENDS], 'or')}.")
     reason = ""
-    *preferred, last = BACKENDS.values() if requested == "auto" else [BACKENDS[requested]]
+    automatic = [provider for provider in BACKENDS.values() if provider.is_automatic]
+    *preferred, last = automatic if requested == "auto" else [BACKENDS[requested]]
     for provider in preferred:
         try:
             return Choice(provider.name, provider.device(), reason)

@@ -5,6 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import msgspec
+
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import read_sealed, sealed, write_atomically
 from goldenkit.cudasrc.headers import INCLUDE, header_folder
@@ -19,18 +21,19 @@ _USERS_MACRO = re.compile(
 @dataclass(frozen=True)
 class Cubin:
     symbol: str  # the kernel's mangled name
-    image: bytes  # PTX, where the source asks for a compute_ architecture
+    image: bytes  # empty where the source asks for a compute_ architecture
+    ptx: str  # what the image was assembled from
     notes: tuple[str, ...] = ()
 
 
 def read_cubin(path: Path) -> Cubin | None:
-    symbol, _, image = (read_sealed(path) or b"").partition(b"\n")
-    return Cubin(symbol.decode(), image) if image else None
+    stored = read_sealed(path)
+    return msgspec.msgpack.decode(stored, type=Cubin) if stored else None
 
 
 def keep_cubin(path: Path, cubin: Cubin) -> None:
     with suppress(StoreError):
-        write_atomically(path, sealed(cubin.symbol.encode() + b"\n" + cubin.image))
+        write_atomically(path, sealed(msgspec.msgpack.encode(cubin)))
 
 
 def common_options(source: KernelSource) -> list[str]:

@@ -49,11 +49,11 @@ def data_symbols(image: bytes) -> Iterator[DataSymbol]:
             if kind & 15 in _OBJECTS and 0 < home < len(found):
                 start = found[table.link].offset + name_offset
                 symbol = image[start : image.index(0, start)].decode(errors="replace")
-                if name := _source_name(symbol):
+                if name := source_name(symbol):
                     yield DataSymbol(symbol, name, value, size, found[home])
 
 
-def _source_name(symbol: str) -> str:
+def source_name(symbol: str) -> str:
     if not symbol.startswith("_Z"):
         return symbol
     name, rest = "", symbol[2:].removeprefix("N")

@@ -15,9 +15,9 @@ _SYSTEM_HEADERS = (
     "c?ctype c?errno c?locale c?signal c?stdarg c?time dirent dlfcn fcntl getopt malloc mpi omp pthread unistd windows"
 )
 _LIBRARY_HEADERS = (
-    r"(ATen|c10|torch|TH|THC|pybind11|nanobind|gtest|benchmark|nvtx3|opencv2|sys|bits)/.*|Python\.h"
-    r"|(cublas\w*|cudnn\w*|cufft\w*|cusolver\w*|cusparse\w*|curand|cuda_profiler_api|nccl|nvml|nvToolsExt)\.h"
-    r"|helper_(cuda|functions|string|timer)\.h|thrust/(device|host)_vector\.h"
+    r"(ATen|c10|torch|TH|THC|pybind11|nanobind|gtest|benchmark|nvtx3|opencv2|sys|bits|arpa|netinet|GL)/.*|Python\.h"
+    r"|(cublas\w*|cudnn\w*|cufft\w*|cusolver\w*|cusparse\w*|curand|cuda_(profiler_api|gl_interop)|nccl|nvml|nvToolsExt)\.h"
+    r"|helper_(cuda|functions|gl|string|timer)\.h|thrust/(device|host)_vector\.h"
 )
 
 HOST_HEADER = re.compile(rf"({'|'.join(_SYSTEM_HEADERS.split())})(\.h)?|string|{_LIBRARY_HEADERS}")

@@ -65,7 +65,7 @@ def compile_with_nvrtc(source: KernelSource, *, lenient: bool = False) -> Cubin:
     ]
     entry = signature_line(source.name)
     key = digest(str(find_nvrtc()), entry, SIGNATURE_HEADER.read_bytes(), *options, source.files_digest)
-    cached = (source.build_folder or cache_directory("cuda")) / f"{key}.cubin"
+    cached = (source.build_folder or cache_directory("cuda")) / f"{key}.kernel"
     if source.includes_known and (cubin := read_cubin(cached)):
         return cubin
     cubin = _compile(source, entry, options)
@@ -84,11 +84,9 @@ def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:
             log = _fetch(program, nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetProgramLog)
             raise compile_error(source, log.rstrip(b"\0").decode(errors="replace") or status.name)
         _, symbol = nvrtc.nvrtcGetLoweredName(program, source.name.encode())
-        if source.wants_ptx:
-            image = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX)
-        else:
-            image = _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
-        return Cubin(symbol.decode(), image)
+        ptx = _fetch(program, nvrtc.nvrtcGetPTXSize, nvrtc.nvrtcGetPTX).rstrip(b"\0")
+        image = b"" if source.wants_ptx else _fetch(program, nvrtc.nvrtcGetCUBINSize, nvrtc.nvrtcGetCUBIN)
+        return Cubin(symbol.decode(), image, ptx.decode(errors="replace"))
     finally:
         nvrtc.nvrtcDestroyProgram(program)
 

@@ -63,8 +63,8 @@ class _Build:
             return cubin
         record, ptx = self._translation()
         symbol, ptx = _for_one_kernel(ptx, record.number)
-        image = ptx if self._source.wants_ptx else self._nvcc.assemble(self._source, ptx, symbol, self._scratch)
-        keep_cubin(self._cubin_path(record), cubin := Cubin(symbol, image))
+        image = b"" if self._source.wants_ptx else self._nvcc.assemble(self._source, ptx, symbol, self._scratch)
+        keep_cubin(self._cubin_path(record), cubin := Cubin(symbol, image, ptx.decode(errors="replace")))
         return cubin
 
     def _translation(self) -> tuple[_Record, bytes]:
@@ -121,7 +121,7 @@ class _Build:
         return self._cache / f"{digest(self._key, name)}.record"
 
     def _cubin_path(self, record: _Record) -> Path:
-        return self._cache / f"{digest(self._key, record.ptx, str(record.number))}.cubin"
+        return self._cache / f"{digest(self._key, record.ptx, str(record.number))}.kernel"
 
     @staticmethod
     def _keep(path: Path, data: bytes) -> None:

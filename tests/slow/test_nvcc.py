@@ -119,7 +119,7 @@ def test_an_attribute_leaves_with_its_function(project):
         BOUNDS(96)
         {HEAD} {{}}
     """
-    assert b".maxntid 96" in build(project, text, options="-arch=compute_80").image
+    assert ".maxntid 96" in build(project, text).ptx
 
 
 def test_without_nvcc_a_note_says_that_less_was_checked(project, monkeypatch):
@@ -175,7 +175,7 @@ def test_paths_and_macros_stay_text(project):
 
 def test_options_reach_both_of_nvccs_steps(project):
     text = f"{HOST}{HEAD} {{ *out = in[0] * in[1] + in[2]; }}"
-    assert b".ftz" in build(project, text, options="-arch=compute_80 --use_fast_math -O3 --extended-lambda").image
+    assert ".ftz" in build(project, text, options="-arch=compute_80 --use_fast_math -O3 --extended-lambda").ptx
     with pytest.raises(CompileError, match="no-such-option"):
         build(project, text, options="-Xptxas --no-such-option")
 

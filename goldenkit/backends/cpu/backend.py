@@ -17,8 +17,9 @@ from goldenkit.cudasrc.elf import WRITABLE, loaded_sections
 from goldenkit.cudasrc.source import KernelSource
 
 
-class CpuBackend:
-    name = "cpu"
+class HostBackend:
+    """What the backends that run kernels in this process have in common."""
+
     reorders = True
     comparer = None
     notes: tuple[str, ...] = ()
@@ -30,23 +31,27 @@ class CpuBackend:
         self._maps += 1
         return HostMapping(size, self._maps * self._shifting)
 
-    def compile(self, source: KernelSource) -> CpuProgram:
-        return CpuProgram(source)
-
-    def machine_code(self, source: KernelSource) -> list[bytes]:
-        # The sanitizers keep their source positions in writable data.
-        return list(loaded_sections(build_kernel(source)[0].read_bytes(), ignored_flags=WRITABLE))
-
     def adopt(self, array: object) -> tuple[int, int, DType] | None:
         if isinstance(array, np.ndarray) and array.flags.c_contiguous:
             return array.ctypes.data, array.nbytes, array.dtype
         return None
 
     def begin(self, conditions: Conditions) -> None:
-        """The runtime poisons shared memory for each block."""
+        """Does nothing, since shared memory is poisoned as each block starts."""
 
     def finish(self) -> None:
         """Kernels have ended when their call returns."""
+
+
+class CpuBackend(HostBackend):
+    name = "cpu"
+
+    def compile(self, source: KernelSource) -> CpuProgram:
+        return CpuProgram(source)
+
+    def machine_code(self, source: KernelSource) -> list[bytes]:
+        # The sanitizers keep their source positions in writable data.
+        return list(loaded_sections(build_kernel(source)[0].read_bytes(), ignored_flags=WRITABLE))
 
     def locate(self, relaunch: Callable[[], object]) -> Finding | None:
         """Moves each buffer by a different amount. The address moves with the buffer that it was computed from."""

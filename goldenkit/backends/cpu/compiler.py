@@ -1,7 +1,7 @@
 """Builds the runtime and kernels as shared libraries, cached by the content of everything that goes into them."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 from subprocess import CompletedProcess
@@ -10,16 +10,11 @@ from goldenkit.backends.cpu.clang_ir import check_copies
 from goldenkit.backends.cpu.gcc_assembly import SATURATING_FLAGS, saturate_casts
 from goldenkit.backends.cpu.options import option_notes
 from goldenkit.backends.cpu.rewrite import rewrite
-from goldenkit.backends.cpu.toolchain import find_toolchain
+from goldenkit.backends.cpu.toolchain import cached_library, find_toolchain
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import (
     cache_directory,
     digest,
-    one_at_a_time,
-    read_sealed,
-    sealed,
-    staged,
-    write_atomically,
 )
 from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
@@ -107,7 +102,7 @@ def build_runtime() -> Path:
                 + result.stderr[-2000:]
             )
 
-    return _cached(name, build)
+    return cached_library(cache_directory("cpu") / name, build)
 
 
 def build_kernel(source: KernelSource) -> tuple[Path, tuple[str, ...]]:
@@ -149,7 +144,8 @@ def _build_kernel(source: KernelSource) -> Path:
         if result.returncode:
             raise _failure(source, result.stderr)
 
-    return _cached(f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so", build, source.build_folder)
+    name = f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so"
+    return cached_library((source.build_folder or cache_directory("cpu")) / name, build)
 
 
 def _compile(flags: Sequence[str], text: str, code: Path) -> CompletedProcess[str]:
@@ -174,15 +170,3 @@ def _failure(source: KernelSource, log: str) -> GoldenkitError:
     if needed := _GPU_ONLY.search(cause):
         return gpu_only(f"{needed[0]} ({place})")
     return error
-
-
-def _cached(name: str, build: Callable[[Path], None], folder: Path | None = None) -> Path:
-    library = (folder or cache_directory("cpu")) / name
-    if read_sealed(library):
-        return library
-    with one_at_a_time(library):
-        if not read_sealed(library):
-            with staged(library, folder=True) as scratch:
-                build(scratch / name)
-                write_atomically(library, sealed((scratch / name).read_bytes()))
-    return library

@@ -21,10 +21,10 @@ _libc.munmap.argtypes = (ctypes.c_uint64, ctypes.c_size_t)
 
 
 class HostMapping:
-    def __init__(self, size: int, shift_pages: int = 0) -> None:
+    def __init__(self, size: int, shift_pages: int = 0, *, guard: int = _GUARD) -> None:
         self.size = max(1, -(-size // mmap.PAGESIZE)) * mmap.PAGESIZE
-        lead = _GUARD + shift_pages * mmap.PAGESIZE
-        reserved = lead + self.size + _GUARD
+        lead = guard + shift_pages * mmap.PAGESIZE
+        reserved = lead + self.size + guard
         base = _libc.mmap(0, reserved, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
         if base != _MAP_FAILED:
             weakref.finalize(self, _libc.munmap, base, reserved).atexit = False

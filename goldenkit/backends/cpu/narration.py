@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
-import numpy as np
-
 from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import gpu_only
 from goldenkit.backends.cpu.library import KernelLibrary
-from goldenkit.backends.interface import Clue, Dim3, KernelCall, KernelFaultError, Span
+from goldenkit.backends.interface import Clue, KernelCall, KernelFaultError, Span, index_text
 from goldenkit.core.errors import LaunchError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -122,11 +120,6 @@ class Narrator:
         return f" at {line[0]}" if line else ""
 
     def _who(self, access: abi.Access) -> str:
-        return f"thread {_index(access.thread, self.call.block)} of block {_index(access.block, self.call.grid)}"
-
-
-def _index(linear: int, extent: Dim3) -> str:
-    if extent[1:] == (1, 1):
-        return str(linear)
-    z, y, x = np.unravel_index(linear, extent[::-1])
-    return f"({x}, {y})" if extent[2] == 1 else f"({x}, {y}, {z})"
+        return (
+            f"thread {index_text(access.thread, self.call.block)} of block {index_text(access.block, self.call.grid)}"
+        )

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 class CpuProvider(Provider):
     name = "cpu"
-    needs = ("compiler",)
+    needs: tuple[str, ...] = ("compiler",)
     harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT)
     time_up_signal = signal.SIGURG
 

@@ -11,7 +11,7 @@ from goldenkit.backends.cuda.driver import checked, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.symbols import module_variables
 from goldenkit.backends.interface import Dim3, KernelCall
-from goldenkit.core.errors import LaunchError, UnsupportedError
+from goldenkit.core.errors import UnsupportedError
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
@@ -55,10 +55,7 @@ class Function:
             driver.cuOccupancyMaxActiveBlocksPerMultiprocessor(self._function.ptr, threads, call.shared_bytes)
         )
         if blocks > (most := each * self._multiprocessors):
-            raise LaunchError(
-                f"{self.name}: a cooperative launch needs all {blocks} blocks on the GPU at once, and this one holds "
-                f"{most} of them. Launch fewer, and let each loop over the data."
-            )
+            raise call.too_many_blocks(self.name, most)
 
     def enqueue(
         self,

@@ -15,7 +15,7 @@ from goldenkit.cudasrc.source import KernelSource
 
 def cubin_for_this_gpu(source: KernelSource) -> Cubin:
     cubin = compile_cubin(source, cupy.cuda.Device().compute_capability)
-    return cubin if cubin.image.startswith(b"\x7fELF") else replace(cubin, image=_assembled(cubin.image))
+    return cubin if cubin.image else replace(cubin, image=_assembled(cubin.ptx.encode() + b"\0"))
 
 
 def _assembled(ptx: bytes) -> bytes:

@@ -1,0 +1,122 @@
+"""Resolves the operands of one function's statements, and appends instructions to an image."""
+
+import re
+from collections.abc import Iterable, Sequence
+from functools import cache
+
+from goldenkit.backends.sim.engine import Instruction, load_engine
+from goldenkit.backends.sim.linking import Image, pack
+from goldenkit.backends.sim.operands import LANE_REGISTERS, LAUNCH_REGISTERS, PLACE_REGISTERS, SINK, literal
+from goldenkit.backends.sim.ptx import Function, Label, Statement, Variable, bits_of
+
+_KEYWORDS = {"and": "both", "or": "either", "xor": "one"}
+_STEERING = {"bra", "brx", "exit", "call", "ret", "collect", "barrier"}
+
+
+class UnknownFormError(Exception):
+    """The statement, or the operand that is named, is not one that the engine is known to get right."""
+
+
+class Emitter:
+    def __init__(self, image: Image, function: Function) -> None:
+        self.image, self.function = image, function
+        own = [] if function is image.kernel else [function.result, *function.parameters]
+        self.offsets, self.frame_size = pack([*filter(None, own), *function.frame])
+        self.frame = image.storage.register((function, "frame"), 64)
+        self.statement = Statement("", [], "", image.module.globals, ())
+        self.branches: list[tuple[Instruction, Label]] = []
+
+    def emit(
+        self,
+        handler: str,
+        operands: Sequence[int] = (),
+        modifiers: Iterable[str] = (),
+        types: Sequence[str] = ("u32",),
+        **fields: int,
+    ) -> Instruction:
+        instruction = Instruction.from_buffer_copy(_template(handler, frozenset(modifiers), tuple(types)))
+        instruction.operands[: len(operands)] = operands
+        for name, value in fields.items():
+            setattr(instruction, name, value)
+        if guard := self.statement.guard:
+            instruction.guard = self.register(guard.lstrip("!"))
+            word, bit = divmod(load_engine().modifiers["negated"], 64)
+            instruction.modifiers[word] |= guard.startswith("!") << bit
+        self.image.code.append(instruction)
+        self.image.statements.append(self.statement)
+        return instruction
+
+    def branch(self, label: str) -> None:
+        self.branches.append((self.emit("bra"), self.label(label)))
+
+    def label(self, name: str) -> Label:
+        if not isinstance(found := self.statement.scope.get(name), Label):
+            raise UnknownFormError(name)
+        return found
+
+    def variable(self, name: str) -> Variable | None:
+        scope = self.statement.scope
+        for names in scope.maps:
+            found = names.get(name) or names.get(name.rstrip("0123456789") + "<>")
+            if isinstance(found, Variable):
+                return found
+        return None
+
+    def register(self, name: str) -> int:
+        if name == "_":
+            return SINK
+        variable = self.variable(name)
+        if not variable or variable.space != "reg" or bits_of(variable.type) > 64:
+            raise UnknownFormError(name)
+        return self.image.storage.register((variable, name), bits_of(variable.type))
+
+    def temporary(self, bits: int = 32) -> int:
+        return self.image.storage.register(len(self.image.code), bits)
+
+    def value(self, text: str, type_name: str = "u32") -> int:
+        """Returns the place of a source operand, after emitting whatever it takes to compute it."""
+        storage, bits = self.image.storage, bits_of(type_name)
+        if (variable := self.variable(text)) and variable.space == "reg":
+            return self.register(text)
+        if (number := literal(text, type_name)) is not None:
+            return storage.number(number, bits)
+        if text in PLACE_REGISTERS:
+            return PLACE_REGISTERS[text]
+        if text in LANE_REGISTERS or text in LAUNCH_REGISTERS:
+            return storage.constant(text, LANE_REGISTERS.get(text, [0] * 32))
+        if text.startswith("!"):
+            source = self.value(text[1:], "pred")
+            return self.emit("not.pred", (self.temporary(), source)).operands[0]
+        if text in ("%clock", "%clock64", "%globaltimer"):
+            return self.emit("clock", (self.temporary(bits),)).operands[0]
+        if (number := self.image.function_number(text)) is not None:
+            return storage.number(number, bits)
+        base, offset = self.address(text)
+        operands = (self.temporary(bits), base, storage.number(offset, 64))
+        return self.emit("add", operands, types=("u64",)).operands[0]
+
+    def address(self, text: str) -> tuple[int, int]:
+        """Returns the base and the offset of an address such as [%rd1+8] or table+4."""
+        base, *terms = re.findall(r"-?[^+-]+", text.strip("[]"))
+        numbers = [literal(term, "s64") for term in terms]
+        offset = sum(number or 0 for number in numbers)
+        variable, absolute = self.variable(base), literal(base, "u64")
+        if None in numbers or not (variable or absolute is not None):
+            raise UnknownFormError(text)
+        if variable and variable.space == "reg":
+            return self.register(base), offset
+        if variable in self.offsets and variable:
+            return self.frame, self.offsets[variable] + offset
+        return self.image.storage.number(self.image.address(variable) if variable else absolute or 0, 64), offset
+
+
+@cache
+def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...]) -> bytes:
+    engine = load_engine()
+    words = {_KEYWORDS.get(word, word) for word in modifiers} | {"x2" for name in types if name.endswith("x2")}
+    bits = sum(1 << engine.modifiers[word] for word in words if word in engine.modifiers)
+    first, last = (engine.types[re.sub(r"^b(?=\d)", "u", name.removesuffix("x2"))] for name in (types[0], types[-1]))
+    if not (address := engine.handler(handler)):
+        raise UnknownFormError
+    flags = (bits % 2**64, bits >> 64)
+    return bytes(Instruction(address, flags, second=SINK, type=first, source=last, steers=handler in _STEERING))

@@ -1,0 +1,116 @@
+"""Every form of an instruction that computes from its operands alone. Each has a check against a GPU in the tests."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+_TYPE = re.compile(r"pred|(?:[bus]|b?f|tf)\d+(?:x2)?|e\dm\dx2")
+_WIDE = "{u16,u32,u64,s16,s32,s64}"
+_INTEGER = "{u8,u16,u32,u64,s8,s16,s32,s64}"
+_BITS = "{b16,b32,b64}"
+_HALF, _BRAIN = "{f16,f16x2}", "{bf16,bf16x2}"
+_ROUND, _WHOLE = "{rn,rz,rm,rp}", "{rni,rzi,rmi,rpi}"
+_FLOAT_TEST = "{eq,ne,lt,le,gt,ge,equ,neu,ltu,leu,gtu,geu,num,nan}"
+_INTEGER_TESTS = (f"{{eq,ne}}@.{_BITS}", f"{{eq,ne,lt,le,gt,ge}}@.{_WIDE}", "{lo,ls,hi,hs}@.{u16,u32,u64}")
+_FLOAT_TESTS = (f"{_FLOAT_TEST}@.{{,ftz}}.{{f32,f16,f16x2}}", f"{_FLOAT_TEST}@.{{f64,bf16,bf16x2}}")
+
+# The keys give the operands, the result first. T is the first type in the name, S the last, W twice as wide as T,
+# u a u32, p a predicate, and k a constant byte.
+_PATTERNS = {
+    "TT": (
+        "mov.{pred,b16,b32,b64,u16,u32,u64,s16,s32,s64,f32,f64} not.{pred,b16,b32,b64} brev.{b32,b64}",
+        f"cnot.{_BITS} {{abs,neg}}.{{s16,s32,s64,f64,bf16,bf16x2}} {{abs,neg}}.{{,ftz}}.{{f32,f16,f16x2}}",
+        f"{{rcp,sqrt}}.{_ROUND}.{{,ftz}}.f32 {{rcp,sqrt}}.{_ROUND}.f64",
+        "{rcp,sqrt,rsqrt,sin,cos,lg2,ex2}.approx.{,ftz}.f32 rcp.approx.ftz.f64 rsqrt.approx.{,ftz}.f64",
+        f"tanh.approx.{{f32,f16,f16x2,bf16,bf16x2}} ex2.approx.{_HALF} ex2.approx.ftz.{_BRAIN}",
+    ),
+    "TTT": (
+        f"{{add,sub,div,rem,min,max}}.{_WIDE} {{add,sub}}.sat.s32 {{add,min,max}}.{{u16x2,s16x2}}",
+        f"{{min,max}}.relu.{{s32,s16x2}} mul.{{lo,hi}}.{_WIDE} mul24.{{lo,hi}}.{{u32,s32}}",
+        "{add.cc,sub.cc,addc,subc,addc.cc,subc.cc}.{u32,s32,u64,s64} {and,or,xor}.{pred,b16,b32,b64}",
+        "{add,sub,mul}.{,rn,rz,rm,rp}.{,ftz}.{,sat}.f32 {add,sub,mul}.{,rn,rz,rm,rp}.f64",
+        f"{{add,sub,mul}}.{{,rn}}.{{,ftz}}.{{,sat}}.{_HALF} {{add,sub,mul}}.{{,rn}}.{_BRAIN}",
+        f"div.{{approx,full,rn,rz,rm,rp}}.{{,ftz}}.f32 div.{_ROUND}.f64 copysign.{{f32,f64}} {{min,max}}.f64",
+        "{min,max}.{,ftz}.{,NaN}.{,xorsign.abs}.{f32,f16,f16x2}",
+        f"{{min,max}}.{{,NaN}}.{{,xorsign.abs}}.{_BRAIN}",
+    ),
+    "TTTT": (
+        f"mad.{{lo,hi}}.{_WIDE} sad.{_WIDE} mad24.{{lo,hi}}.{{u32,s32}} {{mad,mad24}}.hi.sat.s32",
+        "mad.{lo,hi}.cc.{u32,s32,u64,s64} madc.{lo,hi}.{,cc}.{u32,s32,u64,s64}",
+        f"{{fma,mad}}.{_ROUND}.{{,ftz}}.{{,sat}}.f32 {{fma,mad}}.{_ROUND}.f64",
+        f"fma.rn.{{,ftz}}.{{,sat,relu}}.{_HALF} fma.rn.{{,relu}}.{_BRAIN}",
+        "shf.{l,r}.{clamp,wrap}.b32 prmt.b32.{,f4e,b4e,rc8,ecl,ecr,rc16} fns.b32",
+        "{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32}",
+    ),
+    "WTT": ("mul.wide.{u16,u32,s16,s32}",),
+    "WTTW": ("mad.wide.{u16,u32,s16,s32}",),
+    "TTu": (f"{{shl,shr}}.{_BITS} shr.{_WIDE} szext.{{clamp,wrap}}.{{u32,s32}} bmsk.{{clamp,wrap}}.b32",),
+    "uT": ("{popc,clz}.{b32,b64} bfind.{,shiftamt}.{u32,u64,s32,s64}",),
+    "TTuu": ("bfe.{u32,u64,s32,s64}",),
+    "TTTuu": ("bfi.{b32,b64}",),
+    "TTTTk": ("lop3.b32",),
+    "pT": ("testp.{finite,infinite,number,notanumber,normal,subnormal}.{f32,f64}",),
+    "pTT": tuple(f"setp.{test}".replace("@", "") for test in (*_INTEGER_TESTS, *_FLOAT_TESTS)),
+    "pTTp": tuple(f"setp.{test}".replace("@", ".{and,or,xor}") for test in (*_INTEGER_TESTS, *_FLOAT_TESTS)),
+    "TTTp": (f"selp.{_BITS} selp.{_WIDE} selp.{{f32,f64}}",),
+    "TTTS": ("slct.{b32,u32,s32,f32,b64,u64,s64,f64}.{s32,f32}",),
+    "TS": (
+        f"cvt.{_INTEGER}.{_INTEGER} cvt.sat.{{u8,s8}}.{_WIDE} cvt.sat.{{u16,s16}}.{{u32,u64,s32,s64}}",
+        "cvt.sat.{u32,s32}.{u64,s64} cvt.sat.{u8.s8,s8.u8,u16.s16,s16.u16,u32.s32,s32.u32,u64.s64,s64.u64}",
+        f"cvt.{_WHOLE}.{{,sat}}.{_INTEGER}.{{f16,f64}} cvt.{_WHOLE}.{{,ftz}}.{{,sat}}.{_INTEGER}.f32",
+        f"cvt.{_WHOLE}.{_WIDE}.bf16 cvt.{_ROUND}.{{f16,f32,f64}}.{_INTEGER} cvt.{_ROUND}.bf16.{_WIDE}",
+        f"cvt.{_WHOLE}.{{f16.f16,bf16.bf16,f64.f64}} cvt.{{,rni,rzi,rmi,rpi}}.{{,ftz}}.{{,sat}}.f32.f32",
+        f"cvt.{_ROUND}.{{,ftz}}.{{,sat}}.{{f16.f32,f32.f64}} cvt.{_ROUND}.{{f16.f64,bf16.f64,bf16.f32}}",
+        "cvt.{,ftz}.{,sat}.{f32.f16,f64.f32} cvt.{,ftz}.f32.bf16 cvt.f64.{f16,bf16} cvt.sat.f64.f64",
+        "cvt.{rn,rz}.{relu,satfinite,relu.satfinite}.{f16,bf16}.f32 cvt.{rn,rz}.{f16.bf16,bf16.f16}",
+        "cvt.rna.{,satfinite}.tf32.f32 cvt.{rn,rz}.{,relu}.tf32.f32",
+        "cvt.rn.satfinite.{,relu}.{e4m3x2,e5m2x2}.f16x2 cvt.rn.{,relu}.f16x2.{e4m3x2,e5m2x2}",
+    ),
+    "TSS": (
+        "cvt.{rn,rz}.{,relu}.{,satfinite}.{f16x2,bf16x2}.f32 cvt.rn.satfinite.{,relu}.{e4m3x2,e5m2x2}.f32",
+        f"set.{_FLOAT_TEST}.{{u32.f32,f32.f32,u32.f64,f16.f16,f16x2.f16x2,u32.f16x2,bf16.bf16,bf16x2.bf16x2,u32.bf16x2}}",
+        "set.{eq,ne,lt,le,gt,ge}.{u32,s32}.{u32,s32,u64,s64}",
+    ),
+}
+
+
+class Name(NamedTuple):
+    """The parts of a form's name. Modifiers may be written in any order."""
+
+    opcode: str
+    modifiers: frozenset[str]
+    types: tuple[str, ...]
+
+
+class Form(NamedTuple):
+    name: str
+    operands: tuple[str, ...]  # their types
+
+
+@cache
+def split_name(form: str) -> Name:
+    opcode, *words = form.split(".")
+    types = tuple(filter(_TYPE.fullmatch, words))
+    return Name(opcode, frozenset(words).difference(types), types)
+
+
+def find_form(name: Name) -> Form | None:
+    return forms_of(name.opcode).get(name)
+
+
+@cache
+def forms_of(opcode: str) -> dict[Name, Form]:
+    return {split_name(form.name): form for form in all_forms(opcode) if form.name.startswith(f"{opcode}.")}
+
+
+def all_forms(containing: str = "") -> Iterator[Form]:
+    for letters, lines in _PATTERNS.items():
+        for pattern in (pattern for line in lines for pattern in line.split() if containing in pattern):
+            choices = (part.strip("{}").split(",") for part in re.findall(r"\{.*?\}|[^.]+", pattern))
+            for name in (".".join(filter(None, words)) for words in product(*choices)):
+                first, last = split_name(name).types[0], split_name(name).types[-1]
+                wide = first[0] + {"16": "32"}.get(first[1:], "64")
+                types = {"T": first, "S": last, "W": wide, "u": "u32", "p": "pred", "k": "constant"}
+                yield Form(name, tuple(types[letter] for letter in letters))

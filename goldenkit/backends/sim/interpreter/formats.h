@@ -1,0 +1,79 @@
+// Reads and rounds to each floating-point format.
+#pragma once
+
+#include <algorithm>
+#include <cmath>
+
+#include "instruction.h"
+
+// It holds every value of every type exactly, 64-bit integers included.
+using Exact = long double;
+
+struct Format {
+    int exponent_bits, fraction_bits;
+    bool has_infinity;
+
+    int lowest_exponent() const { return 2 - (1 << (exponent_bits - 1)); }
+    u64 sign() const { return u64(1) << (exponent_bits + fraction_bits); }
+    u64 nan() const { return sign() - 1; }
+    u64 infinity() const { return has_infinity ? low_bits(exponent_bits) << fraction_bits : nan(); }
+};
+
+inline Format format_of(Type type) {
+    constexpr Format formats[] = {{5, 10, true}, {8, 7, true}, {8, 23, true}, {11, 52, true},
+                                  {8, 10, true}, {4, 3, false}, {5, 2, true}};
+    return formats[u8(type) - u8(Type::f16)];
+}
+
+inline u64 flushed(u64 bits, Type type) {
+    Format format = format_of(type);
+    return (bits & format.nan()) >> format.fraction_bits ? bits : bits & format.sign();
+}
+
+inline double decode(u64 bits, Type type, bool flush = false) {
+    if (flush) bits = flushed(bits, type);
+    if (type == Type::f64) return bit_cast<double>(bits);
+    if (type == Type::f32) return bit_cast<float>(u32(bits));
+    Format format = format_of(type);
+    u64 size = bits & format.nan(), fraction = size & low_bits(format.fraction_bits);
+    int exponent = int(size >> format.fraction_bits);
+    double value = format.has_infinity && size == format.infinity() ? INFINITY : NAN;
+    if (size < format.infinity()) {
+        u64 scale = 1023 + std::max(exponent, 1) - 1 + format.lowest_exponent() - format.fraction_bits;
+        value = double(fraction | u64(exponent > 0) << format.fraction_bits) * bit_cast<double>(scale << 52);
+    }
+    return bits & format.sign() ? -value : value;
+}
+
+inline bool rounds_inward(const Instruction& in, bool negative) {
+    return in.has(Mod::rz) || in.has(negative ? Mod::rp : Mod::rm);
+}
+
+// Rounds as the instruction says, and to the nearest if it does not say.
+template <class Real> u64 encode(const Instruction& in, Real value, Type type) {
+    Format format = format_of(type);
+    if (std::isnan(value)) return format.nan();
+    bool negative = std::signbit(value), inward = rounds_inward(in, negative);
+    u64 size = value == 0 ? 0 : format.infinity();
+    if (std::isfinite(value) && value != 0) {
+        int exponent = std::max(std::ilogb(value), format.lowest_exponent());
+        Real steps = std::scalbn(std::abs(value), format.fraction_bits - exponent);
+        bool outward = in.has(negative ? Mod::rm : Mod::rp);
+        steps = inward ? std::floor(steps) : outward ? std::ceil(steps) : in.has(Mod::rna) ? std::round(steps) : std::rint(steps);
+        size = (u64(exponent - format.lowest_exponent()) << format.fraction_bits) + u64(steps);
+        size = std::min(size, format.infinity() - inward);
+    }
+    if (in.has(Mod::satfinite)) size = std::min(size, format.infinity() - 1);
+    return size | (negative ? format.sign() : 0);
+}
+
+// Applies .sat and .relu to a result.
+inline u64 clamped(const Instruction& in, u64 bits, Type type) {
+    if (!in.has(Mod::sat) && !in.has(Mod::relu)) return bits;
+    double value = decode(bits, type);
+    if (std::isnan(value)) return in.has(Mod::sat) ? 0 : bits;
+    return value <= 0 ? 0 : in.has(Mod::sat) && value > 1 ? encode(in, 1.0, type) : bits;
+}
+
+u64 float_add(const Instruction& in, u64 a, u64 b, u64, u64);
+u64 float_extreme(const Instruction& in, u64 a, u64 b, bool largest);

@@ -1,0 +1,77 @@
+// A decoded PTX instruction. engine.py mirrors these structs, and reads the lists of names from the library.
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <initializer_list>
+#include <utility>
+
+using u8 = std::uint8_t;
+using u16 = std::uint16_t;
+using u32 = std::uint32_t;
+using u64 = std::uint64_t;
+using s16 = std::int16_t;
+using s32 = std::int32_t;
+using s64 = std::int64_t;
+
+#define GK_TYPES(X) \
+    X(u8) X(u16) X(u32) X(u64) X(s8) X(s16) X(s32) X(s64) X(f16) X(bf16) X(f32) X(f64) X(tf32) X(e4m3) X(e5m2) X(pred)
+#define GK_MODIFIERS(X)                                                                                             \
+    X(rn) X(rz) X(rm) X(rp) X(rna) X(rni) X(rzi) X(rmi) X(rpi) X(ftz) X(sat) X(satfinite) X(relu) X(approx) X(x2)   \
+    X(lo) X(hi) X(wide) X(cc) X(NaN) X(xorsign) X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(ls) X(hs) X(equ) X(neu)       \
+    X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(both) X(either) X(one) X(shiftamt) X(l) X(clamp) X(finite)          \
+    X(infinite) X(number) X(notanumber) X(normal) X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up)     \
+    X(down) X(bfly) X(all) X(any) X(uni) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive)        \
+    X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted)
+
+#define GK_ENUMERATOR(name) name,
+enum class Type : u8 { GK_TYPES(GK_ENUMERATOR) };
+// both, either and one stand for PTX's .and, .or and .xor, which are keywords here.
+enum class Mod : u8 { GK_MODIFIERS(GK_ENUMERATOR) };
+
+// The place of 32 values, one for each lane: a byte offset, and these two flags in its low bits.
+using Operand = u32;
+constexpr Operand kWide = 1;      // the values have 64 bits, not 32
+constexpr Operand kConstant = 2;  // they are among the program's constants, not the warp's registers
+
+struct Warp;
+struct Instruction;
+using Handler = void (*)(Warp&, const Instruction&, u32 mask);
+using Handlers = std::initializer_list<std::pair<const char*, Handler>>;
+
+struct Instruction {
+    Handler handler;
+    u64 modifiers[2];
+    s64 offset;           // from an address, or the number of a branch's target or of a call
+    Operand operands[9];  // in the order of the text, with vectors spread out
+    Operand second;       // the destination after `|`, or the carry
+    Operand guard;        // the predicate, or 0
+    Type type, source;    // the first and the last type in its name
+    u8 count;             // of a vector's elements
+    u8 steers;            // it may change which lanes run next
+
+    bool has(Mod modifier) const { return modifiers[u8(modifier) / 64] >> (u8(modifier) % 64) & 1; }
+};
+
+constexpr unsigned bits_of(Type type) {
+    constexpr u8 bits[] = {8, 16, 32, 64, 8, 16, 32, 64, 16, 16, 32, 64, 32, 8, 8, 1};
+    return bits[u8(type)];
+}
+constexpr bool is_signed(Type type) { return type >= Type::s8 && type <= Type::s64; }
+constexpr bool is_float(Type type) { return type >= Type::f16 && type <= Type::e5m2; }
+constexpr u64 low_bits(u64 count) { return count < 64 ? (u64(1) << count) - 1 : ~u64(0); }
+
+constexpr u64 extended(u64 value, unsigned bits, bool with_sign) {
+    return with_sign && (value >> (bits - 1) & 1) ? value | ~low_bits(bits) : value & low_bits(bits);
+}
+constexpr u64 extended(u64 value, Type type) { return extended(value, bits_of(type), is_signed(type)); }
+
+template <class To, class From> inline To bit_cast(From from) {
+    static_assert(sizeof(To) == sizeof(From));
+    To to;
+    std::memcpy(&to, &from, sizeof to);
+    return to;
+}
+
+// Makes handlers known by an opcode, or by a whole form such as "add.s32", which takes precedence.
+bool provide(Handlers handlers);
