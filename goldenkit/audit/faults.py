@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tree_sitter import Node
 
-from goldenkit.audit.syntax import ancestors, descendants, text_of
+from goldenkit.cudasrc.tree import ancestors, descendants, text_of
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from pathlib import Path
 from tree_sitter import Node
 
 from goldenkit.audit.faults import Fault, faults_at
-from goldenkit.audit.syntax import Definition, ancestors, descendants, parse, text_of, top_level
+from goldenkit.audit.syntax import Definition, top_level
+from goldenkit.cudasrc.tree import ancestors, descendants, parse, text_of
 
 _NOT_BEHAVIOUR = ("static_assert_declaration", "alignas_qualifier", "attribute_specifier", "attribute_declaration")
 _DIAGNOSTICS = ("assert", "printf")

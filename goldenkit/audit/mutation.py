@@ -13,12 +13,12 @@ from typing import TypeAlias
 
 from goldenkit.audit.campaign import Campaign, Workspace, outcome
 from goldenkit.audit.mutants import Mutant
-from goldenkit.audit.syntax import first_unparsed_line
 from goldenkit.audit.tasks import RunOriginal, name_kernels
 from goldenkit.core.files import cache_directory, shown, writing
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
 from goldenkit.core.words import counted
+from goldenkit.cudasrc.tree import first_unparsed_line
 from goldenkit.run.supervisor import skipped
 from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane, in_parallel, open_lanes

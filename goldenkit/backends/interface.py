@@ -16,6 +16,10 @@ from goldenkit.rules.language import Rule
 
 Dim3: TypeAlias = tuple[int, int, int]
 
+# Further from a buffer than this, an address may be near it only by chance.
+NEAR = 16 * 1024
+FAR_AWAY = "an address far from every buffer"
+
 
 def index_text(linear: int, extent: Dim3) -> str:
     """Writes a thread's or a block's index with as many axes as its launch has."""
@@ -70,7 +74,9 @@ class KernelCall:
 class Clue:
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
-    kind: Literal["missing-barrier", "conflict", "read-of-atomic", "unset-shared", "absent-lane", "input-write"]
+    kind: Literal[
+        "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write"
+    ]
     subject: str  # the buffer or shared array
     describe: Callable[[], str]  # lazy, because finding source lines takes time
 

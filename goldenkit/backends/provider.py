@@ -19,7 +19,7 @@ class Provider(ABC):
 
     name: str
     needs: tuple[str, ...]  # the subjects of `doctor`'s checks
-    is_automatic = True  # so `auto` may take it
+    runs_ptx = True  # what NVIDIA's compiler makes of a kernel
     is_gpu = False  # so its times mean something, and compute-sanitizer can watch it
     harmless_faults: tuple[Kind, ...] = ()  # it stops a kernel for these before the process is harmed
     time_up_signal: int | None = None  # makes a worker name the line that a kernel is stuck at

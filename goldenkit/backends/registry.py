@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from goldenkit.backends.cpu.provider import CpuProvider
@@ -11,8 +12,9 @@ from goldenkit.backends.sim.provider import SimProvider
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.words import listed
 
-# `auto` takes the first that can run.
 BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), CpuProvider(), SimProvider())}
+DEFAULT_ORDER = ("cuda", "cpu")  # sim runs only where the user has chosen it
+PTX = "ptx"  # the requirement that a GPU and sim both meet
 
 _ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
 
@@ -21,15 +23,15 @@ _ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
 class Choice:
     backend: str
     device: str
-    reason: str = ""  # why `auto` did not take a GPU
+    reason: str = ""  # why `auto` did not take its first choice
 
 
-def choose_backend(requested: str) -> Choice:
+def choose_backend(requested: str, order: Callable[[], Sequence[str]] = lambda: DEFAULT_ORDER) -> Choice:
+    """`auto` takes the first of `order` that can run. Nothing else needs the settings that give it."""
     if requested not in ("auto", *BACKENDS):
         raise UnsupportedError(f"there is no backend {requested!r}. Give {listed(['auto', *BACKENDS], 'or')}.")
     reason = ""
-    automatic = [provider for provider in BACKENDS.values() if provider.is_automatic]
-    *preferred, last = automatic if requested == "auto" else [BACKENDS[requested]]
+    *preferred, last = (BACKENDS[name] for name in (order() if requested == "auto" else [requested]))
     for provider in preferred:
         try:
             return Choice(provider.name, provider.device(), reason)
@@ -49,13 +51,15 @@ def gpu_backend(requested: str) -> Provider | None:
 
 
 def is_requirement(text: str) -> bool:
-    return text in BACKENDS or bool(_ARCHITECTURE.fullmatch(text))
+    return text in (*BACKENDS, PTX) or bool(_ARCHITECTURE.fullmatch(text))
 
 
 def unmet(requirement: str | None, backend: str) -> str | None:
     """Returns the reason why a case that `requires` this cannot run here, if there is one."""
     if requirement is None or requirement == backend:
         return None
+    if requirement == PTX:
+        return None if BACKENDS[backend].runs_ptx else "requires a GPU or the sim backend"
     if not (architecture := _ARCHITECTURE.fullmatch(requirement)):
         return f"requires the {requirement} backend"
     # As to the compiler, sm_90a means that one architecture, and sm_100f the later ones of its family too.

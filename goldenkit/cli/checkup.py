@@ -12,8 +12,8 @@ from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
 
-from goldenkit.backends.cpu.toolchain import find_toolchain
 from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
+from goldenkit.backends.host.toolchain import find_toolchain
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import cache_directory, preferred_cache
 from goldenkit.core.words import listed

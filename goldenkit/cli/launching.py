@@ -7,13 +7,17 @@ from typing import TypeAlias
 import click
 
 from goldenkit.backends.registry import BACKENDS, Choice, choose_backend
+from goldenkit.cli.project import configured_backends
 from goldenkit.report.console import Screen
 
 _Command: TypeAlias = Callable[..., int]
 
 
 backend_option = click.option(
-    "--backend", type=click.Choice(["auto", *BACKENDS]), default="auto", help="auto takes the GPU if there is one."
+    "--backend",
+    type=click.Choice(["auto", *BACKENDS]),
+    default="auto",
+    help="auto takes the GPU if there is one, or follows the setting `backends`.",
 )
 rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5.")
 
@@ -46,7 +50,7 @@ def timeout_option(default: float) -> Callable[[_Command], _Command]:
 
 
 def announce_backend(screen: Screen, requested: str) -> Choice:
-    choice = choose_backend(requested)
+    choice = choose_backend(requested, configured_backends)
     reason = f", as {choice.reason}" if choice.reason else ""
     screen.line(("Backend: ", "bold"), f"{choice.backend} ({choice.device})", reason)
     return choice

@@ -8,7 +8,7 @@ from typing import Any
 
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
 from goldenkit.core.files import shown
-from goldenkit.core.words import did_you_mean
+from goldenkit.core.words import did_you_mean, listed
 from goldenkit.diff.options import Reading
 from goldenkit.goldens.store import GoldenStore
 
@@ -45,6 +45,21 @@ def _configured() -> dict[str, Path]:
     return {name: path.parent / folder for name, folder in folders.items()}
 
 
+def configured_backends() -> tuple[str, ...]:
+    """Returns the order in which `auto` tries the backends."""
+    # Commands that launch nothing need not import the backends.
+    from goldenkit.backends.registry import BACKENDS, DEFAULT_ORDER
+
+    path, table = _settings()
+    order = table.get("backends", [*DEFAULT_ORDER])
+    if not (order and isinstance(order, list) and all(name in [*BACKENDS] for name in order)):
+        raise GoldenkitError(
+            f"{shown(path)}: [tool.goldenkit] backends is {order!r}. Give a list of {listed([*BACKENDS], 'or')}, in "
+            'the order to try them, such as backends = ["cuda", "sim"].'
+        )
+    return tuple(order)
+
+
 def configured_readings() -> dict[str, Reading]:
     """Returns [tool.goldenkit.diff], which says how to read the folders that have no manifest, by glob."""
     path, table = _settings()
@@ -76,7 +91,7 @@ def _settings() -> tuple[Path, dict[str, Any]]:
         return here / "pyproject.toml", {}
     if not isinstance(table, dict):
         raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
-    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "diff"))
+    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "backends", "diff"))
     return path, table
 
 

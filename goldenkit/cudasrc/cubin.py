@@ -41,7 +41,7 @@ def common_options(source: KernelSource) -> list[str]:
     return [
         f"--gpu-architecture={source.architecture}",
         *([] if source.options_starting("-std=") else ["-std=c++17"]),
-        "--generate-line-info",
+        *["--generate-line-info"] * ("-G" not in source.options),
         *(option for option in source.options if not _USERS_MACRO.fullmatch(option)),
     ]
 

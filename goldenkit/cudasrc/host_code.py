@@ -87,10 +87,5 @@ def _shows_host_code(source: KernelSource) -> bool:
 
 
 def _without_host_code(source: KernelSource, split: "Split", folder: Path) -> KernelSource:
-    edits = {}
-    for path, text in source.texts.items():
-        quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
-        kept = _HOST_GUARD.sub(r"\1__CUDACC__", split.device_text(path)) if path in split.outlines else text
-        edits[path] = f'#line 1 "{quoted}"\n{kept}'
-    copy = source.copied(folder / digest(source.files_digest, *edits.values()), edits, mend=True)
-    return replace(copy, build_folder=source.build_folder, original=source)
+    edits = {path: _HOST_GUARD.sub(r"\1__CUDACC__", split.device_text(path)) for path in split.outlines}
+    return replace(source.edited(folder, edits), original=source)

@@ -144,6 +144,15 @@ class KernelSource:
             self, path=moved(self.path), options=(*options, *originals), pre_included=forced, build_folder=root
         )
 
+    def edited(self, folder: Path, edits: Mapping[Path, str]) -> "KernelSource":
+        """Returns a copy in a subfolder of `folder`, for which compilers still give the original files' lines."""
+        texts = {}
+        for path, text in self.texts.items():
+            quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
+            texts[path] = f'#line 1 "{quoted}"\n{edits.get(path, text)}'
+        copy = self.copied(folder / digest(self.files_digest, *texts.values()), texts, mend=True)
+        return replace(copy, build_folder=self.build_folder)
+
     @property
     def implied_headers(self) -> list[str]:
         """The headers that come first: nvcc's unasked ones, those of the types in the name, and --pre-include."""

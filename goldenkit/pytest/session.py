@@ -16,7 +16,7 @@ import pytest
 from goldenkit.backends.registry import BACKENDS, choose_backend
 from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.choosing import parse_shard
-from goldenkit.cli.project import Project
+from goldenkit.cli.project import Project, configured_backends
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import RunResult
@@ -71,7 +71,7 @@ def _make_runner(config: pytest.Config, project: Project) -> tuple[Runner, str]:
     timeout = DEFAULT_TIMEOUT if given.goldenkit_timeout is None else given.goldenkit_timeout
     if not 0 < timeout < math.inf:
         raise pytest.UsageError("--goldenkit-timeout: give a number of seconds above 0.")
-    choice = choose_backend(given.goldenkit_backend)
+    choice = choose_backend(given.goldenkit_backend, configured_backends)
     options = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
     run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=BACKENDS[choice.backend].versions())
     # pytest-xdist's workers are gw0, gw1 and so on. As lanes, they take the GPUs in turn.

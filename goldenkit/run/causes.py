@@ -67,6 +67,8 @@ class Inquiry:
     def _memory_dependence(self) -> list[Finding]:
         """Finds the memory whose first content matters. A zeroed output also corrects what seemed unwritten."""
         failed = self._failed
+        if self._launches.varied and (lines := _described(failed.clues, "unset-local")):
+            return [_with_clues(Kind.UNINITIALISED, "the kernel uses a local variable before it sets it", lines)]
         poisoned = [name for name, expect in self._tensors.outputs.items() if expect.start is None]
         suspects = [*poisoned, *([SCRATCH] if failed.used_scratch else []), SHARED]
         cleared = self._zeroing(suspects)
@@ -83,7 +85,7 @@ class Inquiry:
                 if trial.right and suspect in trial.conditions.zeroed:
                     message += ", and is right if that is zeros"
                 lines = _described(failed.clues, "unset-shared") if suspect == SHARED else []
-                # The cpu backend answers such a shuffle with the poison of shared memory.
+                # Without a GPU, such a shuffle gets the poison of shared memory.
                 if suspect == SHARED and (shuffles := _described(failed.clues, "absent-lane")):
                     message = message if lines else "the result depends on a shuffle from a lane that took no part"
                     lines += shuffles

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
-from goldenkit.backends.registry import BACKENDS, is_requirement
+from goldenkit.backends.registry import BACKENDS, PTX, is_requirement
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.names import check_name
 from goldenkit.core.words import did_you_mean
@@ -88,7 +88,7 @@ def _check_operation(case_id: str, operation: object) -> None:
             raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
     requires = getattr(operation, "requires", None)
     if requires is not None and not is_requirement(str(requires)):
-        backends = ", ".join(map(repr, BACKENDS))
+        backends = ", ".join(map(repr, (*BACKENDS, PTX)))
         raise SuiteError(f"{case_id}: requires must be {backends} or an architecture like 'sm_90', not {requires!r}.")
     if not isinstance(getattr(operation, "aliases", {}), Mapping):
         raise SuiteError(f"{case_id}: aliases must be a dict such as {{'src0': 'x1_gm.bin'}}.")

@@ -6,7 +6,7 @@ import re
 import pytest
 from harness import TEST_CASES, Project, kinds, messages, needs_gpu
 
-from goldenkit.backends.cpu.toolchain import find_toolchain
+from goldenkit.backends.host.toolchain import find_toolchain
 
 # The finding that each fault must get, and words that it must hold on either backend.
 PLANTED = {

@@ -1,46 +1,10 @@
 """The cpu backend's side of the interface."""
 
-from collections.abc import Callable
-from dataclasses import replace
-
-import numpy as np
-
-from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.cpu.compiler import build_kernel
-from goldenkit.backends.cpu.memory import HostMapping
-from goldenkit.backends.cpu.narration import FAR_AWAY
 from goldenkit.backends.cpu.program import CpuProgram
-from goldenkit.backends.interface import KernelFaultError
-from goldenkit.core.dtypes import DType
-from goldenkit.core.results import Finding
+from goldenkit.backends.host.backend import HostBackend
 from goldenkit.cudasrc.elf import WRITABLE, loaded_sections
 from goldenkit.cudasrc.source import KernelSource
-
-
-class HostBackend:
-    """What the backends that run kernels in this process have in common."""
-
-    reorders = True
-    comparer = None
-    notes: tuple[str, ...] = ()
-
-    def __init__(self) -> None:
-        self._shifting, self._maps = False, 0
-
-    def map(self, name: str, size: int) -> HostMapping:
-        self._maps += 1
-        return HostMapping(size, self._maps * self._shifting)
-
-    def adopt(self, array: object) -> tuple[int, int, DType] | None:
-        if isinstance(array, np.ndarray) and array.flags.c_contiguous:
-            return array.ctypes.data, array.nbytes, array.dtype
-        return None
-
-    def begin(self, conditions: Conditions) -> None:
-        """Does nothing, since shared memory is poisoned as each block starts."""
-
-    def finish(self) -> None:
-        """Kernels have ended when their call returns."""
 
 
 class CpuBackend(HostBackend):
@@ -52,26 +16,3 @@ class CpuBackend(HostBackend):
     def machine_code(self, source: KernelSource) -> list[bytes]:
         # The sanitizers keep their source positions in writable data.
         return list(loaded_sections(build_kernel(source)[0].read_bytes(), ignored_flags=WRITABLE))
-
-    def locate(self, relaunch: Callable[[], object]) -> Finding | None:
-        """Moves each buffer by a different amount. The address moves with the buffer that it was computed from."""
-        faults = []
-        self._shifting = True
-        for _ in range(2):
-            try:
-                relaunch()
-            except KernelFaultError as fault:
-                faults.append(fault)
-        self._shifting = False
-        if len(faults) < 2:
-            return None
-        first, second = faults
-        owners = [
-            before
-            for before, after in zip(first.buffers, second.buffers, strict=False)
-            if first.address - before.address == second.address - after.address
-        ]
-        if len(owners) != 1:
-            return None
-        signed = owners[0].address + (first.address - owners[0].address + 2**63) % 2**64 - 2**63
-        return replace(first.finding, message=first.finding.message.replace(FAR_AWAY, owners[0].describe(signed)))

@@ -10,7 +10,7 @@ from goldenkit.backends.cpu.clang_ir import check_copies
 from goldenkit.backends.cpu.gcc_assembly import SATURATING_FLAGS, saturate_casts
 from goldenkit.backends.cpu.options import option_notes
 from goldenkit.backends.cpu.rewrite import rewrite
-from goldenkit.backends.cpu.toolchain import cached_library, find_toolchain
+from goldenkit.backends.host.toolchain import cached_library, find_toolchain
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import (
     cache_directory,

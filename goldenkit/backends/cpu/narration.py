@@ -8,7 +8,7 @@ from pathlib import Path
 from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import gpu_only
 from goldenkit.backends.cpu.library import KernelLibrary
-from goldenkit.backends.interface import Clue, KernelCall, KernelFaultError, Span, index_text
+from goldenkit.backends.interface import FAR_AWAY, NEAR, Clue, KernelCall, KernelFaultError, Span, index_text
 from goldenkit.core.errors import LaunchError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -20,9 +20,6 @@ _KINDS = {
     abi.Stop.CRASH: Kind.CRASH,
     abi.Stop.TIMEOUT: Kind.TIMEOUT,
 }
-# Further from a buffer than this, an address may be near it only by chance.
-_NEAR = 16 * 1024
-FAR_AWAY = "an address far from every buffer"
 
 
 @dataclass(frozen=True)
@@ -78,7 +75,7 @@ class Narrator:
             return KernelFaultError(
                 self._finding(Kind.OUT_OF_BOUNDS, access, f"{verb} {span.describe(access.address)}")
             )
-        if access.address < _NEAR:
+        if access.address < NEAR:
             return KernelFaultError(self._finding(Kind.CRASH, access, f"{verb} through a null pointer"))
         finding = self._finding(Kind.OUT_OF_BOUNDS, access, f"{verb} {FAR_AWAY}")
         return KernelFaultError(finding, unlocated=True, address=access.address, buffers=self.call.buffers)
@@ -109,7 +106,7 @@ class Narrator:
     def _nearest(self, address: int) -> Span | None:
         spans = [*self.call.buffers, *self.shared, *self.library.variables]
         nearest = min(spans, key=lambda span: span.distance(address))
-        return nearest if nearest.distance(address) < _NEAR else None
+        return nearest if nearest.distance(address) < NEAR else None
 
     def _place(self, address: int) -> str:
         span = self._nearest(address)

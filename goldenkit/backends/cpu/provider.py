@@ -4,7 +4,7 @@ import os
 import signal
 from typing import TYPE_CHECKING
 
-from goldenkit.backends.cpu.toolchain import find_toolchain
+from goldenkit.backends.host.toolchain import find_toolchain
 from goldenkit.backends.provider import Provider
 from goldenkit.core.kinds import Kind
 
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class CpuProvider(Provider):
     name = "cpu"
     needs: tuple[str, ...] = ("compiler",)
+    runs_ptx = False
     harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT)
     time_up_signal = signal.SIGURG
 

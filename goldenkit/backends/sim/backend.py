@@ -1,31 +1,37 @@
 """The sim backend's side of the interface."""
 
 import re
-from collections.abc import Callable
+from functools import lru_cache
 
-from goldenkit.backends.cpu.backend import HostBackend
+from goldenkit.backends.host.backend import HostBackend
+from goldenkit.backends.sim.card import ARCHITECTURE
+from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.program import SimProgram
 from goldenkit.backends.sim.ptx import Module
-from goldenkit.core.results import Finding
+from goldenkit.backends.sim.unoptimised import compile_unoptimised
+from goldenkit.core.errors import CompileError, UnsupportedError
 from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.source import KernelSource
 
-_ARCHITECTURE = "90"
 _SOURCE_POSITIONS = re.compile(
     r"//.*|^\s*\.(loc|file)\b.*|\.section\b[^}]*\}|_GLOBAL__N_\w*|_INTERNAL_\w*", re.MULTILINE
 )
+_module = lru_cache(maxsize=16)(Module)
 
 
 class SimBackend(HostBackend):
     name = "sim"
 
     def compile(self, source: KernelSource) -> SimProgram:
-        cubin = compile_cubin(source, _ARCHITECTURE)
-        return SimProgram(source, Module(cubin.ptx), cubin.symbol, cubin.notes)
+        cubin = compile_cubin(source, ARCHITECTURE)
+        optimised = Executable(source, _module(cubin.ptx), cubin.symbol)
+        try:
+            plain = compile_unoptimised(source, ARCHITECTURE)
+            unoptimised = Executable(source, _module(plain.ptx), plain.symbol, optimised)
+        except (CompileError, UnsupportedError) as error:
+            note = f"{source.name} was not checked for faults that the optimiser erases, since with -G: {error}"
+            return SimProgram(source, optimised, None, (*cubin.notes, note.partition("\n")[0]))
+        return SimProgram(source, optimised, unoptimised, cubin.notes)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
-        return _SOURCE_POSITIONS.sub("", compile_cubin(source, _ARCHITECTURE).ptx).encode().split()
-
-    def locate(self, relaunch: Callable[[], object]) -> Finding | None:
-        """Finds nothing more, since the engine's own fault already says all that is known."""
-        return None
+        return _SOURCE_POSITIONS.sub("", compile_cubin(source, ARCHITECTURE).ptx).encode().split()

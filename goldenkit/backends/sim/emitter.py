@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, cached_property
+from itertools import pairwise
 
-from goldenkit.backends.sim.engine import Instruction, load_engine
-from goldenkit.backends.sim.linking import Image, pack
+from goldenkit.backends.sim.abi import Flow, Instruction
+from goldenkit.backends.sim.engine import load_engine
+from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image, pack
 from goldenkit.backends.sim.operands import LANE_REGISTERS, LAUNCH_REGISTERS, PLACE_REGISTERS, SINK, literal
 from goldenkit.backends.sim.ptx import Function, Label, Statement, Variable, bits_of
 
-_KEYWORDS = {"and": "both", "or": "either", "xor": "one"}
-_STEERING = {"bra", "brx", "exit", "call", "ret", "collect", "barrier"}
+_KEYWORDS = {"and": "both", "or": "either", "xor": "one", "const": "constant"}
+_FLOWS = {"bra": Flow.BRANCH, **dict.fromkeys(("brx", "exit", "call", "ret", "collect", "barrier"), Flow.STEERS)}
 
 
 class UnknownFormError(Exception):
@@ -70,8 +72,31 @@ class Emitter:
             raise UnknownFormError(name)
         return self.image.storage.register((variable, name), bits_of(variable.type))
 
-    def temporary(self, bits: int = 32) -> int:
-        return self.image.storage.register(len(self.image.code), bits)
+    def halves(self, operand: str) -> list[int]:
+        """Returns the lower and the upper half of a 128-bit register, or of a pair such as {%rd1, %rd2}."""
+        if len(parts := elements(operand)) == 2:
+            return [SINK if part == "_" else self.value(part, "u64") for part in parts]
+        if not (variable := self.variable(operand)) and operand != "_":
+            raise UnknownFormError(operand)
+        return [self.image.storage.register((variable, operand, half), 64) for half in range(2)]
+
+    @cached_property
+    def local_sizes(self) -> dict[str, int]:
+        """The size of each local variable, by its offset in the frame as the text gives it.
+
+        Only code that is not optimised shows them: it takes each one's address by adding to %SP, and nothing else.
+        """
+        if not self.image.module.is_unoptimised:
+            return {}
+        sums = (each.operands for each in self.function.statements if each.form == "add.u64")
+        starts = sorted({int(offset) for _, base, offset in sums if base == "%SP" and offset.isdigit()})
+        end = sum(variable.size for variable in self.function.frame if variable.space == "local")
+        return {str(start): after - start for start, after in pairwise([*starts, end])}
+
+    def _computed(self, handler: str, sources: Sequence[int], bits: int = 32) -> int:
+        target = self.image.storage.register(len(self.image.code), bits)
+        self.emit(handler, (target, *sources), types=("u64",))
+        return target
 
     def value(self, text: str, type_name: str = "u32") -> int:
         """Returns the place of a source operand, after emitting whatever it takes to compute it."""
@@ -83,17 +108,17 @@ class Emitter:
         if text in PLACE_REGISTERS:
             return PLACE_REGISTERS[text]
         if text in LANE_REGISTERS or text in LAUNCH_REGISTERS:
-            return storage.constant(text, LANE_REGISTERS.get(text, [0] * 32))
+            return storage.constant(text, LANE_REGISTERS.get(text, [0]))
         if text.startswith("!"):
-            source = self.value(text[1:], "pred")
-            return self.emit("not.pred", (self.temporary(), source)).operands[0]
+            return self._computed("not.pred", [self.value(text[1:], "pred")])
         if text in ("%clock", "%clock64", "%globaltimer"):
-            return self.emit("clock", (self.temporary(bits),)).operands[0]
+            return self._computed("clock", (), bits)
         if (number := self.image.function_number(text)) is not None:
             return storage.number(number, bits)
         base, offset = self.address(text)
-        operands = (self.temporary(bits), base, storage.number(offset, 64))
-        return self.emit("add", operands, types=("u64",)).operands[0]
+        if variable and variable.space == "shared" and variable.count:
+            return storage.number(self.image.address(variable), bits)
+        return self._computed("add.s64" if bits == 64 else "add", (base, storage.number(offset, 64)), bits)
 
     def address(self, text: str) -> tuple[int, int]:
         """Returns the base and the offset of an address such as [%rd1+8] or table+4."""
@@ -107,7 +132,14 @@ class Emitter:
             return self.register(base), offset
         if variable in self.offsets and variable:
             return self.frame, self.offsets[variable] + offset
+        if variable and variable.space == "shared" and not variable.count:
+            return self.image.storage.constant(DYNAMIC_SHARED, bits=64), offset
         return self.image.storage.number(self.image.address(variable) if variable else absolute or 0, 64), offset
+
+
+def elements(operand: str) -> list[str]:
+    """Returns the parts of a vector or of a list of arguments. Any other operand is its own only part."""
+    return operand.strip("{}()").split(",") if operand.strip("{}()") else []
 
 
 @cache
@@ -119,4 +151,4 @@ def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...]) -
     if not (address := engine.handler(handler)):
         raise UnknownFormError
     flags = (bits % 2**64, bits >> 64)
-    return bytes(Instruction(address, flags, second=SINK, type=first, source=last, steers=handler in _STEERING))
+    return bytes(Instruction(address, flags, second=SINK, type=first, source=last, flow=_FLOWS.get(handler, 0)))

@@ -1,4 +1,4 @@
-"""Every form of an instruction that computes from its operands alone. Each has a check against a GPU in the tests."""
+"""Lists every form of instruction that the engine accepts. The tests hold each to a GPU's answers."""
 
 import re
 from collections.abc import Iterator
@@ -42,7 +42,7 @@ _PATTERNS = {
         f"{{fma,mad}}.{_ROUND}.{{,ftz}}.{{,sat}}.f32 {{fma,mad}}.{_ROUND}.f64",
         f"fma.rn.{{,ftz}}.{{,sat,relu}}.{_HALF} fma.rn.{{,relu}}.{_BRAIN}",
         "shf.{l,r}.{clamp,wrap}.b32 prmt.b32.{,f4e,b4e,rc8,ecl,ecr,rc16} fns.b32",
-        "{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32}",
+        "{dp4a,dp2a.lo,dp2a.hi}.{u32,s32}.{u32,s32} {vabsdiff2,vabsdiff4}.{u32.u32.u32,s32.s32.s32}.{,add}",
     ),
     "WTT": ("mul.wide.{u16,u32,s16,s32}",),
     "WTTW": ("mad.wide.{u16,u32,s16,s32}",),
@@ -60,7 +60,7 @@ _PATTERNS = {
         f"cvt.{_INTEGER}.{_INTEGER} cvt.sat.{{u8,s8}}.{_WIDE} cvt.sat.{{u16,s16}}.{{u32,u64,s32,s64}}",
         "cvt.sat.{u32,s32}.{u64,s64} cvt.sat.{u8.s8,s8.u8,u16.s16,s16.u16,u32.s32,s32.u32,u64.s64,s64.u64}",
         f"cvt.{_WHOLE}.{{,sat}}.{_INTEGER}.{{f16,f64}} cvt.{_WHOLE}.{{,ftz}}.{{,sat}}.{_INTEGER}.f32",
-        f"cvt.{_WHOLE}.{_WIDE}.bf16 cvt.{_ROUND}.{{f16,f32,f64}}.{_INTEGER} cvt.{_ROUND}.bf16.{_WIDE}",
+        f"cvt.{_WHOLE}.{_INTEGER}.bf16 cvt.{_ROUND}.{{f16,f32,f64}}.{_INTEGER} cvt.{_ROUND}.bf16.{_WIDE}",
         f"cvt.{_WHOLE}.{{f16.f16,bf16.bf16,f64.f64}} cvt.{{,rni,rzi,rmi,rpi}}.{{,ftz}}.{{,sat}}.f32.f32",
         f"cvt.{_ROUND}.{{,ftz}}.{{,sat}}.{{f16.f32,f32.f64}} cvt.{_ROUND}.{{f16.f64,bf16.f64,bf16.f32}}",
         "cvt.{,ftz}.{,sat}.{f32.f16,f64.f32} cvt.{,ftz}.f32.bf16 cvt.f64.{f16,bf16} cvt.sat.f64.f64",
@@ -68,12 +68,56 @@ _PATTERNS = {
         "cvt.rna.{,satfinite}.tf32.f32 cvt.{rn,rz}.{,relu}.tf32.f32",
         "cvt.rn.satfinite.{,relu}.{e4m3x2,e5m2x2}.f16x2 cvt.rn.{,relu}.f16x2.{e4m3x2,e5m2x2}",
     ),
+    "uuu": ("cvt.pack.sat.{u16,s16}.s32",),
+    "uuuu": ("cvt.pack.sat.{u8,s8}.s32.b32",),
     "TSS": (
         "cvt.{rn,rz}.{,relu}.{,satfinite}.{f16x2,bf16x2}.f32 cvt.rn.satfinite.{,relu}.{e4m3x2,e5m2x2}.f32",
         f"set.{_FLOAT_TEST}.{{u32.f32,f32.f32,u32.f64,f16.f16,f16x2.f16x2,u32.f16x2,bf16.bf16,bf16x2.bf16x2,u32.bf16x2}}",
         "set.{eq,ne,lt,le,gt,ge}.{u32,s32}.{u32,s32,u64,s64}",
     ),
 }
+
+
+def expand(patterns: str) -> list[str]:
+    """Returns the names that patterns stand for: "add.{,sat}.s32" is add.s32 and add.sat.s32."""
+    pieces = (re.findall(r"\{.*?\}|[^.]+", pattern) for pattern in patterns.split())
+    choices = (product(*(part.strip("{}").split(",") for part in parts)) for parts in pieces)
+    return [".".join(filter(None, words)) for each in choices for words in each]
+
+
+# What follows ld and st, or atom and red, apart from the state space and the words on ordering and caching.
+TRANSFERS = expand("{,v2,v4}.{b8,u8,s8,b16,u16,s16,b32,u32,s32,f32} {,v2}.{b64,u64,s64,f64} b128")
+ATOMICS = expand(
+    "{and,or,xor,exch,cas}.{b32,b64} cas.b16 {exch,cas}.b128 {inc,dec}.u32 {min,max}.{u32,s32,u64,s64} "
+    "add.{u32,s32,u64,f32,f64} add.noftz.{f16,f16x2,bf16,bf16x2} add.{v2,v4}.f32 "
+    "{add,min,max}.noftz.{v2,v4,v8}.{f16,bf16} {add,min,max}.noftz.{v2,v4}.{f16x2,bf16x2}"
+)
+# Each with its number as a Collective in collectives.cpp.
+COLLECTIVES = {
+    name: number
+    for number, patterns in enumerate(
+        (
+            "shfl.sync.{up,down,bfly,idx}.b32",
+            "vote.sync.{all,any,uni}.pred vote.sync.ballot.b32",
+            "match.{any,all}.sync.{b32,b64}",
+            "redux.sync.{add,min,max}.{u32,s32} redux.sync.{and,or,xor}.b32",
+            "bar.warp.sync",
+        )
+    )
+    for name in expand(patterns)
+}
+BARRIERS = expand(
+    "bar.{,cta}.{sync,arrive,red.popc.u32,red.and.pred,red.or.pred} barrier.{,cta}.{sync,arrive}.{,aligned} "
+    "barrier.{,cta}.red.popc.{,aligned}.u32 barrier.{,cta}.red.{and,or}.{,aligned}.pred"
+)
+SPACE_CHANGES = expand("cvta.{,to}.{global,shared,shared::cta,local,const,param}.u64")
+SPACE_TESTS = expand("isspacep.{global,shared,shared::cta,local,const}")
+# Every store is seen at once, and kernels run one after another, so these have nothing to do.
+WITHOUT_EFFECT = expand(
+    "membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys} nanosleep.u32 prefetchu.L1 "
+    "prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
+    "griddepcontrol.{wait,launch_dependents}"
+)
 
 
 class Name(NamedTuple):
@@ -108,8 +152,7 @@ def forms_of(opcode: str) -> dict[Name, Form]:
 def all_forms(containing: str = "") -> Iterator[Form]:
     for letters, lines in _PATTERNS.items():
         for pattern in (pattern for line in lines for pattern in line.split() if containing in pattern):
-            choices = (part.strip("{}").split(",") for part in re.findall(r"\{.*?\}|[^.]+", pattern))
-            for name in (".".join(filter(None, words)) for words in product(*choices)):
+            for name in expand(pattern):
                 first, last = split_name(name).types[0], split_name(name).types[-1]
                 wide = first[0] + {"16": "32"}.get(first[1:], "64")
                 types = {"T": first, "S": last, "W": wide, "u": "u32", "p": "pred", "k": "constant"}

@@ -5,19 +5,18 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from goldenkit.backends.cpu.memory import HostMapping
+from goldenkit.backends.host.memory import HostMapping
 from goldenkit.backends.interface import Span
-from goldenkit.backends.sim import engine
+from goldenkit.backends.sim import abi
 from goldenkit.backends.sim.operands import Storage, literal
 from goldenkit.backends.sim.ptx import Function, Module, Statement, Variable
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.cudasrc.elf import source_name
 
-BUILT_INS = {name: -number for number, name in enumerate(("vprintf", "__assertfail", "malloc", "free"), 1)}
-MOST_SHARED = 227 * 1024
-# Nothing lies this near an array in shared memory, so that an overrun is seen. The dynamic part comes first.
-SHARED_GAP = DYNAMIC_SHARED = 1024
-_STATIC_SHARED = DYNAMIC_SHARED + MOST_SHARED + SHARED_GAP
+BUILT_INS = {name: -n for n, name in enumerate(("vprintf", "__assertfail", "malloc", "free", "gk_bad_index"), 1)}
+DYNAMIC_SHARED = "dynamic shared memory"
+# Nothing lies this near an array in shared memory, so that an overrun is seen.
+_SHARED_GAP = 1024
 _ADDRESS = re.compile(r"(?:0x(?P<mask>[0-9A-Fa-f]+)\()?(?:generic\()?(?P<name>[\w$]+)\)?(?:\+(?P<offset>-?\d+))?\)?")
 
 
@@ -37,15 +36,17 @@ def pack(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:
 class Image:
     """All that the engine needs to run one kernel. Only what the kernel can reach is put in it."""
 
-    def __init__(self, module: Module, kernel: str) -> None:
+    def __init__(self, module: Module, kernel: str, twin: "Image | None" = None) -> None:
+        """`twin` is another build of the same kernel, whose variables this one shares."""
+        self._twins = {(v.space, s.name, s.size): (s, m) for v, (s, m) in twin.variables.items()} if twin else {}
         self.module, self.kernel = module, module.functions[kernel]
         self.storage = Storage()
-        self.code: list[engine.Instruction] = []
+        self.code: list[abi.Instruction] = []
         self.statements: list[Statement] = []  # the origin of each instruction
-        self.slots: list[engine.Slot] = []
+        self.slots: list[abi.Slot] = []
         self.functions = [self.kernel]  # it grows as calls are decoded
         self.shared: list[Span] = []  # with generic addresses
-        self.shared_end = _STATIC_SHARED
+        self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays
         self.variables: dict[Variable, tuple[Span, HostMapping]] = {}
         self._addresses: dict[Variable, int] = {}
         for parameter in self.kernel.parameters:
@@ -62,11 +63,14 @@ class Image:
         """Returns where a variable that is in no frame lies, within its own state space."""
         if variable not in self._addresses:
             if variable.space == "shared":
-                self._addresses[variable] = self._place_shared(variable) if variable.count else DYNAMIC_SHARED
+                self._addresses[variable] = self._place_shared(variable)
+            elif variable.space != "param" and (key := (variable.space, _name(variable), variable.size)) in self._twins:
+                self.variables[variable] = self._twins.pop(key)
+                self._addresses[variable] = self.variables[variable][0].address
             else:
                 mapping = HostMapping(variable.size, guard=1 << 20)
                 self._addresses[variable] = mapping.address
-                self.variables[variable] = _span(variable, mapping.address), mapping
+                self.variables[variable] = Span(_name(variable), mapping.address, variable.size), mapping
                 self.write(variable, initial_bytes(variable, self))
         return self._addresses[variable]
 
@@ -84,9 +88,9 @@ class Image:
         raise UnsupportedError(f"the sim backend cannot initialise a variable with {text}. Run this case on a GPU.")
 
     def _place_shared(self, variable: Variable) -> int:
-        address = aligned(self.shared_end, SHARED_GAP)
-        self.shared_end = address + variable.size + SHARED_GAP
-        self.shared.append(_span(variable, engine.SHARED_WINDOW + address))
+        address = self.dynamic_shared
+        self.dynamic_shared = aligned(address + variable.size + _SHARED_GAP, _SHARED_GAP)
+        self.shared.append(Span(f"shared array {_name(variable)}", abi.SHARED_WINDOW + address, variable.size))
         return address
 
 
@@ -96,9 +100,9 @@ def initial_bytes(variable: Variable, image: Image) -> bytes:
     return b"".join((value % 256**size).to_bytes(size, "little") for value in values).ljust(variable.size, b"\0")
 
 
-def _span(variable: Variable, address: int) -> Span:
-    """A function's own variable has its name at the end of its symbol."""
+def _name(variable: Variable) -> str:
+    """Returns its name in the source. A function's own variable has that at the end of its symbol."""
     inner = (
         found[2] for found in re.finditer(r"(?=E(\d+)([A-Za-z_]\w*))", variable.name) if len(found[2]) == int(found[1])
     )
-    return Span(source_name(variable.name) or next(inner, variable.name), address, variable.size)
+    return source_name(variable.name) or next(inner, variable.name)

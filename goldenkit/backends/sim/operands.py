@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Hashable, Sequence
 
-from goldenkit.backends.sim.engine import CONSTANT, WIDE, Slot
+from goldenkit.backends.sim.abi import CONSTANT, WIDE, Slot
 from goldenkit.backends.sim.ptx import bits_of
 
 _NARROW_BYTES = 32 * 4
@@ -22,7 +22,7 @@ LANE_REGISTERS = {
 # The program sets these before each launch.
 LAUNCH_REGISTERS = (
     *(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz"),
-    *("%dynamic_smem_size", "%envreg1", "%envreg2", "%nsmid", "%smid"),
+    *("%dynamic_smem_size", "%envreg1", "%envreg2", "%nsmid", "%smid", "%nwarpid"),
 )
 
 
@@ -41,17 +41,20 @@ class Storage:
         return self._places[key]
 
     def number(self, value: int, bits: int = 32) -> int:
-        return self.constant((value, bits == 64), [value] * 32, bits)
+        return self.constant((value, bits == 64), [value], bits)
 
-    def constant(self, key: Hashable, values: Sequence[int], bits: int = 32) -> int:
+    def constant(self, key: Hashable, values: Sequence[int] = (0,), bits: int = 32) -> int:
+        """Returns the place of a constant, which has one value for all lanes or one for each."""
         if key not in self._places:
             self._places[key] = len(self.constants) | CONSTANT | WIDE * (bits == 64)
-            self.constants += _packed(values, bits)
+            self.constants += _packed(values, bits) * (32 // len(values))
         return self._places[key]
 
-    def set_launch_register(self, name: str, value: int) -> None:
-        start = self.constant(name, [value] * 32) & ~CONSTANT
-        self.constants[start : start + _NARROW_BYTES] = _packed([value] * 32, 32)
+    def set_constant(self, key: str, value: int) -> None:
+        """Changes a named constant, if any instruction uses it."""
+        if place := self._places.get(key):
+            start, data = place & ~(CONSTANT | WIDE), _packed([value], 64 if place & WIDE else 32) * 32
+            self.constants[start : start + len(data)] = data
 
 
 def _packed(values: Sequence[int], bits: int) -> bytes:

@@ -1,110 +1,91 @@
-"""One kernel, decoded for the engine, and its launches."""
+"""Launches one kernel for one case. What each launch sees decides how hard the later ones look."""
 
-import ctypes
-import math
-import re
+from dataclasses import dataclass, field
 from functools import partial
 
-import numpy as np
-
-from goldenkit.backends.conditions import Order
-from goldenkit.backends.interface import Clue, KernelCall, Span
-from goldenkit.backends.sim import engine
-from goldenkit.backends.sim.decoding import decode
-from goldenkit.backends.sim.linking import DYNAMIC_SHARED, MOST_SHARED, Image, initial_bytes
+from goldenkit.backends.conditions import STANDARD_LAUNCHES, Order, Poison
+from goldenkit.backends.interface import Clue, KernelCall
+from goldenkit.backends.sim import abi
+from goldenkit.backends.sim.card import resident_blocks
+from goldenkit.backends.sim.engine import load_engine
+from goldenkit.backends.sim.executable import Executable
+from goldenkit.backends.sim.linking import initial_bytes
 from goldenkit.backends.sim.narration import Narrator
-from goldenkit.backends.sim.operands import LAUNCH_REGISTERS
-from goldenkit.backends.sim.ptx import Module
 from goldenkit.backends.sim.ptx import Variable as PtxVariable
 from goldenkit.backends.variables import Variable, Variables
-from goldenkit.core.errors import LaunchError
-from goldenkit.cudasrc.signature import Parameter, read_signature
+from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
-# Those of an H100.
-_MULTIPROCESSORS, _THREADS_EACH, _BLOCKS_EACH = 132, 2048, 32
+_STAMP_GIBIBYTES = 2
+# Any other fault of a rehearsal may be the build's and not the kernel's, and the real launch will tell.
+_REHEARSED_FAULTS = (abi.Stop.OUT_OF_BOUNDS, abi.Stop.BAD_INDEX, abi.Stop.TIMEOUT)
+
+
+@dataclass
+class _Meetings:
+    """Where threads of earlier launches touched one place with nothing to order them."""
+
+    instructions: set[int] = field(default_factory=set)
+    blocks: tuple[int, int] = (0, 0)
+    within_a_warp: bool = False
+
+    def add(self, launch: abi.Launch) -> None:
+        for first, second in ((each.earlier, each.later) for each in launch.conflicts[: launch.conflict_count]):
+            self.instructions |= {first.instruction, second.instruction}
+            if first.block != second.block:
+                self.blocks = self.blocks if any(self.blocks) else (first.block, second.block)
+            # The engine varies which lane of a single store wins without going lane by lane.
+            elif first.thread // 32 == second.thread // 32 and first.instruction != second.instruction:
+                self.within_a_warp = True
 
 
 class SimProgram:
-    def __init__(self, source: KernelSource, module: Module, symbol: str, notes: tuple[str, ...] = ()) -> None:
-        self.notes, self._name, self._narrator = notes, source.name, Narrator(source, module)
-        self._image = image = Image(module, symbol)
-        self._functions = decode(image, self._narrator.refusal)
-        self._code = (engine.Instruction * len(image.code))(*image.code)
-        self._static_shared = sum(span.size for span in image.shared)
+    def __init__(
+        self, source: KernelSource, optimised: Executable, unoptimised: Executable | None, notes: tuple[str, ...]
+    ) -> None:
+        self.notes, self._name, self._optimised, self._unoptimised = notes, source.name, optimised, unoptimised
+        image = optimised.image
+        signature = next(each for name, each in image.module.globals.items() if "gk_signature" in name)
+        assert isinstance(signature, PtxVariable)
+        self.parameters = read_signature(initial_bytes(signature, image))
         own = ((variable, span) for variable, (span, _) in image.variables.items() if variable.space != "param")
         self._variables = Variables(source, [Variable(s.name, s.size, partial(image.write, v)) for v, s in own])
-
-    @property
-    def parameters(self) -> tuple[Parameter, ...]:
-        variables = (each for each in self._image.module.globals.values() if isinstance(each, PtxVariable))
-        return read_signature(initial_bytes(next(v for v in variables if "gk_signature" in v.name), self._image))
+        self._meetings = {build: _Meetings() for build in (optimised, unoptimised)}
+        self._is_eventful = False  # so another order or poison may lead threads elsewhere
+        self._unset_locals: list[Clue] = []
 
     def launch(self, call: KernelCall) -> list[Clue]:
-        image, resident = self._image, self._resident_blocks(call)
+        resident, order = resident_blocks(self._name, self._optimised.image, call), call.conditions.order
         self._variables.fill(call.variables)
-        for parameter, data in zip(image.kernel.parameters, call.arguments, strict=True):
-            image.write(parameter, data)
-        # grid.sync() finds its counter through two special registers.
-        workspace = np.zeros(4, np.uint32)
-        upper, lower = divmod(workspace.ctypes.data * call.cooperative, 2**32)
-        values = (*call.block, *call.grid, call.shared_bytes, upper, lower, _MULTIPROCESSORS, 0)
-        for name, value in zip(LAUNCH_REGISTERS, values, strict=True):
-            image.storage.set_launch_register(name, value)
-        spans = [
-            *call.buffers,
-            *(span for span, _ in image.variables.values()),
-            *image.shared,
-            Span("dynamic shared memory", engine.SHARED_WINDOW + DYNAMIC_SHARED, call.shared_bytes),
-            *[Span("the grid's barrier", workspace.ctypes.data, workspace.nbytes)] * call.cooperative,
-        ]
-        spans.sort(key=lambda span: span.address)
-        constants = np.frombuffer(bytes(image.storage.constants), np.uint8)
-        launch = engine.Launch(
-            code=self._code,
-            functions=(engine.Function * len(self._functions))(*self._functions),
-            slots=(engine.Slot * len(image.slots))(*image.slots),
-            constants=ctypes.c_void_p(constants.ctypes.data),
-            regions=(engine.Region * len(spans))(*((span.address, span.size) for span in spans)),
-            function_count=len(self._functions),
-            region_count=len(spans),
-            register_bytes=image.storage.register_bytes,
-            shared_bytes=image.shared_end,
-            grid=call.grid,
-            block=call.block,
-            poison=call.conditions.shared_byte,
-            resident_blocks=resident,
-            cooperative=call.cooperative,
-            order=list(Order).index(call.conditions.order),
-        )
-        engine.load_engine().run(launch)
+        build = self._optimised
+        if self._unoptimised:
+            if call.conditions == STANDARD_LAUNCHES[0]:
+                self._rehearse(self._unoptimised, call, resident)
+            # The optimiser gives an unset variable whichever value suits it, which is often the one that was meant.
+            if self._unset_locals and call.conditions.poison is not Poison.ONES:
+                build = self._unoptimised
+        met = self._meetings[build]
+        launch, spans = build.prepare(call, resident, met.instructions if order is Order.INTERLEAVED else ())
+        launch.stamp_budget = (_STAMP_GIBIBYTES << 30) * (order is Order.FORWARD or self._is_eventful)
+        launch.lane_by_lane = met.within_a_warp and order is not Order.FORWARD
+        launch.leaders = met.blocks if order is Order.INTERLEAVED else (0, 0)
+        load_engine().run(launch)
+        narrator = Narrator(build.lines, call, launch, spans)
         if launch.stop:
-            raise self._narrator.fault(launch, image.statements[launch.instruction], call, spans)
-        return [
-            Clue("input-write", span.name, partial(self._writer, region.first_write - 1))
-            for span, region in zip(spans, launch.regions, strict=False)
-            if span.is_input and region.first_write
-        ]
+            raise narrator.fault()
+        met.add(launch)
+        self._is_eventful |= bool(launch.conflict_count or launch.atomics_met or launch.unset_shared.happened)
+        if launch.out_of_stamps:
+            note = f"{self._name} was not checked for races in full: that would take more than {_STAMP_GIBIBYTES} GiB"
+            self.notes = tuple(dict.fromkeys((*self.notes, note)))
+        return [*narrator.clues(), *self._unset_locals]
 
-    def _writer(self, instruction: int) -> str:
-        return f"by {self._name}{self._narrator.at(self._image.statements[instruction])}"
-
-    def _resident_blocks(self, call: KernelCall) -> int:
-        """Returns how many blocks the card holds at once, or raises LaunchError if it would refuse the launch."""
-        threads, blocks, shared = math.prod(call.block), math.prod(call.grid), call.shared_bytes + self._static_shared
-        if shared > MOST_SHARED:
-            raise LaunchError(
-                f"{self._name}: shared_mem={call.shared_bytes} is more than a block can have "
-                f"({MOST_SHARED - self._static_shared} bytes)."
-            )
-        for kind, numbers in re.findall(r"\.(maxntid|reqntid)([\d,\s]+)", self._image.kernel.directives):
-            bound = (*map(int, numbers.split(",")), 1, 1)[:3]
-            if threads > math.prod(bound) or (kind == "reqntid" and call.block != bound):
-                raise LaunchError(
-                    f"{self._name} cannot be launched with block {call.block}: its __launch_bounds__ are for "
-                    f"{math.prod(bound)} threads."
-                )
-        most = _MULTIPROCESSORS * min(_BLOCKS_EACH, _THREADS_EACH // threads, MOST_SHARED // max(shared, 1))
-        if call.cooperative and blocks > most:
-            raise call.too_many_blocks(self._name, most)
-        return most
+    def _rehearse(self, build: Executable, call: KernelCall, resident: int) -> None:
+        """Looks for the faults that the optimiser erases, and leaves all memory as it was."""
+        launch, spans = build.prepare(call, resident)
+        load_engine().run(launch, rehearsal=True)
+        narrator = Narrator(build.lines, call, launch, spans)
+        if launch.stop in _REHEARSED_FAULTS:
+            raise narrator.fault()
+        if launch.unset_local.happened and not self._unset_locals:
+            self._unset_locals.append(Clue("unset-local", "", narrator.unset_local))

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 class SimProvider(CpuProvider):
     name = "sim"
     needs = ("NVRTC", "compiler")
-    is_automatic = False
+    runs_ptx = True
 
     def device(self) -> str:
         if not (find_spec("cuda") and find_spec("cuda.bindings")):

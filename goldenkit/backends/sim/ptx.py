@@ -9,10 +9,11 @@ from typing import TypeAlias
 from goldenkit.core.errors import UnsupportedError
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+# Debugging data, and the constants that -G keeps of signature.h. Together they are most of the text.
+_UNUSED = re.compile(r"\n\s*\.section\b[^}]*\}|\n\.global[^;\n]* _ZN9goldenkit[^;]*;")
 _PIECE = re.compile(
     r"""\s*(?:
     (?P<line>\.(?:version|target|address_size|file|loc)\b[^\n]*)
-    | \.section\b[^{]*\{[^}]*\}
     | (?P<brace>[{}])
     | (?P<label>[\w$%]+)\s*:(?!:)
     | (?P<header>(?:\.(?:visible|weak|extern)\s+)*\.(?:entry|func)\b[^{;]*)
@@ -87,6 +88,7 @@ def bits_of(type_name: str) -> int:
 
 class Module:
     def __init__(self, text: str) -> None:
+        self.is_unoptimised = False
         self.files: dict[int, str] = {}
         self.functions: dict[str, Function] = {}  # those with a body
         self.globals: Scope = ChainMap()
@@ -94,13 +96,15 @@ class Module:
         self._place: Place = ()
         self._places: dict[tuple[str, ...], Place] = {}
         self._label = Label(0)
-        for piece in _PIECE.finditer(_COMMENT.sub(lambda found: found[1] or " ", text)):
+        for piece in _PIECE.finditer(_COMMENT.sub(lambda found: found[1] or " ", _UNUSED.sub("", text))):
             if piece.lastgroup and (part := piece[piece.lastgroup].strip()):
                 getattr(self, f"_read_{piece.lastgroup}")(part)
 
     def _read_line(self, text: str) -> None:
         if file := re.match(r'\.file\s+(\d+)\s+"([^"]*)"', text):
             self.files[int(file[1])] = file[2]
+        elif text.startswith(".target"):
+            self.is_unoptimised = "debug" in text
         elif text.startswith(".loc"):
             here, *caller = re.findall(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)", text)
             outer = self._places.get(caller[0], ((int(caller[0][0]), int(caller[0][1])),)) if caller else ()

@@ -11,6 +11,7 @@ import click
 
 from goldenkit.backends.registry import BACKENDS, choose_backend
 from goldenkit.cli.checkup import Check, check_machine
+from goldenkit.cli.project import configured_backends
 from goldenkit.cli.starter import write_starter
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import cache_directory
@@ -46,9 +47,9 @@ def doctor() -> int:
         _print(screen, check)
         working += [backend] * check.ok
     if not working:
-        screen.line(("No backend works.", "bold red"), " Either one is enough.")
+        screen.line(("No backend works.", "bold red"), " Any one is enough.")
         return ExitCode.NO_VERDICT
-    automatic = choose_backend("auto").backend
+    automatic = choose_backend("auto", configured_backends).backend
     advice = "" if automatic in working else f" Until that works, give --backend {working[0]}."
     screen.line(f"`goldenkit run` takes {automatic}.{advice}")
     return ExitCode.PASSED

@@ -1,12 +1,12 @@
 // The functions that CUDA gives a kernel: printf, assert, malloc and free.
 #include <cstdio>
 
-#include "machine.h"
+#include "rehearsal.h"
 
 namespace {
 
 // In the order of BUILT_INS in linking.py.
-enum BuiltIn { kPrint = -1, kAssertFail = -2, kMalloc = -3, kFree = -4 };
+enum BuiltIn { kPrint = -1, kAssertFail = -2, kMalloc = -3, kFree = -4, kBadIndex = -5 };
 
 struct Reader {
     Warp& warp;
@@ -54,7 +54,12 @@ u64 print(Reader reader, const std::string& format, u64 values) {
 
 u64 call_built_in(Warp& warp, const Instruction& in, u32 lane, s64 function, const u64* arguments) {
     Reader reader{warp, in, lane};
-    if (function == kPrint) return print(reader, reader.text(arguments[0]), arguments[1]);
+    if (function == kPrint) return rehearsing ? 0 : print(reader, reader.text(arguments[0]), arguments[1]);
+    if (function == kBadIndex) {
+        std::string index = std::to_string(s64(arguments[0])), extent = std::to_string(arguments[1]);
+        stop(warp, in, lane, Stop::bad_index, "used index " + index + " of an array of " + extent);
+    }
+    if (rehearsing) throw Stopped{};
     if (function == kAssertFail) stop(warp, in, lane, Stop::crash, "failed assert(" + reader.text(arguments[0]) + ")");
     if (function == kMalloc) return allocate(arguments[0], u8(warp.block->launch->poison));
     if (!release(arguments[0])) stop(warp, in, lane, Stop::crash, "freed memory that malloc() had not given out");

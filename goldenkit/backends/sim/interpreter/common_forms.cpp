@@ -19,8 +19,7 @@ template <class Form, class R, class A, class B, class C> void all_lanes(Warp& w
         else return result;
     };
     if (mask == kAllLanes) {
-#pragma omp simd
-        for (u32 lane = 0; lane < 32; ++lane) target[lane] = compute(lane);
+        ALL_LANES(lane) target[lane] = compute(lane);
     } else {
         FOR_LANES(lane, mask) target[lane] = compute(lane);
     }

@@ -1,4 +1,4 @@
-// Branches, calls and exits. The scheduler has already pointed each lane at the next instruction.
+// Calls, exits and tables of branches. The scheduler has already pointed each lane at the next instruction.
 #include <algorithm>
 #include <chrono>
 
@@ -6,17 +6,7 @@
 
 namespace {
 
-constexpr u32 kLapsPerTurn = 512;
 constexpr u32 kMostLocalBytes = 512 << 10, kDeepestCall = 4096;
-
-void branch(Warp& warp, const Instruction& in, u32 mask) {
-    FOR_LANES(lane, mask) warp.pc[lane] = u32(in.offset);
-    if (in.offset > number_of(warp, in)) return;
-    // A loop that polls may be waiting for another thread, and any other must not keep the time limit from being seen.
-    if (warp.polled & mask) warp.block->spinning = true;
-    if ((warp.polled & mask) || ++warp.laps % kLapsPerTurn == 0) warp.yielded |= mask;
-    warp.polled &= ~mask;
-}
 
 // A table of branches follows it.
 void branch_by_index(Warp& warp, const Instruction& in, u32 mask) {
@@ -65,7 +55,7 @@ void call(Warp& warp, const Instruction& in, u32 mask) {
             stop(warp, in, lane, Stop::crash, "overflowed its stack");
         if (std::any_of(thread.calls.begin(), thread.calls.end(), [&](const Call& outer) { return outer.function == number; }))
             swap_registers(warp, function, lane, entered.saved, true);
-        thread.local.resize(entered.frame + function.frame_size, u8(launch.poison));
+        thread.local.resize(entered.frame + function.frame_size, u8(launch.local_poison));
         for (u32 i = 1; i <= in.count; ++i) {
             Slot parameter = launch.slots[function.first_slot + i];
             if (parameter.size != passed[i].size) stop(warp, in, lane, Stop::crash, "called a function with other parameters than it has");
@@ -101,11 +91,12 @@ void read_clock(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, mask) warp.set(in.operands[0], lane, now);
 }
 
+// The scheduler takes branches itself.
 void nothing(Warp&, const Instruction&, u32) {}
 
 const bool provided = provide({
-    {"bra", branch}, {"brx", branch_by_index}, {"exit", exit_lanes}, {"call", call}, {"ret", leave}, {"trap", trap},
-    {"clock", read_clock}, {"nothing", nothing},
+    {"bra", nothing}, {"brx", branch_by_index}, {"exit", exit_lanes}, {"call", call}, {"ret", leave}, {"trap", trap},
+    {"clock", read_clock},
 });
 
 }  // namespace

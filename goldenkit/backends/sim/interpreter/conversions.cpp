@@ -4,30 +4,41 @@
 
 namespace {
 
-Exact whole(const Instruction& in, Exact x) {
+double whole(const Instruction& in, double x) {
     if (in.has(Mod::rni)) return std::rint(x);
     return in.has(Mod::rzi) ? std::trunc(x) : in.has(Mod::rmi) ? std::floor(x) : in.has(Mod::rpi) ? std::ceil(x) : x;
 }
 
-u64 saturated(Exact x, Type type) {
+u64 saturated(bool negative, u64 size, Type type) {
     u64 most = low_bits(bits_of(type) - is_signed(type));
-    if (x >= Exact(most)) return most;
-    return is_signed(type) ? u64(s64(std::max(x, -Exact(most) - 1))) : u64(std::max<Exact>(x, 0));
+    return !negative ? std::min(size, most) : is_signed(type) ? -std::min(size, most + 1) : 0;
+}
+
+u64 from_integer(const Instruction& in, u64 a) {
+    u64 value = extended(a, in.source);
+    bool negative = is_signed(in.source) && s64(value) < 0;
+    if (is_float(in.type)) return encode(in, negative, negative ? -value : value, 0, in.type);
+    return in.has(Mod::sat) ? saturated(negative, negative ? -value : value, in.type) : extended(value, in.type);
 }
 
 u64 converted(const Instruction& in, u64 a) {
     Type from = in.source, to = in.type;
-    if (!is_float(from) && !is_float(to) && !in.has(Mod::sat)) return extended(extended(a, from), to);
-    Exact x = is_float(from)    ? whole(in, decode(a, from, in.has(Mod::ftz) && from == Type::f32))
-              : is_signed(from) ? Exact(s64(extended(a, from)))
-                                : Exact(extended(a, from));
+    if (!is_float(from)) return from_integer(in, a);
+    double x = whole(in, decode(a, from, in.has(Mod::ftz) && from == Type::f32));
     if (!is_float(to)) {
-        if (!std::isnan(x)) return saturated(x, to);
+        if (!std::isnan(x)) return saturated(x < 0, std::abs(x) < 0x1p64 ? u64(std::abs(x)) : ~u64(0), to);
         return from == Type::f64 || bits_of(to) == 64 ? extended(u64(1) << (bits_of(to) - 1), to) : 0;
     }
-    u64 bits = bits_of(from) == 64 ? encode(in, x, to) : encode(in, double(x), to);
+    u64 bits = encode(in, x, to);
     bits = clamped(in, in.has(Mod::ftz) && to == Type::f32 ? flushed(bits, to) : bits, to);
     return to == Type::tf32 ? bits << 13 : bits;
+}
+
+// The first two sources, narrowed, go below as much of the third as is left room for.
+u64 narrow_and_pack(const Instruction& in, u64 a, u64 b, u64 c, u64) {
+    u32 width = bits_of(in.type);
+    auto narrow = [&](s64 x) { return saturated(x < 0, std::abs(x), in.type) & low_bits(width); };
+    return c << 2 * width | narrow(s32(a)) << width | narrow(s32(b));
 }
 
 // A packed result has the first of two sources, or the upper half of a packed source, in its upper half.
@@ -59,6 +70,8 @@ void unpack(Warp& warp, const Instruction& in, u32 mask) {
 
 u64 move(const Instruction&, u64 a, u64, u64, u64) { return a; }
 
-const bool provided = provide({{"cvt", convert}, {"mov", each<move>}, {"pack", pack}, {"unpack", unpack}});
+const bool provided = provide({
+    {"cvt", convert}, {"cvt.pack", each<narrow_and_pack>}, {"mov", each<move>}, {"pack", pack}, {"unpack", unpack},
+});
 
 }  // namespace

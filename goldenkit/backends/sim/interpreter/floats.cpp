@@ -27,6 +27,8 @@ template <class Operation> double in_mode(int mode, Operation operation, double 
 template <class Operation> u64 rounded(const Instruction& in, Operation operation, u64 a, u64 b = 0, u64 c = 0) {
     int mode = in.has(Mod::rz) ? FE_TOWARDZERO : in.has(Mod::rm) ? FE_DOWNWARD : in.has(Mod::rp) ? FE_UPWARD : FE_TONEAREST;
     double x = read(in, a), y = read(in, b), z = read(in, c);
+    // A double has more than twice the digits, so rounding a sum, product, quotient or root twice is harmless.
+    if (mode == FE_TONEAREST && (!c || in.type == Type::f64)) return written(in, operation(x, y, z));
     double result = in_mode(in.type == Type::f64 ? mode : FE_TOWARDZERO, operation, x, y, z);
     if (in.type == Type::f64) return written(in, result);
     if (result == 0) return written(in, in_mode(mode, operation, x, y, z));

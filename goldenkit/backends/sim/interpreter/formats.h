@@ -6,9 +6,6 @@
 
 #include "instruction.h"
 
-// It holds every value of every type exactly, 64-bit integers included.
-using Exact = long double;
-
 struct Format {
     int exponent_bits, fraction_bits;
     bool has_infinity;
@@ -20,7 +17,7 @@ struct Format {
 };
 
 inline Format format_of(Type type) {
-    constexpr Format formats[] = {{5, 10, true}, {8, 7, true}, {8, 23, true}, {11, 52, true},
+    static constexpr Format formats[] = {{5, 10, true}, {8, 7, true}, {8, 23, true}, {11, 52, true},
                                   {8, 10, true}, {4, 3, false}, {5, 2, true}};
     return formats[u8(type) - u8(Type::f16)];
 }
@@ -49,22 +46,28 @@ inline bool rounds_inward(const Instruction& in, bool negative) {
     return in.has(Mod::rz) || in.has(negative ? Mod::rp : Mod::rm);
 }
 
-// Rounds as the instruction says, and to the nearest if it does not say.
-template <class Real> u64 encode(const Instruction& in, Real value, Type type) {
+// Rounds digits * 2^scale as the instruction says, and to the nearest if it does not say.
+inline u64 encode(const Instruction& in, bool negative, u64 digits, int scale, Type type) {
+    Format format = format_of(type);
+    u64 sign = negative ? format.sign() : 0, half = u64(1) << 63;
+    if (!digits) return sign;
+    int top = scale + 63 - __builtin_clzll(digits), exponent = std::max(top, format.lowest_exponent());
+    int dropped = 63 - format.fraction_bits + exponent - top;
+    digits <<= __builtin_clzll(digits);
+    u64 steps = dropped < 64 ? digits >> dropped : 0, rest = dropped <= 64 ? digits << (64 - dropped) : 1;
+    bool inward = rounds_inward(in, negative), outward = in.has(negative ? Mod::rm : Mod::rp);
+    steps += !inward && (outward ? rest > 0 : rest > half || (rest == half && (in.has(Mod::rna) || steps & 1)));
+    u64 size = (u64(exponent - format.lowest_exponent()) << format.fraction_bits) + steps;
+    return sign | std::min(size, format.infinity() - (inward || in.has(Mod::satfinite)));
+}
+
+inline u64 encode(const Instruction& in, double value, Type type) {
     Format format = format_of(type);
     if (std::isnan(value)) return format.nan();
-    bool negative = std::signbit(value), inward = rounds_inward(in, negative);
-    u64 size = value == 0 ? 0 : format.infinity();
-    if (std::isfinite(value) && value != 0) {
-        int exponent = std::max(std::ilogb(value), format.lowest_exponent());
-        Real steps = std::scalbn(std::abs(value), format.fraction_bits - exponent);
-        bool outward = in.has(negative ? Mod::rm : Mod::rp);
-        steps = inward ? std::floor(steps) : outward ? std::ceil(steps) : in.has(Mod::rna) ? std::round(steps) : std::rint(steps);
-        size = (u64(exponent - format.lowest_exponent()) << format.fraction_bits) + u64(steps);
-        size = std::min(size, format.infinity() - inward);
-    }
-    if (in.has(Mod::satfinite)) size = std::min(size, format.infinity() - 1);
-    return size | (negative ? format.sign() : 0);
+    bool negative = std::signbit(value);
+    if (std::isinf(value)) return (negative ? format.sign() : 0) | (format.infinity() - in.has(Mod::satfinite));
+    u64 bits = bit_cast<u64>(value), exponent = bits >> 52 & 2047;
+    return encode(in, negative, (bits & low_bits(52)) | u64(exponent > 0) << 52, std::max(int(exponent), 1) - 1075, type);
 }
 
 // Applies .sat and .relu to a result.

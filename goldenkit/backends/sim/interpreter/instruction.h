@@ -7,6 +7,7 @@
 #include <utility>
 
 using u8 = std::uint8_t;
+using s8 = std::int8_t;
 using u16 = std::uint16_t;
 using u32 = std::uint32_t;
 using u64 = std::uint64_t;
@@ -22,7 +23,7 @@ using s64 = std::int64_t;
     X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(both) X(either) X(one) X(shiftamt) X(l) X(clamp) X(finite)          \
     X(infinite) X(number) X(notanumber) X(normal) X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up)     \
     X(down) X(bfly) X(all) X(any) X(uni) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive)        \
-    X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted)
+    X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted) X(constant) X(param)
 
 #define GK_ENUMERATOR(name) name,
 enum class Type : u8 { GK_TYPES(GK_ENUMERATOR) };
@@ -33,6 +34,9 @@ enum class Mod : u8 { GK_MODIFIERS(GK_ENUMERATOR) };
 using Operand = u32;
 constexpr Operand kWide = 1;      // the values have 64 bits, not 32
 constexpr Operand kConstant = 2;  // they are among the program's constants, not the warp's registers
+
+// A branch, or an instruction that steers, may change which lanes run next. After a pause, other warps get a turn.
+enum class Flow : u8 { straight, branch, steers, pauses };
 
 struct Warp;
 struct Instruction;
@@ -48,7 +52,8 @@ struct Instruction {
     Operand guard;        // the predicate, or 0
     Type type, source;    // the first and the last type in its name
     u8 count;             // of a vector's elements
-    u8 steers;            // it may change which lanes run next
+    Flow flow;
+    mutable u32 region;  // the one that it touched last, as a guess for the next time
 
     bool has(Mod modifier) const { return modifiers[u8(modifier) / 64] >> (u8(modifier) % 64) & 1; }
 };

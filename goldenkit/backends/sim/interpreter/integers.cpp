@@ -38,6 +38,15 @@ template <unsigned width> OPERATION(dot) {
     return c;
 }
 
+template <unsigned width> OPERATION(differences) {
+    u64 packed = 0, total = c;
+    for (unsigned at = 0; at < 32; at += width) {
+        u64 size = std::abs(s64(extended(a >> at, width, is_signed(in.type)) - extended(b >> at, width, is_signed(in.type))));
+        packed |= size << at, total += size;
+    }
+    return in.has(Mod::add) ? total : packed;
+}
+
 // `second` is the carry. A subtraction is an addition of the complement, and its carry means "no borrow".
 enum class Sum { plain, difference, product };
 template <Sum sum, bool takes_carry> void with_carry(Warp& warp, const Instruction& in, u32 mask) {
@@ -128,7 +137,8 @@ const bool provided = provide({
     {"add", each<add>}, {"sub", each<sub>}, {"mul", each<mul>}, {"mad", each<mad>}, {"mul24", each<mul24>},
     {"mad24", each<mad24>}, {"sad", each<sad>}, {"div", each<divide>}, {"rem", each<remainder>},
     {"abs", each<absolute>}, {"neg", each<negate>}, {"min", each<minimum>}, {"max", each<maximum>},
-    {"dp4a", each<dot<8>>}, {"dp2a", each<dot<16>>},
+    {"dp4a", each<dot<8>>}, {"dp2a", each<dot<16>>}, {"vabsdiff4", each<differences<8>>},
+    {"vabsdiff2", each<differences<16>>},
     {"add.cc", with_carry<Sum::plain, false>}, {"addc", with_carry<Sum::plain, true>},
     {"sub.cc", with_carry<Sum::difference, false>}, {"subc", with_carry<Sum::difference, true>},
     {"mad.cc", with_carry<Sum::product, false>}, {"madc", with_carry<Sum::product, true>},

@@ -4,51 +4,14 @@
 #include <string>
 #include <vector>
 
-#include "instruction.h"
+#include "launch.h"
 
 #define FOR_LANES(lane, mask) \
     for (u32 left_ = (mask), lane = 0; left_ && (lane = __builtin_ctz(left_), true); left_ &= left_ - 1)
+// The compiler takes such a loop with vector instructions.
+#define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
 
 constexpr u32 kAllLanes = ~0u;
-// Generic addresses of shared and local memory. No address of the host is this high.
-constexpr u64 kSharedWindow = u64(1) << 60, kLocalWindow = u64(2) << 60, kWindowSize = u64(1) << 32;
-
-enum class Stop : u32 { none, out_of_bounds, misaligned, barrier, crash, timeout };
-enum class Action : u32 { read, write, atomic };
-enum class Order : u32 { forward, reverse, interleaved };
-
-struct Region {
-    u64 address, size;  // generic
-    u32 first_write;    // 1 + the number of the first instruction that wrote it
-};
-
-// A parameter or a result, as an offset into a frame of local memory.
-struct Slot { u32 offset, size; };
-
-struct Function {
-    u32 entry, frame_size;
-    Operand frame;  // the register that holds the frame's address
-    u32 first_register, register_bytes;  // each register has a slot too, with its place and width
-    u32 first_slot;  // its result, and then its parameters
-};
-
-struct Launch {
-    const Instruction* code;
-    const Function* functions;  // the kernel is the first
-    const Slot* slots;
-    u8* constants;
-    Region* regions;  // in order of address
-    u32 function_count, region_count, register_bytes, shared_bytes;
-    u32 grid[3], block[3];
-    u32 poison, resident_blocks, cooperative;
-    Order order;
-    // What ended it, if anything did.
-    Stop stop;
-    Action action;
-    u32 instruction, thread;
-    u64 block_number, address;
-    char text[512];
-};
 
 struct Call {
     u32 site, function, frame;
@@ -75,13 +38,17 @@ struct Warp {
     u64 offered[32];
     u32 arrived[16], waiting[16];  // at each barrier
     u32 laps;
+    u32 met_warp[32];      // the block's time when it last met each warp, itself included
+    u32 met_lane[32][32];  // the same for meetings of only some of its lanes
     std::vector<u64> registers;
     Thread threads[32];
 
     template <class T> T* lanes(Operand operand) {
         return reinterpret_cast<T*>(bases[operand >> 1 & 1] + (operand & ~3u));
     }
-    u64 get(Operand operand, u32 lane) { return operand & kWide ? lanes<u64>(operand)[lane] : lanes<u32>(operand)[lane]; }
+    u64 get(Operand operand, u32 lane) {
+        return operand & kWide ? lanes<u64>(operand)[lane] : lanes<u32>(operand)[lane];
+    }
     void set(Operand operand, u32 lane, u64 value) {
         if (operand & kWide) lanes<u64>(operand)[lane] = value;
         else lanes<u32>(operand)[lane] = u32(value);
@@ -89,26 +56,52 @@ struct Warp {
 };
 
 struct Barrier {
-    u32 warps = 0;  // a bit for each that has arrived
+    u32 warps = 0;     // a bit for each that has arrived
     u32 expected = 0;  // threads, or 0 for all
     u32 votes = 0, ayes = 0;
+    const Instruction* sites[2] = {};  // where the first thread arrived, and where one arrived elsewhere
+    u32 threads = 0;
 };
 
 struct Block {
     Launch* launch;
     u64 number;
+    u32 seat;  // blocks that run at once have different ones
+    u32 time;  // it counts meetings of threads
     std::vector<Warp> warps;
     std::vector<u8> shared;
     Barrier barriers[16];
-    u32 live_warps;  // a bit for each
-    bool lane_by_lane, spinning;
+    Barrier last_opened;
+    u32 barriers_used;  // a bit for each
+    u32 live_warps;     // likewise
+    bool polled, wrote;  // in its latest turn
+};
+
+// The accesses that some lanes make to one region by one instruction.
+struct Access {
+    const Instruction& in;
+    u32 mask, size;
+    Action action;
+    const Region& region;
+    const u64* addresses;  // by lane
 };
 
 inline u32 number_of(const Warp& warp, const Instruction& in) { return u32(&in - warp.block->launch->code); }
+inline const Instruction& awaited(const Warp& warp, u32 lane) { return warp.block->launch->code[warp.pc[lane] - 1]; }
 
-[[noreturn]] void stop(Warp& warp, const Instruction& in, u32 lane, Stop why, const std::string& text = "");
+// Ends a launch, by unwinding.
+struct Stopped {};
+
+Event event(const Warp& warp, const Instruction& in, u32 lane, u64 address = 0, Action action = Action::read);
+[[noreturn]] void stop(const Warp& warp, const Event& fault, Stop why, const std::string& text);
+[[noreturn]] inline void stop(const Warp& warp, const Instruction& in, u32 lane, Stop why, const std::string& text) {
+    stop(warp, event(warp, in, lane), why, text);
+}
+
 // Returns where the host keeps these bytes of a lane's memory, or stops the launch.
 u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, Action action);
+// The same for all lanes of a mask. Returns true if all 32 lie one after another from places[0], and sets only that.
+bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places);
 u64 allocate(u64 size, u8 poison);
 bool release(u64 address);
 // Lets lanes go on, if those that they waited for have now arrived or exited.

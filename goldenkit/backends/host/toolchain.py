@@ -45,7 +45,7 @@ class Toolchain:
 @cache
 def find_toolchain() -> Toolchain:
     if sys.platform != "linux":
-        raise UnsupportedError("the cpu backend needs Linux. Use WSL or a container.")
+        raise UnsupportedError("running kernels without a GPU needs Linux. Use WSL or a container.")
     chosen = shlex.split(os.environ.get("CXX", ""))
     for command in [chosen] if chosen else [["g++"], ["clang++"], ["c++"]]:
         if (path := shutil.which(command[0])) and (version := run_tool(path, *command[1:], "--version").stdout):
@@ -53,7 +53,7 @@ def find_toolchain() -> Toolchain:
                 raise UnsupportedError(f"the cpu backend needs {missing[0]}. Install binutils.")
             return Toolchain((os.path.abspath(path), *command[1:]), version.splitlines()[0])  # noqa: PTH100
     found = f"CXX={shlex.join(chosen)} does not run" if chosen else "none is on PATH"
-    raise UnsupportedError(f"the cpu backend needs a C++ compiler, and {found}. {_INSTALL}")
+    raise UnsupportedError(f"running kernels without a GPU needs a C++ compiler, and {found}. {_INSTALL}")
 
 
 def cached_library(library: Path, build: Callable[[Path], None]) -> Path:

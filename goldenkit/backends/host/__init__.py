@@ -1,0 +1,1 @@
+"""Holds what the backends that run kernels in this process have in common."""

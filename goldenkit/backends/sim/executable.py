@@ -1,0 +1,73 @@
+"""One build of a kernel, decoded, and the description of a launch of it that the engine takes."""
+
+import ctypes
+from collections.abc import Collection
+
+from goldenkit.backends.conditions import Order
+from goldenkit.backends.interface import KernelCall, Span
+from goldenkit.backends.sim import abi
+from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH
+from goldenkit.backends.sim.decoding import decode
+from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
+from goldenkit.backends.sim.narration import Lines
+from goldenkit.backends.sim.operands import LAUNCH_REGISTERS
+from goldenkit.backends.sim.ptx import Module
+from goldenkit.cudasrc.source import KernelSource
+
+
+class Executable:
+    def __init__(self, source: KernelSource, module: Module, symbol: str, twin: "Executable | None" = None) -> None:
+        image = Image(module, symbol, twin.image if twin else None)
+        self.image: Image = image
+        self.lines = Lines(source, image)
+        functions = decode(image, self.lines.refusal)
+        self._functions = (abi.Function * len(functions))(*functions)
+        self._code = (abi.Instruction * len(image.code))(*image.code)
+        self._slots = (abi.Slot * len(image.slots))(*image.slots)
+        self._grid_barrier = (ctypes.c_uint32 * 4)()
+
+    def prepare(self, call: KernelCall, resident: int, pauses: Collection[int] = ()) -> tuple[abi.Launch, list[Span]]:
+        """Returns the launch and its regions. Other warps get a turn after each instruction that `pauses` numbers."""
+        image, code = self.image, self._code
+        for parameter, data in zip(image.kernel.parameters, call.arguments, strict=True):
+            image.write(parameter, data)
+        # grid.sync() finds its counter through two special registers.
+        self._grid_barrier[:] = [0] * 4
+        barrier = Span("the grid's barrier", ctypes.addressof(self._grid_barrier), ctypes.sizeof(self._grid_barrier))
+        upper, lower = divmod(barrier.address * call.cooperative, 2**32)
+        values = (*call.block, *call.grid, call.shared_bytes, upper, lower, MULTIPROCESSORS, 0, WARPS_EACH)
+        for name, value in zip(LAUNCH_REGISTERS, values, strict=True):
+            image.storage.set_constant(name, value)
+        if pauses:
+            code = type(code).from_buffer_copy(code)
+            for number in pauses:
+                code[number].flow = code[number].flow or abi.Flow.PAUSES
+        dynamic = Span(DYNAMIC_SHARED, abi.SHARED_WINDOW + image.dynamic_shared, call.shared_bytes)
+        regions = [
+            *((span, abi.Space.INPUT if span.is_input else abi.Space.GLOBAL) for span in call.buffers),
+            *((span, abi.Space[variable.space.upper()]) for variable, (span, _) in image.variables.items()),
+            *((span, abi.Space.SHARED) for span in (*image.shared, dynamic)),
+            *[(barrier, abi.Space.GLOBAL)] * call.cooperative,
+        ]
+        regions.sort(key=lambda region: region[0].address)
+        constants = (ctypes.c_uint8 * len(image.storage.constants)).from_buffer(image.storage.constants)
+        launch = abi.Launch(
+            code=code,
+            functions=self._functions,
+            slots=self._slots,
+            constants=ctypes.addressof(constants),
+            regions=(abi.Region * len(regions))(*(abi.Region(s.address, s.size, space) for s, space in regions)),
+            function_count=len(self._functions),
+            region_count=len(regions),
+            register_bytes=image.storage.register_bytes,
+            shared_bytes=image.dynamic_shared + call.shared_bytes,
+            grid=call.grid,
+            block=call.block,
+            poison=call.conditions.shared_byte,
+            local_poison=call.conditions.shared_byte,
+            resident_blocks=resident,
+            cooperative=call.cooperative,
+            order=list(Order).index(call.conditions.order),
+            unoptimised=image.module.is_unoptimised,
+        )
+        return launch, [span for span, _ in regions]

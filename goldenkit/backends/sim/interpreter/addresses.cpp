@@ -1,0 +1,163 @@
+// Finds what an address points at. Each access is checked to the byte.
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+
+#include "rehearsal.h"
+#include "stamps.h"
+
+namespace {
+
+constexpr u64 kMostHeap = 8 << 20;
+// What kernels got from malloc(), by address. It outlives a launch, as on a GPU.
+std::map<u64, u64> heap;
+u64 heap_bytes = 0;
+
+// A pointer to a local variable may carry that variable's start and size, above its 32 bits of offset.
+constexpr u32 kBoundBits = 14;
+
+u64 window(const Instruction& in) {
+    return in.has(Mod::shared) ? kSharedWindow : in.has(Mod::local) ? kLocalWindow : 0;
+}
+
+bool covers(u64 start, u64 size, u64 first, u64 bytes) {
+    return first - start < size && bytes <= size - (first - start);
+}
+
+// Returns null unless one buffer or variable holds all of these bytes.
+Region* find_region(const Launch& launch, u64 address, u64 bytes) {
+    Region* after = std::upper_bound(launch.regions, launch.regions + launch.region_count, address,
+                                     [](u64 sought, const Region& region) { return sought < region.address; });
+    // A user's array may be a part of another buffer, so the nearest need not be the one.
+    while (after-- != launch.regions)
+        if (covers(after->address, after->size, address, bytes)) return after;
+    return nullptr;
+}
+
+Region* usable_region(const Launch& launch, const Instruction& in, u64 address, u64 bytes) {
+    Region* region = in.region < launch.region_count ? launch.regions + in.region : nullptr;
+    if (!region || !covers(region->address, region->size, address, bytes)) region = find_region(launch, address, bytes);
+    if (!region || (in.has(Mod::global) && region->space == Space::shared)) return nullptr;
+    in.region = u32(region - launch.regions);
+    return region;
+}
+
+// Tells the observers of an access, and returns what to add to its addresses to get the host's.
+u64 admit(Warp& warp, Region& region, const Access& access) {
+    if (access.action != Action::read) {
+        if (!region.first_write) region.first_write = number_of(warp, access.in) + 1;
+        if (rehearsing && region.space != Space::shared) before_rehearsing_write(warp, access);
+    }
+    if (warp.block->launch->stamp_budget) stamp(warp, access);
+    return region.space == Space::shared ? u64(warp.block->shared.data()) - kSharedWindow : 0;
+}
+
+u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
+    u64 start = address >> 32 & low_bits(kBoundBits), extent = address >> (32 + kBoundBits) & low_bits(kBoundBits);
+    std::vector<u8>& local = warp.threads[lane].local;
+    bool inside = covers(0, local.size(), u32(address), size) && (!extent || covers(start, extent, u32(address), size));
+    return inside ? &local[u32(address)] : nullptr;
+}
+
+u8* in_heap(u64 address, u32 size) {
+    auto after = heap.upper_bound(address);
+    if (after == heap.begin()) return nullptr;
+    auto [start, bytes] = *--after;
+    // A rehearsal could not undo it.
+    if (rehearsing && covers(start, bytes, address, size)) throw Stopped{};
+    return covers(start, bytes, address, size) ? reinterpret_cast<u8*>(address) : nullptr;
+}
+
+bool is_local(u64 address) { return address >> 60 == kLocalWindow >> 60; }
+
+u64 to_generic(const Instruction& in, u64 a, u64, u64, u64) { return window(in) + u32(a); }
+u64 from_generic(const Instruction&, u64 a, u64, u64, u64) { return u32(a); }
+
+u64 bounded(const Instruction&, u64 frame, u64 offset, u64 size, u64) {
+    u64 start = u32(frame + offset);
+    return frame + offset + ((start | size) >> kBoundBits ? 0 : (size << kBoundBits | start) << 32);
+}
+
+void test_space(Warp& warp, const Instruction& in, u32 mask) {
+    FOR_LANES(lane, mask) {
+        u64 address = warp.get(in.operands[1], lane);
+        const Region* region = find_region(*warp.block->launch, address, 1);
+        bool constant = region && region->space == Space::constant, parameter = region && region->space == Space::parameter;
+        bool global = address < kSharedWindow && !constant && !parameter;
+        bool inside = window(in) ? address >> 60 == window(in) >> 60 : in.has(Mod::constant) ? constant : global;
+        warp.set(in.operands[0], lane, inside);
+    }
+}
+
+const bool provided = provide({
+    {"cvta", each<to_generic>}, {"cvta.to", each<from_generic>}, {"isspacep", test_space}, {"bounded", each<bounded>},
+});
+
+}  // namespace
+
+u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, Action action) {
+    const Launch& launch = *warp.block->launch;
+    bool local = is_local(address) && !in.has(Mod::global);
+    bool aligned = !(address & (size - 1)) || (local && launch.unoptimised);
+    Region* region = local ? nullptr : usable_region(launch, in, address, size);
+    if (region && aligned) {
+        u64 addresses[32];
+        addresses[lane] = address;
+        return reinterpret_cast<u8*>(address + admit(warp, *region, {in, 1u << lane, size, action, *region, addresses}));
+    }
+    u8* place = local ? in_local(warp, lane, address, size) : in_heap(address, size);
+    if (place && aligned) return place;
+    Stop why = place || region ? Stop::misaligned : Stop::out_of_bounds;
+    stop(warp, event(warp, in, lane, address, action), why, std::to_string(size));
+}
+
+bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
+    if (action == Action::write) warp.polled &= ~mask;
+    else if (in.has(Mod::strong)) warp.polled |= mask;
+
+    // Copies of the first lane's address stand in for the lanes that take no part.
+    u64 addresses[32], offset = in.offset, start = window(in), kept = start ? ~0u : ~u64(0);
+    u64 first = start + ((warp.get(base, __builtin_ctz(mask)) + offset) & kept);
+    if (mask == kAllLanes) {
+        auto compute = [&](auto* bases) { ALL_LANES(lane) addresses[lane] = start + ((bases[lane] + offset) & kept); };
+        if (base & kWide) compute(warp.lanes<u64>(base));
+        else compute(warp.lanes<u32>(base));
+    } else {
+        std::fill_n(addresses, 32, first);
+        FOR_LANES(lane, mask) addresses[lane] = start + ((warp.get(base, lane) + offset) & kept);
+    }
+    if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
+        // The top bit of `outside` is set by an address below the region's first or above its last.
+        u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
+#pragma omp simd reduction(| : outside, all, scattered)
+        for (u32 lane = 0; lane < 32; ++lane) {
+            outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
+            all |= addresses[lane], scattered |= addresses[lane] - first - lane * size;
+        }
+        if (!(outside >> 63) && !(all & (size - 1))) {
+            u64 shift = admit(warp, *region, {in, mask, size, action, *region, addresses});
+            places[0] = reinterpret_cast<u8*>(first + shift);
+            if (!scattered && mask == kAllLanes) return true;
+            ALL_LANES(lane) places[lane] = reinterpret_cast<u8*>(addresses[lane] + shift);
+            return false;
+        }
+    }
+    FOR_LANES(lane, mask) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
+    return false;
+}
+
+u64 allocate(u64 size, u8 poison) {
+    void* memory = size <= kMostHeap - heap_bytes ? std::malloc(size + 1) : nullptr;
+    if (!memory) return 0;
+    heap_bytes += heap[u64(std::memset(memory, poison, size))] = size;
+    return u64(memory);
+}
+
+bool release(u64 address) {
+    auto found = heap.find(address);
+    if (found == heap.end()) return !address;
+    heap_bytes -= found->second;
+    heap.erase(found);
+    std::free(reinterpret_cast<void*>(address));
+    return true;
+}

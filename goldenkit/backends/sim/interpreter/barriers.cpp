@@ -1,0 +1,73 @@
+// Where the warps of a block wait for each other.
+#include <algorithm>
+
+#include "stamps.h"
+
+namespace {
+
+void arrive_at(Warp& warp, const Instruction& in, u32 mask, u32 number, u32 expected) {
+    Barrier& barrier = warp.block->barriers[number];
+    warp.block->barriers_used |= 1u << number;
+    barrier.expected = expected, barrier.threads += __builtin_popcount(mask);
+    if (barrier.sites[0] != &in) barrier.sites[barrier.sites[0] != nullptr] = &in;
+    if (in.has(Mod::red)) FOR_LANES(lane, mask) barrier.votes += 1, barrier.ayes += u32(warp.get(in.operands[3], lane));
+    warp.arrived[number] |= mask;
+    if (!in.has(Mod::arrive)) warp.waiting[number] |= mask, warp.ready &= ~mask;
+}
+
+// Its operands are a result, the barrier's number, a count of threads and a vote.
+void arrive(Warp& warp, const Instruction& in, u32 mask) {
+    bool uniform = in.operands[1] & kConstant;
+    FOR_LANES(lane, uniform ? mask & -mask : mask) {
+        u32 expected = in.has(Mod::counted) ? u32(warp.get(in.operands[2], lane)) : 0;
+        arrive_at(warp, in, uniform ? mask : 1u << lane, warp.get(in.operands[1], lane) & 15, expected);
+    }
+    finish_barriers(warp);
+}
+
+// A GPU lets threads meet from different lines, and lets threads exit early. Both at once mean that a barrier was
+// skipped: some now wait at the very one that the others passed, a meeting too soon, on their way out.
+void require_none_skipped(Block& block, const Barrier& barrier, u32 number) {
+    const Barrier& before = block.last_opened;
+    if (!before.sites[1] || barrier.threads >= before.threads) return;
+    if (!std::count(before.sites, before.sites + 2, barrier.sites[0])) return;
+    for (Warp& warp : block.warps) {
+        if (!warp.waiting[number]) continue;
+        const char* text = "waits for threads that skipped a barrier, passed this one in its place and exited";
+        stop(warp, *barrier.sites[0], __builtin_ctz(warp.waiting[number]), Stop::barrier, text);
+    }
+}
+
+void open(Block& block, u32 number) {
+    Barrier barrier = std::exchange(block.barriers[number], {});
+    if (!barrier.expected) require_none_skipped(block, barrier, number), block.last_opened = barrier;
+    if (block.launch->stamp_budget) warps_met(block, barrier.expected ? barrier.warps : u32(low_bits(block.warps.size())));
+    FOR_LANES(index, barrier.warps & block.live_warps) {
+        Warp& warp = block.warps[index];
+        u32 waiting = std::exchange(warp.waiting[number], 0), ayes = barrier.ayes;
+        FOR_LANES(lane, barrier.votes ? waiting : 0) {
+            const Instruction& in = awaited(warp, lane);
+            warp.set(in.operands[0], lane, in.has(Mod::popc) ? ayes : in.has(Mod::both) ? ayes == barrier.votes : ayes > 0);
+        }
+        warp.ready |= waiting;
+    }
+}
+
+const bool provided = provide({{"barrier", arrive}});
+
+}  // namespace
+
+// A warp counts for 32 threads once all of its lanes that have not exited are there.
+void finish_barriers(Warp& warp) {
+    Block& block = *warp.block;
+    FOR_LANES(number, block.barriers_used) {
+        Barrier& barrier = block.barriers[number];
+        if (warp.arrived[number] && !(warp.live & ~warp.arrived[number])) {
+            warp.arrived[number] = 0;
+            barrier.warps |= 1u << warp.number;
+        }
+        if (!barrier.warps) continue;
+        bool all_here = !(block.live_warps & ~barrier.warps);
+        if (barrier.expected ? 32u * __builtin_popcount(barrier.warps) >= barrier.expected : all_here) open(block, number);
+    }
+}

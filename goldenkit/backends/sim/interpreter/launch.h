@@ -1,0 +1,66 @@
+// What Python asks of one launch, and what it gets back. engine.py mirrors these structs.
+#pragma once
+
+#include "instruction.h"
+
+// Generic addresses of shared and local memory. No address of the host is this high.
+constexpr u64 kSharedWindow = u64(1) << 60, kLocalWindow = u64(2) << 60, kWindowSize = u64(1) << 32;
+constexpr u32 kMostConflicts = 64, kMostCallers = 4;
+
+enum class Stop : u32 { none, out_of_bounds, misaligned, bad_index, barrier, crash, timeout };
+enum class Action : u32 { read, write, atomic };
+enum class Order : u32 { forward, reverse, interleaved };
+enum class Space : u32 { global, input, constant, parameter, shared };
+
+struct Region {
+    u64 address, size;  // generic
+    Space space;
+    u32 first_write;  // 1 + the number of the first instruction that wrote it
+};
+
+// A parameter or a result, as an offset into a frame of local memory.
+struct Slot {
+    u32 offset, size;
+};
+
+struct Function {
+    u32 entry, frame_size;
+    Operand frame;                       // the register that holds the frame's address
+    u32 first_register, register_bytes;  // each register has a slot too, with its place and width
+    u32 first_slot;                      // its result, and then its parameters
+};
+
+// Something that one thread did.
+struct Event {
+    u64 block, address;
+    u32 thread, instruction;
+    Action action;
+    u32 happened;
+    u32 callers[kMostCallers];  // 1 + the numbers of the calls that led there, innermost first
+};
+
+struct Conflict {
+    Event earlier, later;
+};
+
+struct Launch {
+    Instruction* code;
+    const Function* functions;  // the kernel is the first
+    const Slot* slots;
+    u8* constants;
+    Region* regions;  // in order of address
+    u32 function_count, region_count, register_bytes, shared_bytes;
+    u32 grid[3], block[3];
+    u32 poison, local_poison, resident_blocks, cooperative;
+    Order order;
+    u32 unoptimised;   // so local arrays that would be registers need no alignment
+    u32 lane_by_lane;  // one lane of a warp runs as far as it can before the next
+    u64 leaders[2];    // blocks that start first and run side by side, unless they are the same
+    u64 stamp_budget;  // bytes; 0 if nobody asks where threads meet
+
+    Stop stop;
+    u32 conflict_count, atomics_met, out_of_stamps;
+    Event fault, unset_shared, unset_local, absent_lane;
+    Conflict conflicts[kMostConflicts];
+    char text[512];
+};

@@ -1,0 +1,67 @@
+// The functions that Python calls, and the record of what ended a launch.
+#include <csignal>
+#include <cstdio>
+#include <map>
+
+#include "rehearsal.h"
+#include "scheduler.h"
+#include "stamps.h"
+
+namespace {
+
+std::map<std::string, Handler>& handlers() {
+    static std::map<std::string, Handler> known;
+    return known;
+}
+
+// Returns false if the host ran out of memory.
+bool supervised(void (*run)(Launch&), Launch& launch) {
+    auto before = std::signal(SIGURG, [](int) { time_is_up = 1; });
+    bool had_room = true;
+    time_is_up = 0;
+    start_stamping(launch);
+    try {
+        run(launch);
+    } catch (const Stopped&) {
+    } catch (const std::bad_alloc&) {
+        had_room = false;
+    }
+    finish_stamping();
+    std::signal(SIGURG, before);
+    return had_room;
+}
+
+}  // namespace
+
+bool provide(Handlers provided) {
+    handlers().insert(provided.begin(), provided.end());
+    return true;
+}
+
+Event event(const Warp& warp, const Instruction& in, u32 lane, u64 address, Action action) {
+    Event made{warp.block->number, address, 32 * warp.number + lane, number_of(warp, in), action, 1, {}};
+    const std::vector<Call>& calls = warp.threads[lane].calls;
+    for (size_t i = 0; i < kMostCallers && i < calls.size(); ++i) made.callers[i] = calls.rbegin()[i].site + 1;
+    return made;
+}
+
+void stop(const Warp& warp, const Event& fault, Stop why, const std::string& text) {
+    Launch& launch = *warp.block->launch;
+    launch.stop = why, launch.fault = fault;
+    std::snprintf(launch.text, sizeof launch.text, "%s", text.c_str());
+    throw Stopped{};
+}
+
+#define GK_EXPORT extern "C" __attribute__((visibility("default")))
+#define GK_WORD(name) #name " "
+
+GK_EXPORT const char* gk_types() { return GK_TYPES(GK_WORD); }
+GK_EXPORT const char* gk_modifiers() { return GK_MODIFIERS(GK_WORD); }
+
+GK_EXPORT Handler gk_handler(const char* name) {
+    auto found = handlers().find(name);
+    return found == handlers().end() ? nullptr : found->second;
+}
+
+GK_EXPORT bool gk_launch(Launch* launch) { return supervised(run_grid, *launch); }
+GK_EXPORT bool gk_rehearse(Launch* launch) { return supervised(rehearse, *launch); }

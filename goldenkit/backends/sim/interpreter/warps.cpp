@@ -1,0 +1,89 @@
+// Chooses the lanes of a warp that go next, and runs them.
+#include <algorithm>
+
+#include "rehearsal.h"
+#include "scheduler.h"
+
+volatile std::sig_atomic_t time_is_up = 0;
+
+namespace {
+
+constexpr u32 kLapsPerTurn = 512;
+
+u32 guarded(Warp& warp, const Instruction& in) {
+    const u32* truth = warp.lanes<u32>(in.guard);
+    u32 mask = 0;
+#pragma omp simd reduction(| : mask)
+    for (u32 lane = 0; lane < 32; ++lane) mask |= (truth[lane] & 1) << lane;
+    return in.has(Mod::negated) ? ~mask : mask;
+}
+
+u32 lowest_pc(const Warp& warp, u32 lanes) {
+    u32 lowest = ~0u;
+#pragma omp simd reduction(min : lowest)
+    for (u32 lane = 0; lane < 32; ++lane) lowest = std::min(lowest, warp.pc[lane] | ((lanes >> lane & 1) - 1));
+    return lowest;
+}
+
+u32 lanes_at(const Warp& warp, u32 pc) {
+    u32 mask = 0;
+#pragma omp simd reduction(| : mask)
+    for (u32 lane = 0; lane < 32; ++lane) mask |= u32(warp.pc[lane] == pc) << lane;
+    return mask;
+}
+
+void move(Warp& warp, u32 mask, u32 pc) {
+    ALL_LANES(lane) {
+        u32 stays = (mask >> lane & 1) - 1;
+        warp.pc[lane] = (warp.pc[lane] & stays) | (pc & ~stays);
+    }
+}
+
+// A loop that polls may be waiting for another thread, and any other must not keep the time limit from being seen.
+bool gives_way(Warp& warp, u32 looping) {
+    bool polling = warp.polled & looping;
+    warp.block->polled |= polling, warp.polled &= ~looping;
+    if (!polling && ++warp.laps % kLapsPerTurn) return false;
+    warp.yielded |= looping;
+    return true;
+}
+
+// Runs the lanes that are furthest behind, until they part, steer or catch up with others. Returns false at a pause.
+bool run_lanes(Warp& warp, u32 candidates) {
+    const Instruction* code = warp.block->launch->code;
+    u32 pc = lowest_pc(warp, candidates), mask = lanes_at(warp, pc) & candidates;
+    u32 meeting = mask == candidates ? ~0u : lowest_pc(warp, candidates & ~mask), active = 0, count = 0;
+    const Instruction* last = nullptr;
+    while (pc < meeting) {
+        const Instruction& in = code[pc++];
+        ++count;
+        if (!(active = in.guard ? mask & guarded(warp, in) : mask)) continue;
+        if (in.flow == Flow::straight) {
+            in.handler(warp, in, active);
+        } else if (in.flow == Flow::branch && !(in.offset < pc && gives_way(warp, active)) && active == mask) {
+            pc = u32(in.offset);
+        } else {
+            last = &in;
+            break;
+        }
+    }
+    move(warp, mask, pc);
+    if (rehearsing) count_rehearsed(count);
+    if (last && last->flow == Flow::branch) move(warp, active, u32(last->offset));
+    else if (last) last->handler(warp, *last, active);
+    return !last || last->flow != Flow::pauses;
+}
+
+}  // namespace
+
+bool run_warp(Warp& warp) {
+    if (!warp.ready) return false;
+    const Launch& launch = *warp.block->launch;
+    if (!(warp.ready & ~warp.yielded)) warp.yielded = 0;
+    while (u32 candidates = warp.ready & ~warp.yielded) {
+        u32 lane = launch.order == Order::reverse ? 31 - __builtin_clz(candidates) : __builtin_ctz(candidates);
+        if (time_is_up) stop(warp, launch.code[warp.pc[lane]], lane, Stop::timeout, "was still running");
+        if (!run_lanes(warp, launch.lane_by_lane ? 1u << lane : candidates)) break;
+    }
+    return true;
+}
