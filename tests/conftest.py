@@ -22,7 +22,7 @@ def shared_cache(tmp_path_factory):
     os.environ["GOLDENKIT_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
 
 
-@pytest.fixture(scope="session", params=["cpu", "cuda"])
+@pytest.fixture(scope="session", params=["cpu", "sim", "cuda"])
 def backend(request):
     if request.param == "cuda" and gpu_missing():
         pytest.skip(gpu_missing())

@@ -199,6 +199,8 @@ def others():
     for register in (*fixed.split(), *forms.expand("{tid,ntid,ctaid,nctaid}.{x,y,z}")):
         asm = Asm()
         yield f"mov.u32 %{register}", asm.code(f"mov.u32 {asm.target('b32')}, %%{register};")
+    part = "if (threadIdx.x % 32 < 8) { x = __int_as_float(x) * 2; r = __shfl_down_sync(0xff, x, 4); }"
+    yield "shfl.sync from outside the mask", f"int x = IN(2, 0).x; {part}"
     yield "activemask.b32", "__syncwarp(); r = __activemask();"
     asm = Asm()
     table = "table: .branchtargets first, second; brx.idx %<i0>, table; first: mov.u32 %0, 7; bra done;"

@@ -35,7 +35,7 @@ def assert_installs(fix, extra):
 def test_all_is_well_on_a_machine_with_a_gpu(project):
     outcome, said = examine(project, compiler=True)
     assert outcome.code == 0
-    assert [text[:2] for text in said.values()] == ["ok"] * 9, outcome.text
+    assert [text[:2] for text in said.values()] == ["ok"] * 10, outcome.text
     assert "takes cuda." in outcome.text
 
 
@@ -46,7 +46,7 @@ def test_one_working_backend_is_enough_and_a_broken_one_gives_its_error(project)
     project.environment["GOLDENKIT_CACHE"] = str(project.root / "cache")
     outcome, said = examine(project, compiler=True)
     assert outcome.code == 0
-    assert list(said) == ["GPU", "driver", "CuPy", "NVRTC", "nvcc", "compiler", "cache", "cuda", "cpu"]
+    assert list(said) == ["GPU", "driver", "CuPy", "NVRTC", "nvcc", "compiler", "cache", "cuda", "cpu", "sim"]
     assert said["GPU"] == "ok: 2 × Fake A, sm_90"
     assert said["cache"] == f"ok: {project.root / 'cache'}"
     assert said["cpu"].startswith("ok")

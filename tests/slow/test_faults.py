@@ -8,7 +8,7 @@ from harness import TEST_CASES, Project, kinds, messages, needs_gpu
 
 from goldenkit.backends.host.toolchain import find_toolchain
 
-# The finding that each fault must get, and words that it must hold on either backend.
+# The finding that each fault must get, and words that it must hold on every backend.
 PLANTED = {
     "PaddingUnwritten": ("unwritten", "everything from element 1000 on was never written"),
     "OneWrongElement": ("mismatch", "1 of 100000 elements is wrong"),
@@ -55,24 +55,28 @@ FAULTS = {
     "WriteAtWrappedIndex": ("out-of-bounds", "wrote .*output"),
 }
 # A GPU shows these in another way, or only by luck. Each message must give the source line.
-ON_CPU = {
+WITHOUT_A_GPU = {
     "UnsignedMinimumNotInitialised": ("uninitialised", "shared array least"),
     "SharedRowOverrun": ("out-of-bounds", "index 16 of an array"),
     "SharedPointerOverrun": ("out-of-bounds", "shared array staging"),
     "DynamicSharedTooSmall": ("out-of-bounds", "dynamic shared memory"),
     "TileRefilledEarly": ("race", "shared array tile"),
     "BarrierAfterShuffles": ("race", "shared array partial"),
-    "LostUpdate": ("race", "interleaved"),
+    "LostUpdate": ("race", r"output\["),
     "LostUpdateBetweenDistantBlocks": ("race", "block 255"),
     "WorkspaceSharedByBlocks": ("race", "scratch1"),
     "BlockOrder": ("race", "reverse order"),
-    "DivergentBarrier": ("barrier", "waits for thread 64"),
+    "DivergentBarrier": ("barrier", "waits for thread( 64|s that skipped a barrier)"),
     "ShuffleMaskTooWide": ("barrier", "0xffffffff"),
     "ShuffleFromExitedLane": ("uninitialised", "depends on a shuffle .* from lane 16"),
+    "OwnLaneLeftOut": ("barrier", "leaves out its own lane"),
+    "MissingWarpBarrier": ("race", "shared array tile"),
+    "LoadBeforeItsTest": ("out-of-bounds", r"read src0\[1024\]"),
+    "LocalArrayOverrun": ("out-of-bounds", "(index 4 of an|outside a local) array"),
     "NullPointer": ("crash", "null pointer"),
     "EndlessSpin": ("timeout", "still running"),
 }
-UNSET_LOCALS = ("LocalNotInitialised", "LocalArrayNotInitialised")
+UNSET_LOCALS = ("LocalNotInitialised", "LocalArrayNotInitialised", "LocalMinimumNotInitialised")
 
 
 def run_twins(folder, *arguments, backend):
@@ -102,7 +106,7 @@ def test_no_false_alarm(twins):
 
 
 def test_every_twin_is_listed_here(twins):
-    assert {name.rpartition("_")[0] for name in twins} <= {*PLANTED, *FAULTS, *ON_CPU, *UNSET_LOCALS}
+    assert {name.rpartition("_")[0] for name in twins} <= {*PLANTED, *FAULTS, *WITHOUT_A_GPU, *UNSET_LOCALS}
 
 
 @pytest.mark.parametrize("name", PLANTED | FAULTS)
@@ -112,19 +116,25 @@ def test_fault(twins, backend, name):
     assert_caught(twins, name, *(PLANTED | FAULTS)[name])
 
 
-@pytest.mark.parametrize("backend", ["cpu"], scope="session")
-@pytest.mark.parametrize("name", ON_CPU)
+@pytest.mark.parametrize("backend", ["cpu", "sim"], scope="session")
+@pytest.mark.parametrize("name", WITHOUT_A_GPU)
 def test_fault_with_its_source_line(twins, name):
-    kind, words = ON_CPU[name]
+    kind, words = WITHOUT_A_GPU[name]
     assert_caught(twins, name, kind, rf"{words}.*kernels\.cu:\d+")
 
 
 @pytest.mark.parametrize("backend", ["cpu"], scope="session")
-@pytest.mark.parametrize("name", UNSET_LOCALS)
+@pytest.mark.parametrize("name", UNSET_LOCALS[:2])
 def test_an_unset_local_variable_spoils_the_result(twins, name):
     if not any("auto-var-init" in flag for flag in find_toolchain().newer_flags):
         pytest.skip("this needs g++ 12 or clang")
     assert_caught(twins, name, "mismatch", "256 of 256 elements")
+
+
+@pytest.mark.parametrize("backend", ["sim"], scope="session")
+@pytest.mark.parametrize("name", UNSET_LOCALS)
+def test_an_unset_local_variable_is_named(twins, name):
+    assert_caught(twins, name, "uninitialised", r"unset local variable at .*kernels\.cu:\d+")
 
 
 def test_printf_is_kept_once_with_its_case(twins):

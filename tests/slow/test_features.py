@@ -14,12 +14,22 @@ def assert_all_pass(outcome, skipped=()):
     assert outcome.code == 0
 
 
-NEED_A_GPU = ("Features.InlinePtx", "Features.Cluster", "Features.Cub")
+NEED_PTX = (
+    "InlinePtx",
+    "Cub",
+    "CubSort",
+    "LargeTiles",
+    "NamedBarriers",
+    "BarrierFromTwoLines",
+    "LockWithinAWarp",
+    "ChainOfBlocks",
+)
+SKIPPED = {"cuda": [], "sim": ["Features.Cluster"], "cpu": [f"Features.{name}" for name in ("Cluster", *NEED_PTX)]}
 
 
 def test_features_and_intrinsics(project, backend):
     outcome = project.run("Features", "Intrinsics", "--cases", TEST_CASES, backend=backend)
-    assert_all_pass(outcome, NEED_A_GPU * (backend == "cpu"))
+    assert_all_pass(outcome, SKIPPED[backend])
 
 
 def test_published_files_run_unedited(project, backend):
@@ -32,7 +42,7 @@ def test_with_clang(project):
     published = ("Published.Stencil", "Published.Collectives", "Published.Compaction")
     outcome = project.run("Features", "Intrinsics", *published, "--cases", TEST_CASES)
     assert "clang" in outcome.report["device"]
-    assert_all_pass(outcome, NEED_A_GPU)
+    assert_all_pass(outcome, SKIPPED["cpu"])
 
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang++ is not installed")
@@ -62,9 +72,9 @@ def test_the_fibers_of_other_processors(project):
     assert any(b"swapcontext" in runtime.read_bytes() for runtime in runtimes)
 
 
-@pytest.mark.parametrize("case", NEED_A_GPU)
+@pytest.mark.parametrize("case", ["InlinePtx", "Cluster", "Cub"])
 def test_what_the_cpu_cannot_run_is_an_error_that_says_so(project, case):
-    project.copy_suite(TEST_CASES / "features").edit("cases/features/suite.py", 'requires = "cuda"', "requires = None")
+    project.copy_suite(TEST_CASES / "features").edit("cases/features/suite.py", 'requires = "ptx"', "requires = None")
     outcome = project.run(case)
     assert (outcome.code, outcome.only["status"]) == (2, "error")
-    assert 'requires = "cuda"' in messages(outcome.only)
+    assert 'requires = "ptx"' in messages(outcome.only)

@@ -1,4 +1,4 @@
-"""Code and options that a host's compiler would treat otherwise than CUDA's. Both backends must give one verdict."""
+"""Code and options that a host's compiler would treat otherwise than CUDA's. All backends must give one verdict."""
 
 import resource
 import shutil
@@ -12,7 +12,7 @@ BODY = " { out[threadIdx.x] = 2 * in[threadIdx.x]; }"
 
 @pytest.fixture(params=["g++", "clang++"])
 def compiler(request, project, backend):
-    if not shutil.which(request.param) or (backend == "cuda" and request.param != "g++"):
+    if not shutil.which(request.param) or (backend != "cpu" and request.param != "g++"):
         pytest.skip(f"{request.param} is not used here")
     project.environment["CXX"] = request.param
 

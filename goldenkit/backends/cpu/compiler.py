@@ -82,7 +82,7 @@ def _shielded(header: Path, macros: Sequence[str]) -> str:
 def gpu_only(feature: str) -> UnsupportedError:
     return UnsupportedError(
         f"the cpu backend cannot run {feature}. "
-        'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
+        'Run this case on a GPU or with --backend sim; requires = "ptx" on its operation skips it here.'
     )
 
 

@@ -77,7 +77,7 @@ class Launch(Structure):
         ("leaders", c_uint64 * 2),
         ("stamp_budget", c_uint64),
         *_each(c_uint32, "stop conflict_count atomics_met out_of_stamps"),
-        *_each(Event, "fault unset_shared unset_local absent_lane"),
+        *_each(Event, "fault unset_shared unset_local absent_lane unnamed_lane"),
         ("conflicts", Conflict * 64),
         ("text", c_char * 512),
     )

@@ -29,8 +29,9 @@ class SimBackend(HostBackend):
             plain = compile_unoptimised(source, ARCHITECTURE)
             unoptimised = Executable(source, _module(plain.ptx), plain.symbol, optimised)
         except (CompileError, UnsupportedError) as error:
-            note = f"{source.name} was not checked for faults that the optimiser erases, since with -G: {error}"
-            return SimProgram(source, optimised, None, (*cubin.notes, note.partition("\n")[0]))
+            cause = error.subject or error
+            note = f"{source.name} was not checked for faults that the optimiser erases, since with -G: {cause}"
+            return SimProgram(source, optimised, None, (*cubin.notes, note))
         return SimProgram(source, optimised, unoptimised, cubin.notes)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:

@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from goldenkit.backends.sim.abi import Flow, Instruction
 from goldenkit.backends.sim.engine import load_engine
-from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image, pack
+from goldenkit.backends.sim.linking import DYNAMIC_SHARED, GROUPS_SCRATCH, Image, pack
 from goldenkit.backends.sim.operands import LANE_REGISTERS, LAUNCH_REGISTERS, PLACE_REGISTERS, SINK, literal
 from goldenkit.backends.sim.ptx import Function, Label, Statement, Variable, bits_of
 
@@ -109,6 +109,8 @@ class Emitter:
             return PLACE_REGISTERS[text]
         if text in LANE_REGISTERS or text in LAUNCH_REGISTERS:
             return storage.constant(text, LANE_REGISTERS.get(text, [0]))
+        if text == "%reserved_smem_offset_1":
+            return storage.number(self.image.address(GROUPS_SCRATCH), bits)
         if text.startswith("!"):
             return self._computed("not.pred", [self.value(text[1:], "pred")])
         if text in ("%clock", "%clock64", "%globaltimer"):

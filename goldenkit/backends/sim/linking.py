@@ -15,6 +15,9 @@ from goldenkit.cudasrc.elf import source_name
 
 BUILT_INS = {name: -n for n, name in enumerate(("vprintf", "__assertfail", "malloc", "free", "gk_bad_index"), 1)}
 DYNAMIC_SHARED = "dynamic shared memory"
+RESERVED_SHARED = 1024  # bytes that each block gets beyond what it asks for
+# Cooperative groups of several warps meet there.
+GROUPS_SCRATCH = Variable("reserved_by_cuda", "shared", "b8", RESERVED_SHARED, 16, [])
 # Nothing lies this near an array in shared memory, so that an overrun is seen.
 _SHARED_GAP = 1024
 _ADDRESS = re.compile(r"(?:0x(?P<mask>[0-9A-Fa-f]+)\()?(?:generic\()?(?P<name>[\w$]+)\)?(?:\+(?P<offset>-?\d+))?\)?")
@@ -46,6 +49,7 @@ class Image:
         self.slots: list[abi.Slot] = []
         self.functions = [self.kernel]  # it grows as calls are decoded
         self.shared: list[Span] = []  # with generic addresses
+        self.static_shared = 0
         self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays
         self.variables: dict[Variable, tuple[Span, HostMapping]] = {}
         self._addresses: dict[Variable, int] = {}
@@ -90,6 +94,7 @@ class Image:
     def _place_shared(self, variable: Variable) -> int:
         address = self.dynamic_shared
         self.dynamic_shared = aligned(address + variable.size + _SHARED_GAP, _SHARED_GAP)
+        self.static_shared += variable.size * (variable is not GROUPS_SCRATCH)
         self.shared.append(Span(f"shared array {_name(variable)}", abi.SHARED_WINDOW + address, variable.size))
         return address
 

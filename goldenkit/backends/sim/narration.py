@@ -40,11 +40,11 @@ class Lines:
 
     def refusal(self, statement: Statement, operand: str) -> UnsupportedError:
         line = self._first(iter([statement, *reversed(self.image.statements)]))
-        return UnsupportedError(
-            f"the sim backend cannot run the instruction {statement.form}{f' with {operand}' * bool(operand)} "
-            f"({self.source.name}{f' at {line[0]}' if line else ''}). Run this case on a GPU; "
-            'requires = "cuda" on its operation skips it here.'
-        )
+        place = f"{self.source.name} at {line[0]}" if line else self.source.name
+        instruction = statement.form + f" with {operand}" * bool(operand)
+        cause = f"the sim backend cannot run the instruction {instruction} ({place})"
+        advice = 'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
+        return UnsupportedError(f"{cause}. {advice}", subject=cause)
 
     def _first(self, statements: Iterator[Statement]) -> tuple[str, str] | None:
         paths = {number: Path(name).resolve() for number, name in self.image.module.files.items()}
@@ -101,6 +101,10 @@ class Narrator:
             if span.is_input and region.first_write:
                 yield Clue("input-write", span.name, partial(self._input_write, region.first_write - 1))
 
+    def unnamed_lane(self) -> str:
+        at = self._at(self.launch.unnamed_lane)
+        return f"a shuffle{at} reads a lane outside its mask. That is undefined; it gave 0, as an H100 does"
+
     def unset_local(self) -> str:
         store = self.launch.unset_local
         return f"{self._who(store)} stored a value that depends on an unset local variable{self._at(store)}"
@@ -137,7 +141,7 @@ class Narrator:
     def _absent_read(self) -> str:
         read = self.launch.absent_lane
         lane = f"lane {read.address}{self._at(read)}"
-        return f"{self._who(read)} shuffled from {lane}, which had exited, was never launched or is not in the mask"
+        return f"{self._who(read)} shuffled from {lane}, which had exited or was never launched"
 
     def _input_write(self, instruction: int) -> str:
         return f"by {self.lines.source.name}{self._at(Event(instruction=instruction))}"

@@ -76,9 +76,13 @@ class SimProgram:
         met.add(launch)
         self._is_eventful |= bool(launch.conflict_count or launch.atomics_met or launch.unset_shared.happened)
         if launch.out_of_stamps:
-            note = f"{self._name} was not checked for races in full: that would take more than {_STAMP_GIBIBYTES} GiB"
-            self.notes = tuple(dict.fromkeys((*self.notes, note)))
+            self._note(f"{self._name} was not fully checked for races: that takes more than {_STAMP_GIBIBYTES} GiB")
+        if launch.unnamed_lane.happened:
+            self._note(narrator.unnamed_lane())
         return [*narrator.clues(), *self._unset_locals]
+
+    def _note(self, note: str) -> None:
+        self.notes = tuple(dict.fromkeys((*self.notes, note)))
 
     def _rehearse(self, build: Executable, call: KernelCall, resident: int) -> None:
         """Looks for the faults that the optimiser erases, and leaves all memory as it was."""

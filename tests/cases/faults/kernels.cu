@@ -224,3 +224,38 @@ template <bool BUG> __global__ void add_from_upper_half(const float* in, float* 
     if (BUG && threadIdx.x % 32 >= 16) return;
     out[threadIdx.x] += __shfl_down_sync(~0u, 0.0f, 16);
 }
+
+// The optimiser moves this load below its test.
+template <bool BUG> __global__ void load_then_test(const float* in, float* out, int n) {
+    int i = INDEX;
+    float value = in[BUG ? i : min(i, n - 1)];
+    if (i < n) out[i] = value;
+}
+
+// The optimiser keeps these arrays in registers, and drops the store past the end.
+template <bool BUG> __global__ void local_overrun(const float* in, float* out) {
+    float first[4], second[4];
+#pragma unroll
+    for (int k = 0; k < 4 + BUG; ++k) first[k] = second[k % 4] = in[threadIdx.x];
+    out[threadIdx.x] = (first[1] + second[2]) / 2;
+}
+
+template <bool BUG> __global__ void local_minimum(const float* in, float* out, int count) {
+    float least;
+    if (!BUG) least = INFINITY;
+    for (int k = 0; k < count; ++k) least = fminf(least, in[threadIdx.x + k]);
+    out[threadIdx.x] = least;
+}
+
+template <bool BUG> __global__ void own_lane_left_out(const float* in, float* out) {
+    out[threadIdx.x] = __shfl_sync(BUG ? 0xffu : ~0u, in[threadIdx.x], threadIdx.x % 32);
+}
+
+// Rotates each warp's values by one lane, reading upward.
+template <bool BUG> __global__ void rotate_in_warp(const float* in, float* out) {
+    __shared__ float tile[256];
+    int t = threadIdx.x;
+    tile[t] = in[t];
+    if (!BUG) __syncwarp();
+    out[t] = tile[t % 32 < 31 ? t + 1 : t];
+}

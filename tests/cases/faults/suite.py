@@ -216,6 +216,36 @@ class LocalArrayNotInitialised(OneBlock):
         self.run(dev, "local_sums", src0, output, 3, grid=1)
 
 
+class LocalMinimumNotInitialised(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "local_minimum", src0, output, 1, grid=1)
+
+
+class LoadBeforeItsTest(Twin):
+    tags = CPU_ONLY
+
+    def launch(self, dev, src0, output):
+        self.run(dev, "load_then_test", src0, output, N, grid=N // 192 + 1, block=192)
+
+
+class LocalArrayOverrun(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "local_overrun", src0, output, grid=1)
+
+
+class OwnLaneLeftOut(OneBlock):
+    def launch(self, dev, src0, output):
+        self.run(dev, "own_lane_left_out", src0, output, grid=1)
+
+
+class MissingWarpBarrier(OneBlock):
+    def golden(self, src0):
+        return src0.reshape(-1, 32)[:, np.minimum(np.arange(1, 33), 31)]
+
+    def launch(self, dev, src0, output):
+        self.run(dev, "rotate_in_warp", src0, output, grid=1)
+
+
 class FailedAssert(Twin):
     def launch(self, dev, src0, output):
         self.run(dev, "asserting", src0, output, N)

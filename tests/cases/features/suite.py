@@ -196,7 +196,7 @@ class Empty:
 
 
 class InlinePtx:
-    requires = "cuda"
+    requires = "ptx"
 
     def inputs(self, rng):
         return {}
@@ -217,13 +217,63 @@ class Cluster(InlinePtx):
 
 
 class Cub(Integers):
-    requires = "cuda"
+    requires = "ptx"
 
     def golden(self, src0):
         return src0[:256].sum(dtype=np.int32)
 
     def launch(self, dev, src0, output):
         dev.kernel("libraries.cu", "cub_sum")(1, 256, (src0, output))
+
+
+class LargeTiles(Cub):
+    def golden(self, src0):
+        return src0.reshape(-1, 128).sum(1, np.int32).repeat(128)
+
+    def launch(self, dev, src0, output):
+        dev.kernel("libraries.cu", "sum_tiles")(N // 256, 256, (src0, output))
+
+
+class CubSort(Cub):
+    def golden(self, src0):
+        return np.sort(src0).cumsum(dtype=np.int32)
+
+    def launch(self, dev, src0, output):
+        dev.kernel("libraries.cu", "sort_and_scan")(1, 256, (src0, output))
+
+
+class NamedBarriers(Cub):
+    def golden(self, src0):
+        return src0.reshape(-1, 64)[:, ::-1]
+
+    def launch(self, dev, src0, output):
+        dev.kernel("specialised.cu", "produce_and_consume")(1, 128, (src0, output, N // 64))
+
+
+class BarrierFromTwoLines(Cub):
+    def golden(self, src0):
+        return src0[:128][::-1]
+
+    def launch(self, dev, src0, output):
+        dev.kernel("specialised.cu", "swap_halves")(1, 128, (src0, output))
+
+
+class LockWithinAWarp(Cub):
+    def golden(self, src0):
+        return started_at_zero(src0[:128].sum(dtype=np.int32))
+
+    def launch(self, dev, src0, output):
+        dev.kernel("specialised.cu", "locked_sum")(2, 64, (src0, dev.zeros(1, np.int32), output))
+
+
+class ChainOfBlocks(Cub):
+    """More blocks than a GPU holds at once, each waiting for the one before."""
+
+    def golden(self, src0):
+        return np.resize(src0, 5000).cumsum(dtype=np.int32)
+
+    def launch(self, dev, src0, output):
+        dev.kernel("specialised.cu", "chained_scan")(5000, 1, (src0, dev.zeros(5000, np.int32), output))
 
 
 suite = gk.Suite(

@@ -11,9 +11,11 @@ void shuffle(Warp& warp, const Instruction& in, u32 lane, u32 members) {
     bool in_range = in.has(Mod::up) ? source >= limit : source <= limit;
     if (!in_range) source = own;
     Launch& launch = *warp.block->launch;
-    bool present = members >> source & 1;
-    if (!present && !launch.absent_lane.happened) launch.absent_lane = event(warp, in, lane, source);
-    warp.set(in.operands[0], lane, present ? warp.offered[source] : launch.poison * 0x01010101u);
+    // Either absence is undefined. But NVIDIA's own samples count on the 0 that a GPU gives for a lane outside the mask.
+    bool present = members >> source & 1, named = warp.members[lane] >> source & 1;
+    Event& absence = named ? launch.absent_lane : launch.unnamed_lane;
+    if (!present && !absence.happened) absence = event(warp, in, lane, source);
+    warp.set(in.operands[0], lane, present ? warp.offered[source] : named * launch.poison * 0x01010101u);
     warp.set(in.second, lane, in_range);
 }
 
@@ -57,7 +59,8 @@ constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet};
 void collect(Warp& warp, const Instruction& in, u32 mask) {
     u32 others = 0;
     FOR_LANES(lane, mask) {
-        warp.members[lane] = u32(warp.get(in.operands[in.count], lane)) | 1u << lane;
+        warp.members[lane] = u32(warp.get(in.operands[in.count], lane));
+        if (!(warp.members[lane] >> lane & 1)) stop(warp, in, lane, Stop::barrier, "uses a mask that leaves out its own lane");
         warp.offered[lane] = warp.get(in.operands[1], lane);
         others |= (warp.members[lane] & warp.live) ^ mask;
     }

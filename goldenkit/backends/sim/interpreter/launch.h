@@ -60,7 +60,7 @@ struct Launch {
 
     Stop stop;
     u32 conflict_count, atomics_met, out_of_stamps;
-    Event fault, unset_shared, unset_local, absent_lane;
+    Event fault, unset_shared, unset_local, absent_lane, unnamed_lane;
     Conflict conflicts[kMostConflicts];
     char text[512];
 };
