@@ -7,9 +7,11 @@ from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
+from goldenkit.audit.faults import OF_MEMORY_MODEL
 from goldenkit.audit.mutants import Edit, Mutant, read_file
 from goldenkit.audit.syntax import reachable
 from goldenkit.audit.tasks import Compile, Copy, RunMutant, Usage
+from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Fate, MutantResult, Status
@@ -66,7 +68,9 @@ class Campaign:
             if path not in libraries or path.is_relative_to(options.cases_root)
         }
         self._host_bytes = {source: host_bytes(source) for source in self._reach}
-        self.mutants = [mutant for path in self.files for mutant in files[path][1] if not self._is_on_host(mutant)]
+        unseen = () if BACKENDS[options.backend].observes else OF_MEMORY_MODEL
+        every = (mutant for path in self.files for mutant in files[path][1])
+        self.mutants = [mutant for mutant in every if mutant.fault not in unseen and not self._is_on_host(mutant)]
         self._compile_seconds = max((use.compiling / max(len(use.kernels), 1) for use in passed.values()), default=0)
         self._killers: dict[tuple[Path, int], Case] = {}  # of a mutant on that line
 
@@ -81,7 +85,10 @@ class Campaign:
         return any(self._any_includer(mutant)) and not self._users(mutant, self._skipped)
 
     def judge(self, lane: Lane, mutant: Mutant) -> MutantResult:
-        users = self._users(mutant, self._passed)
+        callers = self._users(mutant, self._passed)
+        users = {
+            c: used for c, used in callers.items() if not self._passed[c].cannot_reach(mutant.path, mutant.statement)
+        }
         codes: dict[KernelSource, str] = {}
         with self._edited(mutant, mutant.edit) as copy:
             for case, kernels in self._in_order(mutant, users, codes) if users else self._any_includer(mutant):
@@ -91,7 +98,9 @@ class Campaign:
                         return _ended_by(mutant, done.result)
                     codes[source] = done.answer
                 usage = self._passed[case]
-                if mutant.probe and all(codes[source] == usage.kernels[source] for source in kernels):
+                if (callers and not users) or (
+                    mutant.probe and all(codes[source] == usage.kernels[source] for source in kernels)
+                ):
                     continue
                 task = RunMutant(self._workspace.original, copy, frozenset(usage.kernels.keys() - kernels))
                 result = lane.perform(self._job(case, task)).result
@@ -99,7 +108,7 @@ class Campaign:
                     self._killers[mutant.path, mutant.line] = case
                     return _ended_by(mutant, result)
         if not users:
-            return outcome(mutant, Fate.SURVIVED, "no chosen case uses this code")
+            return outcome(mutant, Fate.SURVIVED, f"no chosen case {'reaches' if callers else 'uses'} this code")
         originals = {source: case for case, kernels in users.items() for source in kernels}
         if not mutant.probe or any(codes[s] != self._passed[case].kernels[s] for s, case in originals.items()):
             return outcome(mutant, Fate.SURVIVED)

@@ -42,6 +42,8 @@ _ATOMIC = re.compile(rf"atomic({'|'.join(_PLAIN_UPDATES)})(?:_block|_system)?")
 _BARRIER = re.compile(r"__syncthreads|__syncwarp|(?:^|_)(?:sync|wait|arrive)(?:$|_(?!sync))|barrier|fence", re.I)
 _INTEGER = re.compile(r"(-?)(0[xX][0-9a-fA-F]+|0[bB][01]+|0|[1-9]\d*)([uUlL]*)")
 _REAL = re.compile(r"(-?[\d.]+(?:[eE][-+]?\d+)?)([fFlL]?)")
+# Only the memory model can tell that these matter.
+OF_MEMORY_MODEL = ("scope", "volatile")
 _EXITS = ("return_statement", "break_statement", "continue_statement")
 
 
@@ -149,6 +151,33 @@ def _changed_call(node: Node) -> Iterator[Fault]:
         yield Fault("atomic", function, f"({plain})", node, shown=f"plain{match[1]}")
 
 
+def _narrowed_scope(node: Node) -> Iterator[Fault]:
+    callee, text = _callee(node), text_of(node)
+    name = text_of(callee)
+    if callee and (name == "__threadfence" or (_ATOMIC.fullmatch(name) and "_" not in name and not _is_shared(node))):
+        yield Fault("scope", callee, f"{name}_block", node)
+    elif text in ("thread_scope_device", "thread_scope_system"):
+        yield Fault("scope", node, "thread_scope_block", node)
+    elif node.type == "gnu_asm_expression" and (narrow := re.sub(r"\.(gpu|sys|gl)\b", ".cta", text)) != text:
+        yield Fault("scope", node, narrow, node)
+
+
+def _is_shared(call: Node) -> bool:
+    """Tells whether its first argument names a __shared__ variable, for which a block is scope enough."""
+    *_, root = ancestors(call)
+    name = re.search(r"[A-Za-z_]\w*", re.sub(r"^\(\s*\([^()]*\*\)", "", text_of(call.child_by_field_name("arguments"))))
+    return bool(name and re.search(rf"__shared__[^;]*\b{name[0]}\b", text_of(root)))
+
+
+def _dropped_volatile(node: Node) -> Iterator[Fault]:
+    """A declaration loses it together with the casts in its initialiser, or it would not compile."""
+    is_inner = node.type != "declaration" and any(above.type == "declaration" for above in ancestors(node))
+    if not is_inner and any(
+        part.type == "type_qualifier" and text_of(part) == "volatile" for part in descendants(node)
+    ):
+        yield Fault("volatile", node, re.sub(r"\bvolatile\b ?", "", text_of(node)), node)
+
+
 def _operator(node: Node) -> str:
     return text_of(node.child_by_field_name("operator")) if node.type == "binary_expression" else ""
 
@@ -170,5 +199,7 @@ _PLANTERS: dict[str, tuple[Callable[[Node], Iterator[Fault]], ...]] = {
     "field_expression": (_swapped_axes,),
     **dict.fromkeys(("if_statement", "conditional_expression"), (_dropped_guard,)),
     "expression_statement": (_dropped_statement,),
-    "call_expression": (_changed_call,),
+    "call_expression": (_changed_call, _narrowed_scope),
+    **dict.fromkeys(("identifier", "type_identifier", "gnu_asm_expression"), (_narrowed_scope,)),
+    **dict.fromkeys(("declaration", "parameter_declaration", "type_descriptor"), (_dropped_volatile,)),
 }

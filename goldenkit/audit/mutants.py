@@ -6,7 +6,7 @@ from pathlib import Path
 
 from tree_sitter import Node
 
-from goldenkit.audit.faults import Fault, faults_at
+from goldenkit.audit.faults import OF_MEMORY_MODEL, Fault, faults_at
 from goldenkit.audit.syntax import Definition, top_level
 from goldenkit.cudasrc.tree import ancestors, descendants, parse, text_of
 
@@ -43,6 +43,7 @@ class Mutant:
     probe: Edit | None
     generic: bool  # the faulty expression names a template parameter
     definition: Definition
+    statement: range  # the lines of the one that it is in; it has no effect unless that runs
 
 
 def read_file(path: Path, source: str) -> tuple[list[Definition], list[Mutant]]:
@@ -102,7 +103,16 @@ def _mutant(path: Path, code: bytes, fault: Fault, offset: int, definition: Defi
     text = fault.text + "\\\n" * code.count(b"\n", start, end) if offset else fault.text
     line, probe = code.count(b"\n", 0, start) + 1, None if offset else _probe(fault)
     generic = _names_a_template_parameter(fault.expression)
-    return Mutant(path, line, fault.kind, before, after, Edit(start, end, text), probe, generic, definition)
+    statement = range(0) if offset else _statement_lines(fault.expression)
+    return Mutant(path, line, fault.kind, before, after, Edit(start, end, text), probe, generic, definition, statement)
+
+
+def _statement_lines(node: Node) -> range:
+    """A `case` label decides whether its statements run, so it belongs to the `switch`."""
+    for above in (node, *ancestors(node)):
+        if above.type.endswith("_statement") and above.type != "case_statement":
+            return range(above.start_point.row + 1, above.end_point.row + 2)
+    return range(0)
 
 
 def _names_a_template_parameter(node: Node) -> bool:
@@ -129,7 +139,8 @@ def _probe(fault: Fault) -> Edit | None:
         above.type == "initializer_list" or (above.type == "declaration" and "static" in text_of(above).split())
         for above in around
     )
-    if is_data or not any(above.type == "compound_statement" for above in around):
+    is_type = fault.kind in OF_MEMORY_MODEL and node.type != "call_expression"
+    if is_data or is_type or not any(above.type == "compound_statement" for above in around):
         return None
     is_dropped = fault.target == node and not fault.text
     return Edit(node.start_byte, node.end_byte, "__trap()" if is_dropped else f"(__trap(), {text_of(node)})")

@@ -4,18 +4,20 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
 from goldenkit.backends.buffer import Buffer
-from goldenkit.backends.conditions import STANDARD_LAUNCHES
+from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
 from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, Program
-from goldenkit.core.errors import GoldenkitError
+from goldenkit.backends.interface import Backend, KernelFaultError, Program
+from goldenkit.backends.registry import BACKENDS
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import digest
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.cudasrc.source import KernelSource
+from goldenkit.run.covering import lines_reached
 from goldenkit.run.rig import Rig
 from goldenkit.run.tasks import judge_quickly, rig_for
 from goldenkit.workers.messages import Assignment, Done
@@ -28,6 +30,11 @@ class Usage:
     kernels: dict[KernelSource, str]  # with the digest of each one's machine code, if it was compiled
     compiling: float = 0.0  # seconds
     running: float = 0.0
+    lines: dict[Path, dict[int, int]] = field(default_factory=dict)  # the threads that reach each, where known
+
+    def cannot_reach(self, path: Path, lines: range) -> bool:
+        counts = [threads for line in lines if (threads := self.lines.get(path, {}).get(line)) is not None]
+        return bool(counts) and not any(counts)
 
 
 @dataclass(frozen=True)
@@ -37,6 +44,9 @@ class Copy:
 
     def of(self, source: KernelSource) -> KernelSource:
         return source.copied(self.folder, self.edits)
+
+    def original_of(self, path: Path) -> Path:
+        return Path("/", path.resolve().relative_to(self.folder.resolve()))
 
 
 class _Redirected:
@@ -81,7 +91,12 @@ class RunOriginal:
         if done.result.status is not Status.PASS:
             return done
         kernels = {source: _code_digest(given.backend, self.original.of(source)) for source in seconds}
-        return replace(done, answer=Usage(kernels, compiling, elapsed - compiling))
+        lines = {}
+        if BACKENDS[given.backend.name].observes:
+            with suppress(UnsupportedError, KernelFaultError):
+                files = lines_reached(rig, Watch.LINES_OF_KERNELS)
+                lines = {self.original.original_of(Path(file.path)): file.lines for file in files}
+        return replace(done, answer=Usage(kernels, compiling, elapsed - compiling, lines))
 
 
 def name_kernels(given: Assignment) -> Done:

@@ -21,10 +21,9 @@ class Allocation:
     """One buffer, flush with one edge of its mapping. The rest of the mapping is slack that must not change."""
 
     def __init__(self, mapping: Mapping, span: Span, slack_byte: int) -> None:
-        self.mapping, self.span, self._slack_byte = mapping, span, slack_byte
+        self.mapping, self.span, self.slack_byte = mapping, span, slack_byte
         self.offset = span.address - mapping.address
         self.exposed = False  # its address has left goldenkit's hands, so anything may have written to it
-        mapping.fill(0, mapping.size, slack_byte)
 
     def read(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         return decode(self.mapping.read(self.offset, self.span.size), dtype, shape)
@@ -37,9 +36,9 @@ class Allocation:
     def overrun(self, comparer: DeviceComparer | None) -> Finding | None:
         end = self.offset + self.span.size
         for start, size in ((end, self.mapping.size - end), (0, self.offset)):
-            if not size or (comparer and comparer.holds(self.mapping.address + start, size, self._slack_byte)):
+            if not size or (comparer and comparer.holds(self.mapping.address + start, size, self.slack_byte)):
                 continue
-            changed = start + np.flatnonzero(self.mapping.read(start, size) != self._slack_byte)
+            changed = start + np.flatnonzero(self.mapping.read(start, size) != self.slack_byte)
             if changed.size:
                 nearest = self.mapping.address + int(changed[0] if start else changed[-1])
                 amount = counted(changed.size, "byte")

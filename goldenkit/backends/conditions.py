@@ -23,11 +23,19 @@ class Poison(IntEnum):
 
 
 class Order(Enum):
-    """How the cpu backend schedules threads and blocks. A GPU decides for itself."""
+    """How a backend without a GPU schedules threads and blocks. A GPU decides for itself."""
 
     FORWARD = "in forward order"
     REVERSE = "in reverse order"
     INTERLEAVED = "interleaved"
+
+
+class Watch(Enum):
+    """What a launch measures, in place of making its checks."""
+
+    LINES_OF_KERNELS = "the lines that threads reach, of the kernels that are launched"
+    LINES_OF_FILES = "the same, of every kernel in their files"
+    INDICES = "how large the 32-bit steps to each index get"
 
 
 @dataclass(frozen=True)
@@ -37,6 +45,9 @@ class Conditions:
     order: Order
     zeroed: frozenset[str] = frozenset()  # cleared, not poisoned, to find out why a case failed
     shifted: frozenset[tuple[str, int]] = frozenset()  # buffers that start that many bytes past a page
+    stale: frozenset[str] = frozenset()  # the subjects of the conflicts whose reads see the oldest value that they may
+    watch: Watch | None = None
+    hollow: bool = False  # buffers are never filled or written, and only the blocks at the grid's corners run
 
     def output_byte(self, name: str, dtype: DType) -> int:
         return self._byte(name, dtype, 0)

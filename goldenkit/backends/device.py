@@ -9,7 +9,7 @@ from typing import Any, TypeAlias
 from goldenkit.backends.arguments import pack_arguments
 from goldenkit.backends.buffer import Allocation, Buffer, element_bits, flush_end_offset
 from goldenkit.backends.conditions import Conditions
-from goldenkit.backends.interface import Backend, Clue, Dim3, KernelCall, Program, Span
+from goldenkit.backends.interface import Backend, Clue, Dim3, KernelCall, Program, Readings, Span
 from goldenkit.backends.variables import pack_variables
 from goldenkit.core.dtypes import Array, DType, resolve
 from goldenkit.core.errors import LaunchError
@@ -30,6 +30,7 @@ class Session:
         self.backend, self.conditions, self.compile = backend, conditions, compile
         self.allocations: list[Allocation] = []
         self.clues: list[Clue] = []
+        self.readings = Readings()
         self.blocks: set[Dim3] = set()  # of the kernels that ran
         self.scratch_buffers = 0
 
@@ -43,11 +44,14 @@ class Session:
         offset = shift or (max(0, flush_end_offset(mapping.size, size)) if self.conditions.flush_with_end else 0)
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
+        self.allocations.append(allocation)
+        if self.conditions.hollow:
+            return allocation
+        mapping.fill(0, mapping.size, allocation.slack_byte)
         if isinstance(content, int):
             mapping.fill(offset, size, content)
         elif content is not None:
             mapping.write(offset, content)
-        self.allocations.append(allocation)
         return allocation
 
 
@@ -81,7 +85,9 @@ class Kernel:
         values = {} if variables is None else pack_variables(name, variables)
         if math.prod(blocks):
             spans = [*(allocation.span for allocation in session.allocations), *arrays]
-            call = KernelCall(blocks, threads, shared_bytes, packed, spans, session.conditions, values, cooperative)
+            call = KernelCall(
+                blocks, threads, shared_bytes, packed, spans, session.conditions, values, cooperative, session.readings
+            )
             session.clues += self._program.launch(call)
             session.blocks.add(threads)
 

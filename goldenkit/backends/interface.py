@@ -2,10 +2,11 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal, Protocol, TypeAlias
 
 from goldenkit.backends.conditions import Conditions
+from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import LaunchError, UnstoppableError
 from goldenkit.core.results import Finding
@@ -53,6 +54,30 @@ class Span:
 
 
 @dataclass(frozen=True)
+class Peak:
+    """The largest exact result of one 32-bit step on the way to an index."""
+
+    place: str
+    text: str  # of that line
+    value: float
+    bits: int  # it wraps at two to this power
+    depends_on_data: bool
+    wrapped_in: str  # the first thread in which it did
+
+    def __str__(self) -> str:
+        return f"a 32-bit index reached {self.value:,.0f} and wrapped at {self.place}, in {self.wrapped_in}"
+
+
+@dataclass
+class Readings:
+    """What the kernels of a launch were seen to do, as `Conditions.watch` asks."""
+
+    coverage: list[FileCoverage] = field(default_factory=list)
+    peaks: dict[str, Peak] = field(default_factory=dict)
+    cut_short: bool = False  # a hollow launch took too long
+
+
+@dataclass(frozen=True)
 class KernelCall:
     grid: Dim3
     block: Dim3
@@ -62,6 +87,7 @@ class KernelCall:
     conditions: Conditions
     variables: dict[str, bytes]  # to set first, by name
     cooperative: bool = False  # all blocks run at once, so they can wait for each other
+    readings: Readings = field(default_factory=Readings)  # for the backend to add to
 
     def too_many_blocks(self, kernel: str, most: int) -> LaunchError:
         return LaunchError(
@@ -75,10 +101,20 @@ class Clue:
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
     kind: Literal[
-        "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write"
-    ]
-    subject: str  # the buffer or shared array
+        "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write",
+        "unchecked",
+    ]  # fmt: skip
+    subject: str  # the buffer, or the two lines of a conflict where the backend can make their reads stale
     describe: Callable[[], str]  # lazy, because finding source lines takes time
+    is_race: bool = False  # by the memory model, and not only a flag that threads are meant to meet at
+
+    @property
+    def may_be_stale(self) -> bool:
+        return bool(self.subject) and self.kind in ("missing-barrier", "conflict", "read-of-atomic")
+
+
+class NoWitnessError(UnstoppableError):
+    """A launch with stale reads did not end, which shows nothing."""
 
 
 class KernelFaultError(UnstoppableError):

@@ -50,6 +50,12 @@ def gpu_backend(requested: str) -> Provider | None:
     return next((each for each in BACKENDS.values() if each.is_gpu and requested in ("auto", each.name)), None)
 
 
+def observing_backend(requested: str, order: Callable[[], Sequence[str]]) -> str | None:
+    """Returns the backend that can watch a kernel, if --backend or the setting `backends` allows one."""
+    allowed = order() if requested == "auto" else [requested]
+    return next((name for name, provider in BACKENDS.items() if provider.observes and name in allowed), None)
+
+
 def is_requirement(text: str) -> bool:
     return text in (*BACKENDS, PTX) or bool(_ARCHITECTURE.fullmatch(text))
 

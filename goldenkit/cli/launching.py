@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, Choice, choose_backend
+from goldenkit.backends.registry import BACKENDS, Choice, choose_backend, observing_backend
 from goldenkit.cli.project import configured_backends
 from goldenkit.report.console import Screen
 
@@ -47,6 +47,19 @@ def timeout_option(default: float) -> Callable[[_Command], _Command]:
         metavar="SECONDS",
         help="For each launch, compiling excluded.",
     )
+
+
+def require_observer(requested: str, option: str) -> str:
+    if not (backend := observing_backend(requested, configured_backends)):
+        raise click.UsageError(
+            f"{option} needs the sim backend. Give --backend sim, or add it to the setting `backends`."
+        )
+    return backend
+
+
+def observer_beside(backend: str) -> str | None:
+    """Returns the backend that watches indices for `probe`. A GPU gets the help of one that the setting names."""
+    return observing_backend("auto" if BACKENDS[backend].is_gpu else backend, configured_backends)
 
 
 def announce_backend(screen: Screen, requested: str) -> Choice:

@@ -40,6 +40,7 @@ _FORMATS = {
     "html": _Format(
         "Write one offline page, with heat maps.", "report.html:html_report", "· goldenkit.*</title>".encode()
     ),
+    "coverage": _Format("Write the coverage of device code in lcov's format.", "report.coverage:lcov", rb"\ATN:"),
 }
 _FILE = click.Path(dir_okay=False, readable=False, path_type=Path)
 
@@ -125,15 +126,19 @@ def _is_report(option: str, path: Path) -> bool:
     return path.name != RECORD and holds_report(path)
 
 
-def takes_outputs(command: Callable[..., int]) -> Callable[..., int]:
+def takes_outputs(command: Callable[..., int], *, coverage: bool = False) -> Callable[..., int]:
     """Adds the report options, and passes them and any --verbose to the command as `outputs`."""
+    formats = {name: form for name, form in _FORMATS.items() if coverage or name != "coverage"}
 
     @wraps(command)
     def with_outputs(*arguments: Any, verbose: bool = False, **options: Any) -> int:
-        paths = {name: path for name in _FORMATS if (path := options.pop(f"{name}_path"))}
+        paths = {name: path for name in formats if (path := options.pop(f"{name}_path"))}
         return command(*arguments, outputs=Outputs(paths, verbose=verbose), **options)
 
     decorated: Callable[..., int] = with_outputs
-    for name, form in reversed(_FORMATS.items()):
+    for name, form in reversed(formats.items()):
         decorated = click.option(f"--{name}", f"{name}_path", type=_FILE, help=form.help)(decorated)
     return decorated
+
+
+takes_outputs_and_coverage = partial(takes_outputs, coverage=True)

@@ -16,6 +16,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--goldenkit-cases", type=Path, metavar="DIR", help="Where the suites are.")
     add("--goldenkit-golden", type=Path, metavar="DIR", help="Where the case directories are.")
     add("--goldenkit-shard", metavar="I/N", help="Only the I-th of N equal shares of the cases, counting from 1.")
+    add("--goldenkit-races", choices=("witness", "strict"), help="On sim, strict fails a case for any race.")
     add("--goldenkit-probe", action="store_true", help="Probe each case, as `goldenkit probe` does.")
     add(
         "--goldenkit-seconds",

@@ -22,6 +22,7 @@ def with_probe_rerun(result: CaseResult, project: Project, options: "ProbeOption
     if result.status in (Status.PASS, Status.SKIP):
         return result
     values = {"--seed": options.seed, "--seconds": f"{seconds:.3g}", "--memory": options.memory >> 20}
+    values |= {"--reach": options.reach >> 30} if options.observer else {}
     flags = [*_flags(options.run), *(word for flag, value in values.items() for word in (flag, str(value)))]
     return replace(result, rerun=shlex.join([*project.command("probe", result.id), *flags]))
 
@@ -31,6 +32,7 @@ def _flags(options: RunOptions) -> list[str]:
     values = {
         "--backend": options.backend,
         "--rule": options.rule,
+        "--races": options.strict_races and "strict",
         "--repeat": options.repeat > 1 and options.repeat,
         "--timeout": options.timeout != DEFAULT_TIMEOUT and f"{options.timeout:g}",
     }

@@ -12,6 +12,7 @@ class Kind(StrEnum):
     MISALIGNED = "misaligned"
     UNINITIALISED = "uninitialised"
     RACE = "race"
+    OVERFLOW = "overflow"
     BARRIER = "barrier"
     CRASH = "crash"
     TIMEOUT = "timeout"

@@ -7,6 +7,7 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 
+from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind
@@ -159,7 +160,7 @@ class Sweep:
     directory: str | None = None  # where that case is saved
 
 
-GROUPS = ("sizes", "values", "padding", "placement", "rounding", "seeds", "combinations")
+GROUPS = ("sizes", "values", "padding", "placement", "rounding", "seeds", "combinations", "overflow")
 
 
 @dataclass(frozen=True)
@@ -267,6 +268,7 @@ class RunResult:
     shard: Shard | None = None
     versions: dict[str, str] = field(default_factory=dict)  # of libraries, by name
     goldenkit: str = VERSION
+    coverage: tuple[FileCoverage, ...] = ()
 
     def count(self, status: Status) -> int:
         return sum(case.status is status for case in self.cases)

@@ -32,6 +32,8 @@ class ProbeOptions:
     run: RunOptions
     seed: int = 0
     memory: int = 1 << 30  # bytes for each worker
+    reach: int = 8 << 30  # bytes of buffers, within which an index must not wrap
+    observer: str | None = None  # the backend that watches indices, if one is chosen
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,7 @@ class Attempt:
 
 class Attempts:
     def __init__(self, case: Case, options: ProbeOptions, lane: Lane, found: Survey) -> None:
-        self.case, self.options, self.survey, self._lane = case, options, found, lane
+        self.case, self.options, self.survey, self.lane = case, options, found, lane
         self.tried: dict[tuple[str, str], Tried] = {}
         self._patience, self._hangs = options.run.timeout, False
 
@@ -81,7 +83,7 @@ class Attempts:
         variation = Variation(others, change.edits if change else (), bool(change and change.must_stay_finite), name)
         if change and change.kind == "padding":
             plain = replace(variation, edits=())
-            done = self._lane.perform(self.job(plain, FindPadding(self._set_up(plain), change.inputs[0])))
+            done = self.lane.perform(self.job(plain, FindPadding(self._set_up(plain), change.inputs[0])))
             if not done.answer:
                 reason = done.result.findings[-1].message if done.result.findings else "the golden depends on all of it"
                 return Attempt(plain, inapplicable(reason))
@@ -90,10 +92,10 @@ class Attempts:
 
     def judge(self, variation: Variation, only: Conditions | None = None, *, patient: bool = False) -> Attempt:
         started, longest = time.monotonic(), self.options.run.timeout
-        done = self._lane.perform(self.job(variation, Try(only), longest if patient else self._patience))
+        done = self.lane.perform(self.job(variation, Try(only), longest if patient else self._patience))
         if done.result.has(Kind.TIMEOUT) and not (patient or self._hangs) and self._patience < longest:
             # It may only be slow, as when a new shape has Triton compile again.
-            done = self._lane.perform(self.job(variation, Try(only)))
+            done = self.lane.perform(self.job(variation, Try(only)))
             self._hangs = done.result.has(Kind.TIMEOUT) and done.result.status is Status.FAIL
             self._patience = self._patience if self._hangs else longest
         return Attempt(variation, _settled(done.result), time.monotonic() - started, bool(done.answer))
@@ -101,14 +103,14 @@ class Attempts:
     def diagnose(self, attempt: Attempt) -> CaseResult:
         """Returns all that `run` would say about a failing variation."""
         job = self.job(attempt.variation, judge_and_explain, self._patience if self._hangs else None)
-        result = _settled(run_case(self._lane, self.case, job.options, job))
+        result = _settled(run_case(self.lane, self.case, job.options, job))
         if result.status is Status.FAIL:
             return result
         return replace(attempt.result, notes=("a failure comes and goes: a variation failed once, and then did not",))
 
     def written(self, variation: Variation) -> tuple[str, ...]:
         return tuple(
-            self._lane.perform(Job(self.case.module.path, self.case.id, self.options.run, WriteDown(variation))).answer
+            self.lane.perform(Job(self.case.module.path, self.case.id, self.options.run, WriteDown(variation))).answer
             or ()
         )
 

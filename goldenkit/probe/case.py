@@ -11,6 +11,7 @@ from goldenkit.core.results import CaseResult, Finding, Probe, Status, Tried
 from goldenkit.core.words import listed
 from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.probe.attempts import Attempts, ProbeOptions
+from goldenkit.probe.overflow import Overflows
 from goldenkit.probe.plan import Plan
 from goldenkit.probe.tasks import OwnData, survey_case
 from goldenkit.run.supervisor import located, skipped
@@ -44,11 +45,19 @@ def probe_case(lane: Lane, case: Case, options: ProbeOptions, seconds: float) ->
         attempts = Attempts(case, options, lane, done.answer)
         plan = Plan(attempts)
         plan.carry_out(seconds)
-        result = _concluded(done.result, attempts, plan)
+        result = _concluded(done.result, attempts, plan, _overflows(attempts, plan))
     return replace(result, seconds=time.monotonic() - started)
 
 
-def _concluded(own: CaseResult, attempts: Attempts, plan: Plan) -> CaseResult:
+def _overflows(attempts: Attempts, plan: Plan) -> Overflows:
+    overflows = Overflows(attempts, attempts.options.observer or "", plan.known)
+    for field in attempts.survey.fields:
+        if field.is_size and attempts.options.observer:
+            overflows.look(field)
+    return overflows
+
+
+def _concluded(own: CaseResult, attempts: Attempts, plan: Plan, overflows: Overflows) -> CaseResult:
     findings, notes, outputs, waivers = list[Finding](), [*own.notes], own.outputs, attempts.survey.waivers
     for failure in plan.failures:
         diagnosis = attempts.diagnose(failure.smallest)
@@ -63,15 +72,18 @@ def _concluded(own: CaseResult, attempts: Attempts, plan: Plan) -> CaseResult:
         findings += [Finding(Kind.COUNTEREXAMPLE, failure.what, lines), *diagnosis.findings]
         notes += diagnosis.notes
         outputs = diagnosis.outputs if failure is plan.failures[0] else outputs
-    every = waivers.including(entry for failure in plan.failures for entry in failure.waivers)
-    notes += [f"this would waive all of its failures: {every}"] * (len(plan.failures) > 1)
+    findings += overflows.findings
+    notes += overflows.notes
+    entries = [*(failure.waivers for failure in plan.failures), *([entry] for entry in overflows.entries)]
+    every = waivers.including(entry for each in entries for entry in each)
+    notes += [f"this would waive all of its failures: {every}"] * (len(entries) > 1)
     for alignment in sorted(set(plan.alignments.values())):
         needy = [name for name, needed in plan.alignments.items() if needed == alignment]
         notes.append(f"{listed(needy)} must be aligned to {alignment} bytes")
     findings += [*own.findings, *_rounding(attempts), *_flaking(plan)]
     tried = tuple(attempts.tried.values())
-    status = Status.FAIL if plan.failures else Status.PASS
-    if not any(each.held or each.failed for each in tried if each.group in _VARIED) and not plan.failures:
+    status = Status.FAIL if entries else Status.PASS
+    if not any(each.held or each.failed for each in tried if each.group in _VARIED) and not entries:
         status, reasons = (
             Status.ERROR,
             dict.fromkeys(each.reason for each in tried if each.reason and each.group in _VARIED),
@@ -80,7 +92,7 @@ def _concluded(own: CaseResult, attempts: Attempts, plan: Plan) -> CaseResult:
         findings.insert(0, Finding(Kind.UNPROBED, message, tuple(reasons)[:5]))
     if status is not Status.PASS:
         outputs = tuple(replace(output, tolerance_used=None) for output in outputs)
-    summary = Probe(attempts.options.seed, tried, tuple(plan.tolerance_by_seed), str(every) if plan.failures else None)
+    summary = Probe(attempts.options.seed, tried, tuple(plan.tolerance_by_seed), str(every) if entries else None)
     return replace(
         own, status=status, findings=tuple(findings), notes=tuple(dict.fromkeys(notes)), outputs=outputs, probe=summary
     )

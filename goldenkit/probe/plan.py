@@ -42,7 +42,7 @@ class Plan:
         self._harmless: list[ValueChange] = []
 
     @property
-    def _known(self) -> Waivers:
+    def known(self) -> Waivers:
         """What the operation assumes, and what has failed already. Later variations keep clear of both."""
         return self._survey.waivers.including(entry for failure in self.failures for entry in failure.waivers)
 
@@ -114,7 +114,7 @@ class Plan:
         sizes = [
             size
             for size in dict.fromkeys(-(-rung // step) * step for step in steps)
-            if not self._known.cover_number(field, size)
+            if not self.known.cover_number(field, size)
         ]
         if not (allowed := [size for size in sizes if field.allows(size)]):
             return rung, Attempt(
@@ -130,11 +130,11 @@ class Plan:
         return min((value for value in (field.value, *self._usable(field)) if value >= 2), default=field.value)
 
     def _usable(self, field: Field) -> list[Number]:
-        return [value for value in self._held[field.place] if not self._known.cover_number(field, value)]
+        return [value for value in self._held[field.place] if not self.known.cover_number(field, value)]
 
     def _report_large(self, field: Field, good: int, bad: int, attempt: Attempt) -> None:
         sizes = [
-            size for size in range(good + 1, bad) if field.allows(size) and not self._known.cover_number(field, size)
+            size for size in range(good + 1, bad) if field.allows(size) and not self.known.cover_number(field, size)
         ]
         deadline, others = time.monotonic() + _SECONDS_TO_BISECT, dict(attempt.variation.numbers)
         while sizes and time.monotonic() < deadline:
@@ -154,7 +154,7 @@ class Plan:
             inputs[change.kind].update(change.inputs)
             if self._survey.waivers.cover_change(change):
                 self._attempts.count("values", change.name, None)
-            elif not self._known.including(failed).cover_change(change):
+            elif not self.known.including(failed).cover_change(change):
                 self._attempts.count("values", change.name, attempt := self._attempts.make({}, change))
                 self._harmless += [change] * attempt.held
                 if attempt.failed:
@@ -210,7 +210,7 @@ class Plan:
             )
 
     def _combinations(self, seconds: float) -> None:
-        known = self._known
+        known = self.known
         if known.cover("combinations"):
             return self._attempts.count("combinations", "combinations", None)
         axes: dict[FieldPath, Sequence[Number]] = {}

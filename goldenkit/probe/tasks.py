@@ -35,6 +35,7 @@ class Survey:
     elements: dict[str, int]  # the alignment of each buffer's elements, in bytes
     blocks: set[int]  # the lengths and sizes of its blocks
     errors: dict[str, OwnError]  # by output
+    size: int  # of all its buffers, in bytes
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def survey_case(given: Assignment) -> Done:
     elements = {name: array.itemsize & -array.itemsize for name, array in arrays.items()}
     changes = changes_for({name: (array.dtype, array.shape) for name, array in rig.tensors.inputs.items()})
     blocks = {length for block in rig.blocks for length in (*block, math.prod(block)) if length > 1}
-    return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors))
+    return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors, rig.tensors.nbytes))
 
 
 @dataclass(frozen=True)

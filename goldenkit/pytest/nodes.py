@@ -8,6 +8,7 @@ from typing import Any
 
 import pytest
 
+from goldenkit.cli.launching import observer_beside
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import with_probe_rerun, with_rerun
 from goldenkit.core.results import CaseResult, RunResult, Status
@@ -46,7 +47,8 @@ class Runner:
     def judge(self, case: Case) -> CaseResult:
         try:
             if case.id in self.search_seconds:
-                options, seconds = ProbeOptions(self.options), self.search_seconds[case.id]
+                options = ProbeOptions(self.options, observer=observer_beside(self.options.backend))
+                seconds = self.search_seconds[case.id]
                 return with_probe_rerun(probe_case(self.lane, case, options, seconds), self.project, options, seconds)
             self.tree.prepare(case)
             return self.tree.add(with_rerun(run_case(self.lane, case, self.options), self.project, self.options))

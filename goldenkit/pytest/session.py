@@ -13,7 +13,7 @@ from typing import Any
 import click
 import pytest
 
-from goldenkit.backends.registry import BACKENDS, choose_backend
+from goldenkit.backends.registry import BACKENDS, choose_backend, observing_backend
 from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.choosing import parse_shard
 from goldenkit.cli.project import Project, configured_backends
@@ -71,8 +71,13 @@ def _make_runner(config: pytest.Config, project: Project) -> tuple[Runner, str]:
     timeout = DEFAULT_TIMEOUT if given.goldenkit_timeout is None else given.goldenkit_timeout
     if not 0 < timeout < math.inf:
         raise pytest.UsageError("--goldenkit-timeout: give a number of seconds above 0.")
-    choice = choose_backend(given.goldenkit_backend, configured_backends)
-    options = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
+    backend, strict = given.goldenkit_backend, given.goldenkit_races == "strict"
+    if strict and not (backend := observing_backend(backend, configured_backends)):
+        raise pytest.UsageError("--goldenkit-races=strict needs the sim backend. Give --goldenkit-backend=sim.")
+    choice = choose_backend(backend, configured_backends)
+    options = RunOptions(
+        choice.backend, project.cases, project.store, project.golden, rule, timeout, strict_races=strict
+    )
     run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=BACKENDS[choice.backend].versions())
     # pytest-xdist's workers are gw0, gw1 and so on. As lanes, they take the GPUs in turn.
     number = getattr(config, "workerinput", {}).get("workerid", "").removeprefix("gw")

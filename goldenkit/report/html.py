@@ -14,6 +14,7 @@ from goldenkit.core.results import CaseResult, Finding, OutputResult, RunResult
 from goldenkit.core.words import shape_text
 from goldenkit.formats.report import with_maps_that_fit
 from goldenkit.report.console import one_line, printable
+from goldenkit.report.coverage import coverage_text, marked_lines
 from goldenkit.report.wording import (
     CHANGE_WORDS,
     STATUS_WORDS,
@@ -53,6 +54,8 @@ def html_report(run: RunResult) -> bytes:
         kinds=Counter(kind for case in cases for kind in _kinds(case)).most_common(),
         failures=[case for case in cases if needs_attention(case)][:_MOST_WITHOUT_SCRIPT],
         cases=[_case(case) for case in cases],
+        coverage=coverage_text(run.coverage),
+        files=[(file, coverage_text([file]), marked_lines(file)) for file in run.coverage],
         style=style,
         script=script,
         policy=f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "

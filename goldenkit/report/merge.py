@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
+from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Shard, Status
@@ -42,6 +43,7 @@ def merge(runs: Mapping[str, RunResult], *, allow_missing: bool = False) -> RunR
         notes=tuple(dict.fromkeys([*(note for run in parts for note in run.notes), *_version_notes(parts)])),
         versions={name: version for run in reversed(parts) for name, version in run.versions.items()},
         shard=None,
+        coverage=_joined_coverage(ordered),
     )
 
 
@@ -90,6 +92,14 @@ def _joined_cases(runs: Mapping[str, RunResult]) -> list[CaseResult]:
                     f"{other_name} and {name} both hold {case.id!r}. Merge only the reports of one run."
                 )
     return [case for _, case in cases.values()]
+
+
+def _joined_coverage(runs: Mapping[str, RunResult]) -> tuple[FileCoverage, ...]:
+    texts: dict[str, tuple[str, str]] = {}
+    for name, file in ((name, file) for name, run in runs.items() for file in run.coverage):
+        if (first := texts.setdefault(file.path, (name, file.text)))[1] != file.text:
+            raise GoldenkitError(f"{first[0]} and {name} cover different versions of {file.path}. Run from one commit.")
+    return merged(file for run in runs.values() for file in run.coverage)
 
 
 def _require_every_case(shards: Mapping[str, Shard], cases: list[CaseResult]) -> None:

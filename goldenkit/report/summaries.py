@@ -5,10 +5,12 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 
 from goldenkit.core.results import GROUPS, Fate, RunResult, Status
 from goldenkit.core.words import counted
 from goldenkit.report.console import Screen, one_line
+from goldenkit.report.coverage import coverage_text
 from goldenkit.report.terminal import print_notes, tally
 from goldenkit.report.wording import probe_cells
 
@@ -34,6 +36,10 @@ def long_progress(screen: Screen, total: int | None, title: str) -> Iterator[Cal
 
 
 def print_audit_summary(screen: Screen, run: RunResult) -> None:
+    if run.coverage:
+        screen.line(("Coverage: ", "bold"), coverage_text(run.coverage))
+    files = {file.path for file in run.coverage}
+    run = replace(run, cases=tuple(case for case in run.cases if case.id not in files))
     acknowledged = sum(case.status is Status.PASS and bool(case.findings) for case in run.cases)
     counts = {
         "weak": run.count(Status.FAIL),

@@ -7,6 +7,7 @@ from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Change, RunResult, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.report.console import Screen, one_line
+from goldenkit.report.coverage import coverage_text
 from goldenkit.report.wording import (
     CHANGE_WORDS,
     STATUS_WORDS,
@@ -100,6 +101,7 @@ def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
 
 def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
     _print_timings(screen, run)
+    _print_coverage(screen, run)
     print_notes(screen, run)
     if changes := by_change(run.cases):
         for change, cases in changes.items():
@@ -127,6 +129,15 @@ def _print_timings(screen: Screen, run: RunResult) -> None:
         screen.table([["case", *headings], *body], left=1)
         fastest = max(timing.copy_speed for timing in timings.values())
         screen.line((f"A copy on this device moves {fastest / 1e9:.0f} GB/s, counting reads and writes.", "dim"))
+
+
+def _print_coverage(screen: Screen, run: RunResult) -> None:
+    if not run.coverage:
+        return
+    unreached = [file.quote(lines) for file in run.coverage for lines in file.unreached]
+    screen.line(("Coverage: ", "bold"), coverage_text(run.coverage), ". No case reached:" * bool(unreached))
+    for quote in unreached:
+        screen.line(one_line(quote), indent=2)
 
 
 def print_notes(screen: Screen, run: RunResult) -> None:

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import replace
 
-from goldenkit.backends.conditions import SCRATCH, SHARED, Order
-from goldenkit.backends.interface import Clue
+from goldenkit.backends.conditions import SCRATCH, SHARED, Order, Watch
+from goldenkit.backends.interface import Clue, NoWitnessError
+from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.rules.values import same_bits
@@ -14,6 +16,7 @@ from goldenkit.run.rounding import only_rounds_differently
 from goldenkit.run.trial import Trial
 
 _MOST_CLUES = 4
+_MOST_SUSPECTS = 12
 
 
 class Inquiry:
@@ -26,6 +29,8 @@ class Inquiry:
         launches, failed, causes = self._launches, self._failed, list[Finding]()
         if any(finding.kind is Kind.NONDETERMINISTIC for finding in failed.misconduct):
             return [], []
+        if failed.conditions.stale:
+            return self._stale_reads(), []
         tally = f"{launches.failures} of {launches.count} launches failed"
         if launches.varied and self._is_rounding(launches.varied):
             return [], [f"{tally}; its atomics round differently in each order, by more than the rule allows"]
@@ -35,8 +40,28 @@ class Inquiry:
         elif not failed.right or self._unwritten:
             race = self._order_dependence() if launches.varied and launches.rig.backend.reorders else None
             race = race or self._missing_barrier()
-            causes = [race] if race else self._memory_dependence()
+            causes = [race] if race else self._wrap() or self._memory_dependence()
         return causes, [tally] * (0 < launches.failures < launches.count and not causes)
+
+    def _stale_reads(self) -> list[Finding]:
+        """Tries each conflict alone, since a kernel may well have harmless ones too."""
+        suspects = sorted(self._launches.conflicts.values(), key=lambda clue: not clue.is_race)[:_MOST_SUSPECTS]
+        guilty = []
+        for clue in suspects:
+            with suppress(NoWitnessError):
+                alone = replace(self._failed.conditions, stale=frozenset([clue.subject]))
+                guilty += [clue] * (len(suspects) == 1 or not self._launch(alone).ok)
+        message = "the result is wrong when a read sees an older value, as the memory model allows"
+        groups = [[clue] for clue in guilty] or [suspects[:_MOST_CLUES]]
+        return [_with_clues(Kind.RACE, message, [clue.describe() for clue in group]) for group in groups]
+
+    def _wrap(self) -> list[Finding]:
+        rig = self._launches.rig
+        if not BACKENDS[rig.backend.name].observes:
+            return []
+        self._launch(replace(self._failed.conditions, watch=Watch.INDICES))
+        wrapped = [peak for peak in rig.readings.peaks.values() if peak.wrapped_in]
+        return [Finding(Kind.OVERFLOW, str(peak), (f"{peak.place}: {peak.text}",)) for peak in wrapped[:1]]
 
     def _is_rounding(self, other: Trial) -> bool:
         rig = self._launches.rig

@@ -2,11 +2,14 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
 from goldenkit.backends.conditions import SHARED, STANDARD_LAUNCHES, Conditions
+from goldenkit.backends.interface import Clue, NoWitnessError
+from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
@@ -32,6 +35,7 @@ class Launches:
         self.misconduct: dict[tuple[Kind, str], Finding] = {}
         self.warnings: dict[str, tuple[Finding, ...]] = {}  # by output
         self.used = dict.fromkeys(rig.tensors.outputs, 0.0)  # the largest share of each output's tolerance
+        self.conflicts: dict[str, Clue] = {}  # those whose reads can be made stale, by subject
         self._passed: dict[Conditions, bool] = {}
 
     def make_round(self) -> None:
@@ -45,12 +49,17 @@ class Launches:
         if unwritten and not self.unwritten:
             self.unwritten = unwritten
             self._fail(trial)
+        for conditions in STANDARD_LAUNCHES[:2]:
+            if self.conflicts and not self.failed:
+                with suppress(NoWitnessError):
+                    self.make(replace(conditions, stale=frozenset(self.conflicts)))
 
     def make(self, conditions: Conditions) -> Trial:
         os.write(1, NEXT_LAUNCH)
         trial = self.rig.launch(conditions)
         if self.shown and self.shown.ok and trial.ok and self.rig.case.is_deterministic:
             trial.misconduct += tuple(_unequal_bytes(self.shown, trial))
+        self._note_conflicts(trial)
         self.count += 1
         self.failures += not trial.ok
         self.unsteady |= self._passed.setdefault(conditions, trial.ok) != trial.ok
@@ -67,6 +76,15 @@ class Launches:
         if not trial.ok:
             self._fail(trial)
         return trial
+
+    def _note_conflicts(self, trial: Trial) -> None:
+        for clue in trial.clues:
+            if clue.may_be_stale and (clue.is_race > self.conflicts.setdefault(clue.subject, clue).is_race):
+                self.conflicts[clue.subject] = clue
+            if self.rig.races_fail and clue.kind == "unchecked":
+                raise UnsupportedError(f"{clue.describe()}. Make the case smaller, or leave out --races strict.")
+            if self.rig.races_fail and clue.is_race:
+                trial.misconduct += (Finding(Kind.RACE, clue.describe(), subject=clue.subject),)
 
     def _fail(self, trial: Trial) -> None:
         if not self.failed:

@@ -33,7 +33,9 @@ class ResultBuilder:
         status = Status.FAIL if launches.failed else status
         if status is Status.PASS:
             findings += (warning for warnings in launches.warnings.values() for warning in warnings)
-        notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes]))
+        races = [clue for clue in launches.conflicts.values() if clue.is_race and status is Status.PASS]
+        harmless = (f"a race that changed no result: {clue.describe()}" for clue in races)
+        notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes, *harmless]))
         outputs = tuple(self._outputs(launches, launches.shown, status)) if launches.shown else ()
         return CaseResult(launches.rig.case.id, status, tuple(findings), notes, outputs, launches.count)
 

@@ -9,7 +9,7 @@ import numpy as np
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, Clue, Dim3, Program, Span
+from goldenkit.backends.interface import Backend, Clue, Dim3, Program, Readings, Span
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.kinds import Kind
@@ -42,6 +42,7 @@ class Rig:
         # If set, it is called once, for the first launch with wrong values. What it returns judges from then on.
         self.second_opinion: Callable[[], Tensors] | None = None
         self.may_idle = False  # whether a launch that runs no kernel is judged by its outputs alone
+        self.races_fail = False  # with no witness too
         self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
 
     @property
@@ -52,6 +53,15 @@ class Rig:
     @property
     def buffers(self) -> tuple[Span, ...]:
         return tuple(allocation.span for allocation in self._session.allocations) if self._session else ()
+
+    @property
+    def readings(self) -> Readings:
+        return self._session.readings if self._session else Readings()
+
+    @property
+    def is_exposed(self) -> bool:
+        """Whether `launch` has handed the address of a buffer to something other than a kernel."""
+        return bool(self._session and any(allocation.exposed for allocation in self._session.allocations))
 
     @property
     def sources(self) -> list[KernelSource]:

@@ -5,9 +5,12 @@ from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 
+from goldenkit.backends.conditions import Watch
 from goldenkit.backends.registry import unmet
+from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
+from goldenkit.run.covering import cover_case
 from goldenkit.run.sanitizer import sanitize
 from goldenkit.run.tasks import Locate, judge_fully
 from goldenkit.suite.case import Case
@@ -15,10 +18,25 @@ from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
 from goldenkit.workers.messages import Done, Job, RunOptions
 
 
-def run_cases(cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]) -> None:
-    """Reports each case's result as it comes. Ctrl-C ends it early, and raises nothing."""
+def run_cases(
+    cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]
+) -> tuple[FileCoverage, ...]:
+    """Reports each case's result as it comes, and returns any coverage. Ctrl-C ends it early, and raises nothing."""
+    covered: list[FileCoverage] = []
+
+    def run(lane: Lane, case: Case) -> CaseResult:
+        result = run_case(lane, case, options)
+        if not options.coverage or result.status in (Status.SKIP, Status.ERROR):
+            return result
+        if result.has(Kind.TIMEOUT):
+            return replace(result, notes=(*result.notes, "its coverage was not measured"))
+        files, notes = cover_case(lane, case, options, Watch.LINES_OF_FILES)
+        covered.extend(files)
+        return replace(result, notes=(*result.notes, *notes))
+
     with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
-        in_parallel(lanes, cases, lambda lane, case: run_case(lane, case, options), on_result)
+        in_parallel(lanes, cases, run, on_result)
+    return merged(covered)
 
 
 def skipped(case: Case, backend: str) -> CaseResult | None:

@@ -99,7 +99,9 @@ def rig_for(given: Assignment, tensors: Tensors | None = None) -> Rig:
         return rig
     case, options = given.case, given.options
     tensors = case.to_judge(tensors or options.store.open(case).tensors, options.rule)
-    return Rig(case, with_limits(case, tensors), given.backend, given.send)
+    rig = Rig(case, with_limits(case, tensors), given.backend, given.send)
+    rig.races_fail = options.strict_races
+    return rig
 
 
 def _finished(launches: Launches, builder: ResultBuilder, work: Callable[[Launches], object]) -> Done:

@@ -29,6 +29,8 @@ class RunOptions:
     repeat: int = 1
     sanitize: bool = False
     draw_passes: bool = False  # passing cases get pictures too
+    strict_races: bool = False  # a race fails a case with no witness too
+    coverage: bool = False
 
 
 @dataclass(frozen=True)

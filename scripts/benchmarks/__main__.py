@@ -8,6 +8,7 @@ import click
 import on_gpu
 import on_host
 import shipped_kernels
+import simulator
 
 from goldenkit.backends.registry import choose_backend
 
@@ -15,6 +16,8 @@ ON_HOST = {
     "compare": on_host.compare,
     "start-up": on_host.start_up,
     "jobs": on_host.jobs,
+    "sim": simulator.suites,
+    "sim-edit": simulator.edit,
     "trees": on_host.trees,
     "files": on_host.files,
     "huge-files": on_host.huge_files,

@@ -64,9 +64,9 @@ def checkout(tmp_path):
         ("| NVIDIA-SMI 700.1   Driver Version: 700.1   CUDA Version: 14.0 |", "[N/A]", ".[cuda13]"),
         ("| NVIDIA-SMI 580.65.06   Driver Version: 580.65.06   CUDA Version: 13.0 |", "12.0 7.0", ".[cuda12]"),
         ("| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15   CUDA Version: 12.4 |", "9.0", ".[cuda12]"),
-        ("| NVIDIA-SMI 470.82.01   Driver Version: 470.82.01   CUDA Version: 11.4 |", "8.0", "."),
-        ("| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15   CUDA Version: N/A |", "9.0", "."),
-        ("NVIDIA-SMI has failed", "", "."),
+        ("| NVIDIA-SMI 470.82.01   Driver Version: 470.82.01   CUDA Version: 11.4 |", "8.0", ".[sim]"),
+        ("| NVIDIA-SMI 550.54.15   Driver Version: 550.54.15   CUDA Version: N/A |", "9.0", ".[sim]"),
+        ("NVIDIA-SMI has failed", "", ".[sim]"),
     ],
 )
 def test_the_extra_suits_the_driver_and_the_oldest_gpu(checkout, banner, capabilities, installed):

@@ -219,7 +219,7 @@ def all_checks():
         (forms.BARRIERS, barrier),
         (forms.SPACE_CHANGES, change_space),
         (forms.SPACE_TESTS, space_test),
-        (forms.WITHOUT_EFFECT, without_effect),
+        (forms.FENCES + forms.WITHOUT_EFFECT, without_effect),
     )
     checks = {form.name: computing(form) for form in forms.all_forms()} | dict(accesses()) | dict(repacking())
     return checks | {name: build(name) for names, build in builders for name in names} | dict(others())

@@ -21,7 +21,8 @@ def test_the_answers_are_the_recorded_ones(project, backend):
 
 def test_every_form_has_a_recorded_answer():
     names = {form.name for form in forms.all_forms()}
-    names.update(forms.COLLECTIVES, forms.BARRIERS, forms.SPACE_CHANGES, forms.SPACE_TESTS, forms.WITHOUT_EFFECT)
+    names.update(forms.COLLECTIVES, forms.BARRIERS, forms.SPACE_CHANGES, forms.SPACE_TESTS)
+    names.update(forms.FENCES, forms.WITHOUT_EFFECT)
     names.update(f"{opcode}.{form}" for opcode in ("ld", "st") for form in forms.TRANSFERS)
     names.update(f"atom.{form}" for form in forms.ATOMICS)
     assert names - answers.recorded().keys() == set()

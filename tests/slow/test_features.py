@@ -24,7 +24,7 @@ NEED_PTX = (
     "LockWithinAWarp",
     "ChainOfBlocks",
 )
-SKIPPED = {"cuda": [], "sim": ["Features.Cluster"], "cpu": [f"Features.{name}" for name in ("Cluster", *NEED_PTX)]}
+SKIPPED = {"cuda": [], "sim": [], "cpu": [f"Features.{name}" for name in ("Cluster", *NEED_PTX)]}
 
 
 def test_features_and_intrinsics(project, backend):

@@ -129,7 +129,7 @@ def test_without_nvcc_a_note_says_that_less_was_checked(project, monkeypatch):
     monkeypatch.setattr(nvcc, "find_nvcc", absent)
     (note,) = build(project, f"{HOST}{HEAD} {{}}").notes
     assert "(no nvcc here)" in note
-    with pytest.raises(CompileError, match=r"(?s)arpa/inet\.h.*nvcc could not take over: no nvcc here"):
+    with pytest.raises(CompileError, match=r"(?s)__extension__.*nvcc could not take over: no nvcc here"):
         build(project, WHOLE_FILES["system headers and GNU words"])
 
 

@@ -26,7 +26,9 @@ class LayerNorm:
 
         def tensor(buffer):
             # The libraries cannot pass bfloat16 to each other, but they can pass its bits.
-            return torch.as_tensor(buffer.view(np.int16).array, device=dev.backend).view(torch.bfloat16)
+            return torch.as_tensor(buffer.view(np.int16).array, device="cuda" if dev.backend == "cuda" else "cpu").view(
+                torch.bfloat16
+            )
 
         tensor(output).copy_(torch.nn.functional.layer_norm(tensor(x), (self.width,)))
 

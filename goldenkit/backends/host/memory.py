@@ -11,7 +11,7 @@ from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import UnsupportedError
 
 _GUARD = 1 << 30
-_NO_ACCESS, _MAP_FAILED = 0, 2**64 - 1
+_NO_ACCESS, _NO_RESERVE, _MAP_FAILED = 0, 0x4000, 2**64 - 1
 
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_uint64
@@ -25,7 +25,7 @@ class HostMapping:
         self.size = max(1, -(-size // mmap.PAGESIZE)) * mmap.PAGESIZE
         lead = guard + shift_pages * mmap.PAGESIZE
         reserved = lead + self.size + guard
-        base = _libc.mmap(0, reserved, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS, -1, 0)
+        base = _libc.mmap(0, reserved, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE, -1, 0)
         if base != _MAP_FAILED:
             weakref.finalize(self, _libc.munmap, base, reserved).atexit = False
         self.address = base + lead

@@ -1,15 +1,16 @@
 """Mirrors the structs and constants of interpreter/instruction.h and interpreter/launch.h."""
 
-from ctypes import POINTER, Structure, c_char, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
+from ctypes import POINTER, Structure, c_char, c_double, c_int64, c_uint8, c_uint32, c_uint64, c_void_p
 from enum import IntEnum
 
 SHARED_WINDOW, LOCAL_WINDOW = 1 << 60, 2 << 60
 WIDE, CONSTANT = 1, 2  # the flags of an operand
-MOST_INSTRUCTIONS = 1 << 20  # that a stamp can tell apart
+MOST_INSTRUCTIONS = 1 << 22  # that a stamp can tell apart
+MOST_CONFLICTS = 128
 
 
 class Stop(IntEnum):
-    NONE, OUT_OF_BOUNDS, MISALIGNED, BAD_INDEX, BARRIER, CRASH, TIMEOUT = range(7)
+    NONE, OUT_OF_BOUNDS, MISALIGNED, BAD_INDEX, BARRIER, CRASH, TIMEOUT, OUT_OF_STEPS = range(8)
 
 
 class Action(IntEnum):
@@ -24,6 +25,14 @@ class Flow(IntEnum):
     STRAIGHT, BRANCH, STEERS, PAUSES = range(4)
 
 
+class Gap(IntEnum):
+    NONE, EVERYTHING, WRITERS_FENCE, READERS_FENCE, LOCKS_FENCE, SCOPE = range(6)
+
+
+class Arithmetic(IntEnum):
+    NONE, ADD, SUB, MUL, MAD, SHL, CVT = range(7)
+
+
 def _each(kind: type, names: str) -> list[tuple[str, type]]:
     return [(name, kind) for name in names.split()]
 
@@ -36,7 +45,7 @@ class Instruction(Structure):
         ("operands", c_uint32 * 9),
         *_each(c_uint32, "second guard"),
         *_each(c_uint8, "type source count flow"),
-        ("region", c_uint32),
+        *_each(c_uint32, "site region"),
     )
 
 
@@ -61,7 +70,16 @@ class Event(Structure):
 
 
 class Conflict(Structure):
-    _fields_ = _each(Event, "earlier later")
+    _fields_ = (*_each(Event, "earlier later"), ("gap", c_uint32))
+
+
+class Tally(Structure):
+    _fields_ = (
+        *_each(c_uint32, "watched is_signed"),
+        *_each(c_uint64, "reached active"),
+        ("peak", c_double),
+        ("wrap", Event),
+    )
 
 
 class Launch(Structure):
@@ -75,9 +93,13 @@ class Launch(Structure):
         *_each(c_uint32 * 3, "grid block"),
         *_each(c_uint32, "poison local_poison resident_blocks cooperative order unoptimised lane_by_lane"),
         ("leaders", c_uint64 * 2),
-        ("stamp_budget", c_uint64),
+        *_each(c_uint64, "stamp_budget most_steps"),
+        ("tallies", POINTER(Tally)),
+        ("chosen", c_uint64 * 8),
+        *_each(c_uint32, "chosen_count staling"),
+        ("steps", c_uint64),
         *_each(c_uint32, "stop conflict_count atomics_met out_of_stamps"),
         *_each(Event, "fault unset_shared unset_local absent_lane unnamed_lane"),
-        ("conflicts", Conflict * 64),
+        ("conflicts", Conflict * MOST_CONFLICTS),
         ("text", c_char * 512),
     )

@@ -1,8 +1,9 @@
-"""Decodes the instructions that touch memory or change an address's state space."""
+"""Decodes the instructions that touch or order memory, or change an address's state space."""
 
 import re
 from collections.abc import Iterable
 
+from goldenkit.backends.sim.dataflow import dataflow_of
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
 from goldenkit.backends.sim.forms import ATOMICS, SPACE_CHANGES, SPACE_TESTS, TRANSFERS, Name, split_name
 from goldenkit.backends.sim.ptx import bits_of
@@ -29,7 +30,6 @@ def store(out: Emitter, name: Name, operands: list[str]) -> None:
 def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
     target, address, *sources = ["_"] * (name.opcode == "red") + operands
     (base, offset, modifiers), kind = _access(out, name, address, _ATOMICS), name.types[0]
-    modifiers.add("strong")
     del sources[2 if "cas" in modifiers else 1 :]  # a cache's policy may follow
     if kind == "b128":
         places = [*out.halves(target), base, *(half for source in sources for half in out.halves(source))]
@@ -42,12 +42,17 @@ def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
         out.emit("atom", places, modifiers, name.types, **fields)
 
 
+def fence(out: Emitter, name: Name) -> None:
+    sides = name.modifiers & {"acquire", "release"} or {"acquire", "release"}
+    out.emit("fence", modifiers={*sides, *name.modifiers})
+
+
 def change_space(out: Emitter, name: Name, operands: list[str]) -> None:
     is_test = name.opcode == "isspacep"
     if out.statement.form not in (SPACE_TESTS if is_test else SPACE_CHANGES):
         raise UnknownFormError
     spaces = _spaces(name.modifiers)
-    handler = name.opcode + ".to" * ("to" in name.modifiers) if is_test or spaces & {"shared", "local"} else "mov.u64"
+    handler = name.opcode + ".to" * ("to" in name.modifiers) if is_test or spaces & {"shared", "local"} else "mov.b64"
     out.emit(handler, [out.register(operands[0]), out.value(operands[1], "u64")], spaces)
 
 
@@ -65,4 +70,16 @@ def _access(
     base, offset = out.address(address)
     variable = out.variable(re.split(r"[+\]]", address[1:])[0])
     spaces = {"local"} if base == out.frame else _spaces({*name.modifiers, variable.space if variable else ""})
-    return base, offset, {*own, *spaces, *("strong" for _ in name.modifiers & _STRONG)}
+    return base, offset, {*own, *spaces, *_ordering(out, name)}
+
+
+def _ordering(out: Emitter, name: Name) -> set[str]:
+    if name.opcode not in ("atom", "red") and not name.modifiers & _STRONG:
+        return set()
+    words = {"strong", *name.modifiers & {"cta", "acquire", "release"}}
+    if "acq_rel" in name.modifiers:
+        words |= {"acquire", "release"}
+    is_atomic_load = name.opcode == "ld" and name.modifiers & {"relaxed", "acquire"}
+    if is_atomic_load or dataflow_of(out.function).is_waited_for(out.statement):
+        words.add("listens")
+    return words

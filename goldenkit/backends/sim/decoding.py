@@ -1,10 +1,11 @@
 """Turns each statement into the engine's instructions. A form that is not listed is refused, never guessed at."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from goldenkit.backends.sim import abi, accesses, engine
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
-from goldenkit.backends.sim.forms import BARRIERS, COLLECTIVES, WITHOUT_EFFECT, Name, find_form, split_name
+from goldenkit.backends.sim.forms import BARRIERS, COLLECTIVES, FENCES, WITHOUT_EFFECT, Name, find_form, split_name
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
 from goldenkit.backends.sim.operands import SINK
 from goldenkit.backends.sim.ptx import Function, Statement, Variable, bits_of
@@ -53,6 +54,8 @@ def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
         _DECODERS[name.opcode](out, name, operands)
     elif form in BARRIERS:
         _barrier(out, name, operands)
+    elif form in FENCES:
+        accesses.fence(out, name)
     elif form == "activemask.b32":
         out.emit("activemask", [out.register(operands[0])])
     elif form in COLLECTIVES:
@@ -72,7 +75,8 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
     # A register may be wider than its type, which the handlers for whole forms do not allow for.
     fits = all(bool(place & abi.WIDE) == (bits_of(kind) == 64) for place, kind in zip(places, types, strict=True))
     family = ".".join([name.opcode, *(name.modifiers & {"cc", "pack"} or ["float" * ("f" in name.types[0])])])
-    handlers = [form] * (fits and not second) + [family, name.opcode]
+    untyped = re.sub(r"^(mov|selp)\.[usf]", r"\1.b", re.sub(r"^(add|sub|mul\.lo|mad\.lo)\.u", r"\1.s", form))
+    handlers = [untyped] * (fits and not second) + [family, name.opcode]
     out.emit(next(filter(engine.load_engine().handler, handlers)), places, name.modifiers, name.types, second=other)
 
 

@@ -42,10 +42,12 @@ class Emitter:
             setattr(instruction, name, value)
         if guard := self.statement.guard:
             instruction.guard = self.register(guard.lstrip("!"))
-            word, bit = divmod(load_engine().modifiers["negated"], 64)
-            instruction.modifiers[word] |= guard.startswith("!") << bit
+            if guard.startswith("!"):
+                add_modifier(instruction, "negated")
+        instruction.site = self.image.sites.setdefault(self.statement.place, len(self.image.sites))
         self.image.code.append(instruction)
         self.image.statements.append(self.statement)
+        self.image.owners.append(self.function)
         return instruction
 
     def branch(self, label: str) -> None:
@@ -137,6 +139,11 @@ class Emitter:
         if variable and variable.space == "shared" and not variable.count:
             return self.image.storage.constant(DYNAMIC_SHARED, bits=64), offset
         return self.image.storage.number(self.image.address(variable) if variable else absolute or 0, 64), offset
+
+
+def add_modifier(instruction: Instruction, name: str) -> None:
+    word, bit = divmod(load_engine().modifiers[name], 64)
+    instruction.modifiers[word] |= 1 << bit
 
 
 def elements(operand: str) -> list[str]:

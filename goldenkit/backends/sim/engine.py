@@ -14,7 +14,15 @@ from goldenkit.core.files import cache_directory, digest
 from goldenkit.core.tools import run_tool
 
 _SOURCES = Path(__file__).parent / "interpreter"
-FLAGS = ("-std=c++17", "-O2", "-fopenmp-simd", "-fno-strict-aliasing", "-ffp-contract=off", "-fno-math-errno")
+FLAGS = (
+    "-std=c++17",
+    "-O2",
+    "-fopenmp-simd",
+    "-fno-strict-aliasing",
+    "-ffp-contract=off",
+    "-fno-math-errno",
+    "-fno-trapping-math",
+)
 _EXTENSIONS = ("avx2", "fma", "bmi2", "popcnt")
 
 

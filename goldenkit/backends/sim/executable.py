@@ -6,10 +6,12 @@ from collections.abc import Collection
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.interface import KernelCall, Span
 from goldenkit.backends.sim import abi
-from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH
+from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH, resident_blocks
 from goldenkit.backends.sim.decoding import decode
+from goldenkit.backends.sim.emitter import add_modifier
+from goldenkit.backends.sim.lines import Lines
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
-from goldenkit.backends.sim.narration import Lines
+from goldenkit.backends.sim.narration import Narrator
 from goldenkit.backends.sim.operands import LAUNCH_REGISTERS
 from goldenkit.backends.sim.ptx import Module
 from goldenkit.cudasrc.source import KernelSource
@@ -19,6 +21,7 @@ class Executable:
     def __init__(self, source: KernelSource, module: Module, symbol: str, twin: "Executable | None" = None) -> None:
         image = Image(module, symbol, twin.image if twin else None)
         self.image: Image = image
+        self._limited_as: Image = twin.image if twin else image
         self.lines = Lines(source, image)
         functions = decode(image, self.lines.refusal)
         self._functions = (abi.Function * len(functions))(*functions)
@@ -26,8 +29,8 @@ class Executable:
         self._slots = (abi.Slot * len(image.slots))(*image.slots)
         self._grid_barrier = (ctypes.c_uint32 * 4)()
 
-    def prepare(self, call: KernelCall, resident: int, pauses: Collection[int] = ()) -> tuple[abi.Launch, list[Span]]:
-        """Returns the launch and its regions. Other warps get a turn after each instruction that `pauses` numbers."""
+    def prepare(self, call: KernelCall, pauses: Collection[int] = (), stale: Collection[int] = ()) -> Narrator:
+        """Returns the launch with its narrator. Other warps get a turn after an access at one of the sites `pauses`."""
         image, code = self.image, self._code
         for parameter, data in zip(image.kernel.parameters, call.arguments, strict=True):
             image.write(parameter, data)
@@ -38,10 +41,13 @@ class Executable:
         values = (*call.block, *call.grid, call.shared_bytes, upper, lower, MULTIPROCESSORS, 0, WARPS_EACH)
         for name, value in zip(LAUNCH_REGISTERS, values, strict=True):
             image.storage.set_constant(name, value)
-        if pauses:
+        if pauses or stale:
             code = type(code).from_buffer_copy(code)
-            for number in pauses:
-                code[number].flow = code[number].flow or abi.Flow.PAUSES
+            for instruction, statement in zip(code, image.statements, strict=True):
+                if instruction.site in pauses and "[" in "".join(statement.operands):
+                    instruction.flow = instruction.flow or abi.Flow.PAUSES
+                if instruction.site in stale:
+                    add_modifier(instruction, "stale")
         dynamic = Span(DYNAMIC_SHARED, abi.SHARED_WINDOW + image.dynamic_shared, call.shared_bytes)
         regions = [
             *((span, abi.Space.INPUT if span.is_input else abi.Space.GLOBAL) for span in call.buffers),
@@ -65,9 +71,11 @@ class Executable:
             block=call.block,
             poison=call.conditions.shared_byte,
             local_poison=call.conditions.shared_byte,
-            resident_blocks=resident,
+            resident_blocks=resident_blocks(self.lines.source.name, self._limited_as, call),
             cooperative=call.cooperative,
             order=list(Order).index(call.conditions.order),
             unoptimised=image.module.is_unoptimised,
+            most_steps=2**64 - 1,
+            staling=bool(stale),
         )
-        return launch, [span for span, _ in regions]
+        return Narrator(self.lines, call, launch, [span for span, _ in regions])

@@ -112,9 +112,10 @@ BARRIERS = expand(
 )
 SPACE_CHANGES = expand("cvta.{,to}.{global,shared,shared::cta,local,const,param}.u64")
 SPACE_TESTS = expand("isspacep.{global,shared,shared::cta,local,const}")
-# Every store is seen at once, and kernels run one after another, so these have nothing to do.
+FENCES = expand("membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys}")
+# Nothing is cached and kernels run one after another, so these have nothing to do.
 WITHOUT_EFFECT = expand(
-    "membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys} nanosleep.u32 prefetchu.L1 "
+    "nanosleep.u32 prefetchu.L1 "
     "prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
     "griddepcontrol.{wait,launch_dependents}"
 )

@@ -9,7 +9,7 @@ from goldenkit.backends.host.memory import HostMapping
 from goldenkit.backends.interface import Span
 from goldenkit.backends.sim import abi
 from goldenkit.backends.sim.operands import Storage, literal
-from goldenkit.backends.sim.ptx import Function, Module, Statement, Variable
+from goldenkit.backends.sim.ptx import Function, Module, Place, Statement, Variable
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.cudasrc.elf import source_name
 
@@ -46,8 +46,13 @@ class Image:
         self.storage = Storage()
         self.code: list[abi.Instruction] = []
         self.statements: list[Statement] = []  # the origin of each instruction
+        self.owners: list[Function] = []  # and the function that it is in
+        self.sites: dict[Place, int] = {}  # a number for each place in the source
         self.slots: list[abi.Slot] = []
         self.functions = [self.kernel]  # it grows as calls are decoded
+        if twin:  # a variable may hold a function's number
+            missing = Function("", None, [], "", statements=[Statement("trap", [], "", module.globals, ())])
+            self.functions += [module.functions.get(function.name, missing) for function in twin.functions[1:]]
         self.shared: list[Span] = []  # with generic addresses
         self.static_shared = 0
         self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays

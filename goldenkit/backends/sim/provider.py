@@ -14,6 +14,7 @@ class SimProvider(CpuProvider):
     name = "sim"
     needs = ("NVRTC", "compiler")
     runs_ptx = True
+    observes = True
 
     def device(self) -> str:
         if not (find_spec("cuda") and find_spec("cuda.bindings")):

@@ -60,13 +60,18 @@ class Label:
 Scope: TypeAlias = ChainMap[str, Variable | Label]
 
 
-@dataclass
+@dataclass(eq=False)
 class Statement:
     form: str  # such as "ld.global.f32"
     operands: list[str]
     guard: str
     scope: Scope
     place: Place
+    column: int = 0
+
+    @property
+    def opcode(self) -> str:
+        return self.form.partition(".")[0]
 
 
 @dataclass(eq=False)
@@ -75,6 +80,7 @@ class Function:
     result: Variable | None
     parameters: list[Variable]
     directives: str  # such as .maxntid
+    is_kernel: bool = False
     statements: list[Statement] = field(default_factory=list)
     frame: list[Variable] = field(default_factory=list)  # its local variables, and the arguments of its calls
 
@@ -94,6 +100,7 @@ class Module:
         self.globals: Scope = ChainMap()
         self._scope, self._function = self.globals, Function("", None, [], "")
         self._place: Place = ()
+        self._column = 0
         self._places: dict[tuple[str, ...], Place] = {}
         self._label = Label(0)
         for piece in _PIECE.finditer(_COMMENT.sub(lambda found: found[1] or " ", _UNUSED.sub("", text))):
@@ -109,6 +116,7 @@ class Module:
             here, *caller = re.findall(r"(?:\.loc|inlined_at)\s+(\d+)\s+(\d+)\s+(\d+)", text)
             outer = self._places.get(caller[0], ((int(caller[0][0]), int(caller[0][1])),)) if caller else ()
             self._place = self._places[here] = ((int(here[0]), int(here[1])), *outer)
+            self._column = int(here[2])
 
     def _read_header(self, text: str) -> None:
         if not (header := _HEADER.fullmatch(text)):
@@ -117,7 +125,9 @@ class Module:
             [variable for part in (header[name] or "").split(",") for variable in _variables(part.strip())]
             for name in ("result", "parameters")
         )
-        self._function = Function(header["name"], result[0] if result else None, parameters, header["rest"])
+        is_kernel = ".entry" in text.partition("(")[0]
+        self._function = Function(header["name"], result[0] if result else None, parameters, header["rest"], is_kernel)
+        self._place = ()
 
     def _read_brace(self, brace: str) -> None:
         if brace == "}":
@@ -143,7 +153,8 @@ class Module:
         elif instruction := _INSTRUCTION.fullmatch(text):
             operands = ["".join(operand.split()) for operand in _OPERAND.findall(instruction["operands"])]
             guard = "".join((instruction["guard"] or "").split())
-            self._function.statements.append(Statement(instruction["form"], operands, guard, self._scope, self._place))
+            statement = Statement(instruction["form"], operands, guard, self._scope, self._place, self._column)
+            self._function.statements.append(statement)
         else:
             raise UnsupportedError(f"the sim backend cannot read this PTX: {text}")
 

@@ -1,5 +1,6 @@
 """`goldenkit audit`."""
 
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -7,15 +8,19 @@ from click.core import ParameterSource
 
 from goldenkit.audit.cases import audit_cases
 from goldenkit.backends.provider import usable_cores
+from goldenkit.backends.registry import choose_backend, observing_backend
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.cli.project import configured_backends
+from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import RunResult
 from goldenkit.report.summaries import long_progress, print_audit_summary, print_scores
 from goldenkit.rules.language import parse_rule
+from goldenkit.suite.case import Case
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
-_ONLY_WITH_MUTATE = ("backend", "limit", "min_score", "timeout", "jobs")
+_ONLY_WITH_MUTATE = ("limit", "min_score")
 
 
 def _percentage(context: click.Context, parameter: click.Parameter, text: str) -> float:
@@ -54,7 +59,8 @@ def audit(
 ) -> int:
     """Find cases that are too weak to fail.
 
-    Without --mutate it tries wrong answers against each output's rule, and needs no device.
+    Without --mutate it tries wrong answers against each output's rule, and needs no device. Where the sim backend
+    is chosen, it also reports the lines that no case reaches.
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
     project, screen = request.project, outputs.screen
@@ -64,19 +70,38 @@ def audit(
     outputs.claim()
     rule = None if rule is None else parse_rule(rule).text
     cases, broken = request.resolve()
+    launching = RunOptions(backend, project.cases, project.store, project.golden, rule, timeout)
     if not mutate:
         outputs.add(*broken)
         with screen.progress(len(cases), "") as advance:
             for result in audit_cases(cases, project.store, rule):
                 outputs.add(result)
                 advance(result.id)
-        return outputs.finish(RunResult("", "", (), 0.0, rule, command="audit"), print_audit_summary)
+        run = RunResult("", "", (), 0.0, rule, command="audit")
+        return outputs.finish(_with_reach(run, cases, launching, jobs or usable_cores(), outputs), print_audit_summary)
     from goldenkit.audit.mutation import MutationOptions, score_suites
 
     choice = announce_backend(screen, backend)
     outputs.add(*broken)
-    launching = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
-    options = MutationOptions(launching, jobs or usable_cores(), limit, min_score)
+    options = MutationOptions(replace(launching, backend=choice.backend), jobs or usable_cores(), limit, min_score)
     for result in score_suites(cases, options, partial(long_progress, screen)):
         outputs.add(result)
     return outputs.finish(RunResult(choice.backend, choice.device, (), 0.0, rule, command="audit"), print_scores)
+
+
+def _with_reach(run: RunResult, cases: list[Case], launching: RunOptions, jobs: int, outputs: Outputs) -> RunResult:
+    """Adds the lines that no case reaches, if a backend is chosen that can tell."""
+    if not (observer := observing_backend(launching.backend, configured_backends)):
+        return run
+    from goldenkit.audit.reach import measure_reach, of_whole_suites, weak_files
+
+    try:
+        choose_backend(observer)
+    except UnsupportedError as error:
+        return replace(run, notes=(f"coverage was not measured: {error}",))
+    whole = of_whole_suites(cases)
+    with outputs.screen.progress(len(whole), "coverage") as advance:
+        coverage, notes = measure_reach(whole, replace(launching, backend=observer), jobs, advance)
+    outputs.add(*weak_files(coverage))
+    notes += ["coverage is measured only for suites that are chosen whole"] * (len(whole) < len(cases))
+    return replace(run, coverage=coverage, notes=tuple(notes))

@@ -11,6 +11,7 @@ from goldenkit.cli.launching import (
     announce_backend,
     backend_option,
     jobs_option,
+    observer_beside,
     rule_option,
     shard_option,
     timeout_option,
@@ -53,6 +54,14 @@ from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
     metavar="MIB",
     help="What a variation may take, in each worker.",
 )
+@click.option(
+    "--reach",
+    type=click.IntRange(0, 2**20),
+    default=ProbeOptions.reach >> 30,
+    show_default=True,
+    metavar="GIB",
+    help="With sim: a 32-bit index fails if it wraps with buffers no larger than this.",
+)
 @shard_option
 @backend_option
 @rule_option
@@ -66,6 +75,7 @@ def probe(
     seconds: float,
     seed: int,
     memory: int,
+    reach: int,
     share: str | None,
     backend: str,
     rule: str | None,
@@ -85,9 +95,8 @@ def probe(
     cases = shard(cases, part.index, part.count) if part else cases
     choice = announce_backend(screen, backend)
     provider = BACKENDS[choice.backend]
-    options = ProbeOptions(
-        RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout), seed, memory << 20
-    )
+    launching = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
+    options = ProbeOptions(launching, seed, memory << 20, reach << 30, observer_beside(choice.backend))
     outputs.add(*broken)
     with (
         suppress(KeyboardInterrupt),

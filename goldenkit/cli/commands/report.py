@@ -4,7 +4,7 @@ from pathlib import Path
 
 import click
 
-from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.core.files import shown
 from goldenkit.formats.report import holds_report, read_report
 from goldenkit.report.merge import merge
@@ -13,7 +13,7 @@ from goldenkit.report.merge import merge
 @click.command()
 @click.argument("files", nargs=-1, required=True, metavar="FILE...", type=click.Path(readable=False, path_type=Path))
 @click.option("--allow-missing", is_flag=True, help="Count a missing shard as not judged, and show the rest.")
-@takes_outputs
+@takes_outputs_and_coverage
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every case.")
 def report(files: tuple[Path, ...], allow_missing: bool, outputs: Outputs) -> int:
     """Merge JSON reports and render them in any format.
@@ -26,4 +26,7 @@ def report(files: tuple[Path, ...], allow_missing: bool, outputs: Outputs) -> in
     names = [shown(path) for path in files]
     if repeated := next((name for name in names if names.count(name) > 1), None):
         raise click.UsageError(f"{repeated} is given twice. Give each report once.")
-    return outputs.present(merge(dict(zip(names, map(read_report, files), strict=True)), allow_missing=allow_missing))
+    run = merge(dict(zip(names, map(read_report, files), strict=True)), allow_missing=allow_missing)
+    if "coverage" in outputs.paths and not run.coverage:
+        raise click.UsageError("--coverage: these reports hold none. Give `run` --coverage too.")
+    return outputs.present(run)

@@ -13,11 +13,12 @@ from goldenkit.cli.launching import (
     announce_backend,
     backend_option,
     jobs_option,
+    require_observer,
     rule_option,
     shard_option,
     timeout_option,
 )
-from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import with_rerun
 from goldenkit.core.errors import GoldenkitError
@@ -55,6 +56,12 @@ class _MarkingCommand(click.Command):
     "--repeat", type=click.IntRange(min=1), default=1, metavar="N", help="Make and judge each case's launches N times."
 )
 @click.option("--sanitize", is_flag=True, help="Also run each case under compute-sanitizer's memcheck and racecheck.")
+@click.option(
+    "--races",
+    type=click.Choice(["witness", "strict"]),
+    default="witness",
+    help="On sim. witness: a race fails a case if it can make the output wrong. strict: any race does.",
+)
 @timeout_option(DEFAULT_TIMEOUT)
 @jobs_option
 @click.option(
@@ -63,7 +70,7 @@ class _MarkingCommand(click.Command):
 @click.option(
     "--keep", type=click.Choice(["all", "failed"]), help="failed: of a passing case, --out keeps only digests."
 )
-@takes_outputs
+@takes_outputs_and_coverage
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every case.")
 def run(
     request: Request,
@@ -73,6 +80,7 @@ def run(
     rule: str | None,
     repeat: int,
     sanitize: bool,
+    races: str,
     timeout: float,
     jobs: int | None,
     out: Path | None,
@@ -93,6 +101,9 @@ def run(
                 f"--sanitize needs the cuda backend. The {backend} backend always checks memory and ordering."
             )
         backend = gpu.name
+    strict, covers = races == "strict", "coverage" in outputs.paths
+    if strict or covers:
+        backend = require_observer(backend, "--races strict" if strict else "--coverage")
     rule = None if rule is None else parse_rule(rule).text
     history = History(project.cases)
     cases, broken = request.resolve(default_to_all=failed)
@@ -112,6 +123,7 @@ def run(
     options = RunOptions(
         choice.backend, project.cases, store, tree.root, rule, timeout, repeat, sanitize, outputs.draws_passes
     )
+    options = replace(options, strict_races=strict, coverage=covers)
     outputs.add(*broken)
     failures = 0
     with screen.progress(len(cases), "") as advance:
@@ -122,8 +134,8 @@ def run(
             failures += result.status is Status.FAIL
             advance(f"{failures} failed" if failures else result.id)
 
-        run_cases(cases, options, jobs or provider.default_jobs(), on_result)
-    code = outputs.finish(blank, print_summary, (case.id for case in cases))
+        coverage = run_cases(cases, options, jobs or provider.default_jobs(), on_result)
+    code = outputs.finish(replace(blank, coverage=coverage), print_summary, (case.id for case in cases))
     history.record(outputs.results[case.id] for case in cases)
     return code
 

@@ -3,7 +3,9 @@
 #include <cstdlib>
 #include <map>
 
+#include "ordering.h"
 #include "rehearsal.h"
+#include "staleness.h"
 #include "stamps.h"
 
 namespace {
@@ -42,14 +44,29 @@ Region* usable_region(const Launch& launch, const Instruction& in, u64 address, 
     return region;
 }
 
-// Tells the observers of an access, and returns what to add to its addresses to get the host's.
-u64 admit(Warp& warp, Region& region, const Access& access) {
-    if (access.action != Action::read) {
-        if (!region.first_write) region.first_write = number_of(warp, access.in) + 1;
-        if (rehearsing && region.space != Space::shared) before_rehearsing_write(warp, access);
-    }
-    if (warp.block->launch->stamp_budget) stamp(warp, access);
+u64 shift_to_host(const Warp& warp, const Region& region) {
     return region.space == Space::shared ? u64(warp.block->shared.data()) - kSharedWindow : 0;
+}
+
+// Tells the observers of an access. Returns true if they have filled in `places` with others than the real ones.
+bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
+    const Launch& launch = *warp.block->launch;
+    bool reads = access.action == Action::read;
+    if (!reads && !region.first_write) region.first_write = number_of(warp, access.in) + 1;
+    if (!reads && region.space != Space::shared) {
+        static u8 bin[32];
+        if (rehearsing) before_rehearsing_write(warp, access);
+        if (launch.chosen_count) return std::fill_n(places, 32, &bin[0]), true;
+    }
+    if (!launch.stamp_budget) return false;
+    stamp(warp, access);
+    bool is_stale = launch.staling && reads;
+    if (is_stale) FOR_LANES(lane, access.mask) places[lane] = oldest_visible(warp, access, lane);
+    else if (launch.staling) remember(warp, access);
+    if (access.in.has(Mod::strong) && access.action != Action::atomic) {
+        FOR_LANES(lane, access.mask) (reads ? observe : publish)(warp, access.in, lane, access.place(lane), access.size);
+    }
+    return is_stale;
 }
 
 u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
@@ -103,7 +120,9 @@ u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, A
     if (region && aligned) {
         u64 addresses[32];
         addresses[lane] = address;
-        return reinterpret_cast<u8*>(address + admit(warp, *region, {in, 1u << lane, size, action, *region, addresses}));
+        u8* places[32];
+        Access access{in, 1u << lane, size, action, *region, addresses, shift_to_host(warp, *region)};
+        return admit(warp, *region, access, places) ? places[lane] : access.place(lane);
     }
     u8* place = local ? in_local(warp, lane, address, size) : in_heap(address, size);
     if (place && aligned) return place;
@@ -135,14 +154,19 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
             all |= addresses[lane], scattered |= addresses[lane] - first - lane * size;
         }
         if (!(outside >> 63) && !(all & (size - 1))) {
-            u64 shift = admit(warp, *region, {in, mask, size, action, *region, addresses});
+            u64 shift = shift_to_host(warp, *region);
+            if (admit(warp, *region, {in, mask, size, action, *region, addresses, shift}, places)) return false;
             places[0] = reinterpret_cast<u8*>(first + shift);
             if (!scattered && mask == kAllLanes) return true;
             ALL_LANES(lane) places[lane] = reinterpret_cast<u8*>(addresses[lane] + shift);
             return false;
         }
     }
-    FOR_LANES(lane, mask) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
+    FOR_LANES(lane, mask) {
+        bool is_plain_local = is_local(addresses[lane]) && !in.has(Mod::global) && !(addresses[lane] & (size - 1));
+        places[lane] = is_plain_local ? in_local(warp, lane, addresses[lane], size) : nullptr;
+        if (!places[lane]) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
+    }
     return false;
 }
 

@@ -1,7 +1,7 @@
 // Where the warps of a block wait for each other.
 #include <algorithm>
 
-#include "stamps.h"
+#include "ordering.h"
 
 namespace {
 

@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <list>
 
+#include "ordering.h"
 #include "rehearsal.h"
 #include "scheduler.h"
 
@@ -18,7 +19,8 @@ class Queue {
         : high_(u64(launch.grid[0]) * launch.grid[1] * launch.grid[2]), reverse_(launch.order == Order::reverse) {
         if (std::max(launch.leaders[0], launch.leaders[1]) < high_ && launch.leaders[0] != launch.leaders[1])
             leaders_.assign(launch.leaders, launch.leaders + 2);
-        left_ = high_;
+        if (launch.chosen_count) leaders_.assign(launch.chosen, launch.chosen + launch.chosen_count);
+        left_ = launch.chosen_count ? launch.chosen_count : high_;
     }
 
     u64 left() const { return left_; }
@@ -71,6 +73,7 @@ void start(Block& block, u64 number) {
     const Launch& launch = *block.launch;
     block.number = number, block.live_warps = u32(low_bits(block.warps.size()));
     block.polled = false, block.last_opened = {};
+    forget_tenant(block);
     block.shared.assign(launch.shared_bytes, u8(launch.poison));
     FOR_LANES(used, std::exchange(block.barriers_used, 0)) block.barriers[used] = {};
     u64 index[] = {number % launch.grid[0], number / launch.grid[0] % launch.grid[1], number / launch.grid[0] / launch.grid[1]};
@@ -106,7 +109,7 @@ void run_grid(Launch& launch) {
     while (queue.left() || !running.empty()) {
         bool has_room = queue.left() && running.size() < launch.resident_blocks;
         if (has_room && (launch.cooperative || queue.leaders_wait() || std::all_of(running.begin(), running.end(), is_waiting))) {
-            if (rehearsing) before_rehearsing_block(queue.started());
+            if (rehearsing) before_rehearsing_block(launch, queue.started());
             if (spare.empty()) build(spare.emplace_back(), launch, u32(running.size()));
             start(spare.front(), queue.take(!running.empty() && !launch.cooperative));
             running.splice(running.end(), spare, spare.begin());

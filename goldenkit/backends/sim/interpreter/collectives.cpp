@@ -1,22 +1,38 @@
 // Where the lanes of a warp wait for each other: shuffles, votes and their kin.
-#include "stamps.h"
+#include "ordering.h"
 
 namespace {
 
-void shuffle(Warp& warp, const Instruction& in, u32 lane, u32 members) {
-    s32 b = warp.get(in.operands[2], lane) & 31, c = s32(warp.get(in.operands[3], lane)), own = lane;
+// Returns -1 where a lane's source is out of range, so that it keeps its own value.
+INLINE s32 source_lane(bool up, bool down, bool butterfly, s32 own, s32 b, s32 c) {
     s32 segment = c >> 8 & 31, first = own & segment, limit = first | (c & 31 & ~segment);
-    s32 source = in.has(Mod::bfly) ? own ^ b : first | (b & ~segment);
-    if (in.has(Mod::up) || in.has(Mod::down)) source = in.has(Mod::up) ? own - b : own + b;
-    bool in_range = in.has(Mod::up) ? source >= limit : source <= limit;
-    if (!in_range) source = own;
+    s32 source = up ? own - b : down ? own + b : butterfly ? own ^ b : first | (b & ~segment);
+    return source | -s32(up ? source < limit : source > limit);
+}
+
+void shuffle(Warp& warp, const Instruction& in, u32 lane, u32 members) {
+    s32 b = warp.get(in.operands[2], lane) & 31, c = s32(warp.get(in.operands[3], lane));
+    s32 found = source_lane(in.has(Mod::up), in.has(Mod::down), in.has(Mod::bfly), lane, b, c);
+    u32 source = found < 0 ? lane : found;
     Launch& launch = *warp.block->launch;
-    // Either absence is undefined. But NVIDIA's own samples count on the 0 that a GPU gives for a lane outside the mask.
+    // Either absence is undefined. But NVIDIA's samples count on the 0 that a GPU gives for a lane outside the mask.
     bool present = members >> source & 1, named = warp.members[lane] >> source & 1;
     Event& absence = named ? launch.absent_lane : launch.unnamed_lane;
     if (!present && !absence.happened) absence = event(warp, in, lane, source);
     warp.set(in.operands[0], lane, present ? warp.offered[source] : named * launch.poison * 0x01010101u);
-    warp.set(in.second, lane, in_range);
+    warp.set(in.second, lane, found >= 0);
+}
+
+template <bool up, bool down, bool butterfly> void shuffle_whole_warp(Warp& warp, const Instruction& in) {
+    const s32 *b = warp.lanes<s32>(in.operands[2]), *c = warp.lanes<s32>(in.operands[3]);
+    u32 offered[32], *target = warp.lanes<u32>(in.operands[0]), *in_range = warp.lanes<u32>(in.second);
+    s32 sources[32];
+    std::memcpy(offered, warp.lanes<u32>(in.operands[1]), sizeof offered);
+    ALL_LANES(lane) {
+        s32 found = source_lane(up, down, butterfly, lane, b[lane] & 31, c[lane]);
+        sources[lane] = found < 0 ? lane : found, in_range[lane] = found >= 0;
+    }
+    for (u32 lane = 0; lane < 32; ++lane) target[lane] = offered[sources[lane]];
 }
 
 u32 offering(Warp& warp, u32 members, u64 value) {
@@ -55,8 +71,24 @@ using Finisher = void (*)(Warp&, const Instruction&, u32 lane, u32 members);
 enum Collective { kShuffle, kVote, kMatch, kReduce, kMeet };
 constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet};
 
+// Returns false unless it is the common case: all 32 lanes, with a full mask, in a shuffle or __syncwarp().
+bool collect_whole_warp(Warp& warp, const Instruction& in) {
+    const u32* masks = warp.lanes<u32>(in.operands[in.count]);
+    u32 common = kAllLanes;
+#pragma omp simd reduction(& : common)
+    for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
+    if (common != kAllLanes || (in.offset != kShuffle && in.offset != kMeet)) return false;
+    if (in.offset == kMeet) lanes_met(warp, kAllLanes);
+    else if (in.has(Mod::up)) shuffle_whole_warp<true, false, false>(warp, in);
+    else if (in.has(Mod::down)) shuffle_whole_warp<false, true, false>(warp, in);
+    else if (in.has(Mod::bfly)) shuffle_whole_warp<false, false, true>(warp, in);
+    else shuffle_whole_warp<false, false, false>(warp, in);
+    return true;
+}
+
 // `count` is the place of the member mask among the operands, and `offset` is the Collective.
 void collect(Warp& warp, const Instruction& in, u32 mask) {
+    if (mask == kAllLanes && collect_whole_warp(warp, in)) return;
     u32 others = 0;
     FOR_LANES(lane, mask) {
         warp.members[lane] = u32(warp.get(in.operands[in.count], lane));

@@ -21,16 +21,29 @@ u64 from_integer(const Instruction& in, u64 a) {
     return in.has(Mod::sat) ? saturated(negative, negative ? -value : value, in.type) : extended(value, in.type);
 }
 
+// Most conversions give the one NaN of their format. These keep what they can of the one that they are given.
+u64 from_nan(const Instruction& in, u64 a) {
+    Type from = in.source, to = in.type;
+    Format format = format_of(to);
+    if (in.has(Mod::sat)) return 0;
+    if (in.has(Mod::rna)) return (a & ~low_bits(13)) - (u64(in.has(Mod::satfinite)) << 13);
+    if (from == Type::bf16 && to == Type::f32) return a << 16;
+    if (from != Type::f64) return format.nan() << 13 * (to == Type::tf32);
+    u64 payload = ((a & low_bits(52)) | u64(1) << 51) >> (52 - format.fraction_bits);
+    return (a >> 63) * format.sign() | format.infinity() | payload;
+}
+
 u64 converted(const Instruction& in, u64 a) {
     Type from = in.source, to = in.type;
     if (!is_float(from)) return from_integer(in, a);
-    double x = whole(in, decode(a, from, in.has(Mod::ftz) && from == Type::f32));
+    bool flushes = in.has(Mod::ftz) && to != Type::f16;
+    double x = whole(in, decode(a, from, flushes && from == Type::f32));
     if (!is_float(to)) {
         if (!std::isnan(x)) return saturated(x < 0, std::abs(x) < 0x1p64 ? u64(std::abs(x)) : ~u64(0), to);
         return from == Type::f64 || bits_of(to) == 64 ? extended(u64(1) << (bits_of(to) - 1), to) : 0;
     }
-    u64 bits = encode(in, x, to);
-    bits = clamped(in, in.has(Mod::ftz) && to == Type::f32 ? flushed(bits, to) : bits, to);
+    if (std::isnan(x)) return from_nan(in, a & low_bits(bits_of(from)));
+    u64 bits = clamped(in, flushes && to == Type::f32 ? encode_flushed(in, x, to) : encode(in, x, to), to);
     return to == Type::tf32 ? bits << 13 : bits;
 }
 

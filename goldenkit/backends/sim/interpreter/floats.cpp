@@ -2,6 +2,7 @@
 #include <cfenv>
 
 #include "formats.h"
+#include "halves.h"
 #include "machine.h"
 
 namespace {
@@ -9,8 +10,7 @@ namespace {
 double read(const Instruction& in, u64 bits) { return decode(bits, in.type, in.has(Mod::ftz)); }
 
 u64 written(const Instruction& in, double value) {
-    u64 bits = encode(in, value, in.type);
-    return clamped(in, in.has(Mod::ftz) ? flushed(bits, in.type) : bits, in.type);
+    return clamped(in, in.has(Mod::ftz) ? encode_flushed(in, value, in.type) : encode(in, value, in.type), in.type);
 }
 
 // The operands and the result pass through volatile, so that the compiler keeps the operation between the changes of mode.
@@ -28,7 +28,7 @@ template <class Operation> u64 rounded(const Instruction& in, Operation operatio
     int mode = in.has(Mod::rz) ? FE_TOWARDZERO : in.has(Mod::rm) ? FE_DOWNWARD : in.has(Mod::rp) ? FE_UPWARD : FE_TONEAREST;
     double x = read(in, a), y = read(in, b), z = read(in, c);
     // A double has more than twice the digits, so rounding a sum, product, quotient or root twice is harmless.
-    if (mode == FE_TONEAREST && (!c || in.type == Type::f64)) return written(in, operation(x, y, z));
+    if (mode == FE_TONEAREST) return written(in, operation(x, y, z));
     double result = in_mode(in.type == Type::f64 ? mode : FE_TOWARDZERO, operation, x, y, z);
     if (in.type == Type::f64) return written(in, result);
     if (result == 0) return written(in, in_mode(mode, operation, x, y, z));
@@ -42,6 +42,8 @@ u64 mul(const Instruction& in, u64 a, u64 b, u64, u64) {
 }
 
 u64 fused(const Instruction& in, u64 a, u64 b, u64 c, u64) {
+    bool to_nearest = in.has(Mod::rn) && in.type != Type::f64;
+    if (to_nearest) return written(in, odd_sum(read(in, a) * read(in, b), read(in, c)));
     return rounded(in, [](double x, double y, double z) { return std::fma(x, y, z); }, a, b, c);
 }
 

@@ -27,7 +27,7 @@ inline u64 flushed(u64 bits, Type type) {
     return (bits & format.nan()) >> format.fraction_bits ? bits : bits & format.sign();
 }
 
-inline double decode(u64 bits, Type type, bool flush = false) {
+INLINE double decode(u64 bits, Type type, bool flush = false) {
     if (flush) bits = flushed(bits, type);
     if (type == Type::f64) return bit_cast<double>(bits);
     if (type == Type::f32) return bit_cast<float>(u32(bits));
@@ -68,6 +68,14 @@ inline u64 encode(const Instruction& in, double value, Type type) {
     if (std::isinf(value)) return (negative ? format.sign() : 0) | (format.infinity() - in.has(Mod::satfinite));
     u64 bits = bit_cast<u64>(value), exponent = bits >> 52 & 2047;
     return encode(in, negative, (bits & low_bits(52)) | u64(exponent > 0) << 52, std::max(int(exponent), 1) - 1075, type);
+}
+
+// .ftz flushes a result that would be below the smallest normal number if its exponent had no lower bound.
+inline u64 encode_flushed(const Instruction& in, double value, Type type) {
+    Format format = format_of(type);
+    u64 bits = encode(in, value, type), exponent = (bits & format.nan()) >> format.fraction_bits;
+    if (exponent == 1) exponent = (encode(in, 2 * value, type) & format.nan()) >> (format.fraction_bits + 1);
+    return exponent ? bits : bits & format.sign();
 }
 
 // Applies .sat and .relu to a result.

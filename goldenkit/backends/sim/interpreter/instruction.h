@@ -1,4 +1,4 @@
-// A decoded PTX instruction. engine.py mirrors these structs, and reads the lists of names from the library.
+// A decoded PTX instruction. abi.py mirrors these structs, and engine.py reads the lists of names from the library.
 #pragma once
 
 #include <cstdint>
@@ -23,7 +23,8 @@ using s64 = std::int64_t;
     X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(both) X(either) X(one) X(shiftamt) X(l) X(clamp) X(finite)          \
     X(infinite) X(number) X(notanumber) X(normal) X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up)     \
     X(down) X(bfly) X(all) X(any) X(uni) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive)        \
-    X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted) X(constant) X(param)
+    X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted) X(constant) X(param) X(cta) X(acquire)   \
+    X(release) X(listens) X(stale)
 
 #define GK_ENUMERATOR(name) name,
 enum class Type : u8 { GK_TYPES(GK_ENUMERATOR) };
@@ -53,6 +54,7 @@ struct Instruction {
     Type type, source;    // the first and the last type in its name
     u8 count;             // of a vector's elements
     Flow flow;
+    u32 site;            // instructions from one place in the source share it
     mutable u32 region;  // the one that it touched last, as a guess for the next time
 
     bool has(Mod modifier) const { return modifiers[u8(modifier) / 64] >> (u8(modifier) % 64) & 1; }
@@ -71,7 +73,9 @@ constexpr u64 extended(u64 value, unsigned bits, bool with_sign) {
 }
 constexpr u64 extended(u64 value, Type type) { return extended(value, bits_of(type), is_signed(type)); }
 
-template <class To, class From> inline To bit_cast(From from) {
+#define INLINE inline __attribute__((always_inline))
+
+template <class To, class From> INLINE To bit_cast(From from) {
     static_assert(sizeof(To) == sizeof(From));
     To to;
     std::memcpy(&to, &from, sizeof to);

@@ -82,7 +82,8 @@ OPERATION(find_top) {
 }
 
 OPERATION(find_nth) {
-    s64 left = std::abs(s64(s32(c)));
+    if (s32(c) == INT32_MIN) return 0;
+    s32 left = std::abs(s32(c));
     if (!left) return b < 32 && (a >> b & 1) ? b : ~u64(0);
     for (u64 at = b; at < 32; at += s32(c) > 0 ? 1 : -1)
         if ((a >> at & 1) && !--left) return at;
@@ -95,15 +96,19 @@ OPERATION(reverse) {
     return result;
 }
 
+// Only the 32-bit forms heed just the low byte of a position and a length.
+u32 field_size(const Instruction& in, u64 operand) { return bits_of(in.type) == 32 ? u8(operand) : u32(operand); }
+
 OPERATION(extract) {
-    u32 start = u8(b), length = u8(c);
+    u32 start = field_size(in, b), length = field_size(in, c);
     return length ? extended(shift_right(in, a, start, 0, 0), std::min(length, 64u), is_signed(in.type)) : 0;
 }
 
 OPERATION(insert) {
-    if (u8(c) >= bits_of(in.type)) return b;
-    u64 field = low_bits(u8(d)) << u8(c);
-    return (b & ~field) | (a << u8(c) & field);
+    u32 start = field_size(in, c);
+    if (start >= bits_of(in.type)) return b;
+    u64 field = low_bits(field_size(in, d)) << start;
+    return (b & ~field) | (a << start & field);
 }
 
 OPERATION(look_up) {

@@ -3,8 +3,11 @@
 #include <cstdio>
 #include <map>
 
+#include "conflicts.h"
+#include "ordering.h"
 #include "rehearsal.h"
 #include "scheduler.h"
+#include "staleness.h"
 #include "stamps.h"
 
 namespace {
@@ -19,14 +22,14 @@ bool supervised(void (*run)(Launch&), Launch& launch) {
     auto before = std::signal(SIGURG, [](int) { time_is_up = 1; });
     bool had_room = true;
     time_is_up = 0;
-    start_stamping(launch);
+    start_accounts(launch);
     try {
         run(launch);
     } catch (const Stopped&) {
     } catch (const std::bad_alloc&) {
         had_room = false;
     }
-    finish_stamping();
+    forget_stamps(), forget_conflicts(), forget_flags(), forget_history(), close_accounts();
     std::signal(SIGURG, before);
     return had_room;
 }

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "launch.h"
+#include "awareness.h"
 
 #define FOR_LANES(lane, mask) \
     for (u32 left_ = (mask), lane = 0; left_ && (lane = __builtin_ctz(left_), true); left_ &= left_ - 1)
@@ -38,8 +38,7 @@ struct Warp {
     u64 offered[32];
     u32 arrived[16], waiting[16];  // at each barrier
     u32 laps;
-    u32 met_warp[32];      // the block's time when it last met each warp, itself included
-    u32 met_lane[32][32];  // the same for meetings of only some of its lanes
+    WarpAwareness aware;
     std::vector<u64> registers;
     Thread threads[32];
 
@@ -67,7 +66,7 @@ struct Block {
     Launch* launch;
     u64 number;
     u32 seat;  // blocks that run at once have different ones
-    u32 time;  // it counts meetings of threads
+    BlockAwareness aware;
     std::vector<Warp> warps;
     std::vector<u8> shared;
     Barrier barriers[16];
@@ -84,6 +83,9 @@ struct Access {
     Action action;
     const Region& region;
     const u64* addresses;  // by lane
+    u64 shift;             // from those to the host's
+
+    u8* place(u32 lane) const { return reinterpret_cast<u8*>(addresses[lane] + shift); }
 };
 
 inline u32 number_of(const Warp& warp, const Instruction& in) { return u32(&in - warp.block->launch->code); }

@@ -1,6 +1,6 @@
 // Loads, stores and atomics.
 #include "formats.h"
-#include "machine.h"
+#include "ordering.h"
 
 namespace {
 
@@ -60,15 +60,25 @@ template <class T> void store(Warp& warp, const Instruction& in, u32 mask) {
     }
 }
 
-// Calls `change` with each lane and its place. A lane whose atomic changes nothing may be polling.
-template <class Change> void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Change change) {
+// Calls `change` with each lane and its place. It tells whether it changed anything; if not, the lane may be polling.
+template <class Change>
+void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Change change) {
     u8* places[32];
     bool in_a_row = locate_all(warp, in, mask, base, size, Action::atomic, places);
     in_order(warp, mask, [&](u32 lane) {
-        u8 *place = in_a_row ? places[0] + lane * size : places[lane], before[16];
-        std::memcpy(before, place, size);
-        change(lane, place);
-        if (std::memcmp(before, place, size)) warp.polled &= ~(1u << lane);
+        u8* place = in_a_row ? places[0] + lane * size : places[lane];
+        bool changed = change(lane, place);
+        if (changed) warp.polled &= ~(1u << lane);
+        if (warp.block->launch->stamp_budget) observe(warp, in, lane, place, size);
+        if (warp.block->launch->stamp_budget && changed) publish(warp, in, lane, place, size);
+    });
+}
+
+template <class T> void add_integer(Warp& warp, const Instruction& in, u32 mask) {
+    update(warp, in, mask, in.operands[1], sizeof(T), [&](u32 lane, u8* place) {
+        T addend = T(warp.get(in.operands[2], lane)), &sum = *reinterpret_cast<T*>(place);
+        warp.set(in.operands[0], lane, std::exchange(sum, sum + addend));
+        return addend != 0;
     });
 }
 
@@ -87,6 +97,7 @@ u64 updated(const Instruction& in, u64 old, u64 b, u64 c) {
 // A vector's atomic is one of these for each element. The first has their number as its count, to check the alignment.
 void atomic(Warp& warp, const Instruction& in, u32 mask) {
     u32 size = bits_of(in.type) / 8 << in.has(Mod::x2);
+    if (in.has(Mod::add) && !is_float(in.type)) return (size == 4 ? add_integer<u32> : add_integer<u64>)(warp, in, mask);
     // A float's sum flushes subnormals in global memory, but not in shared memory.
     Instruction flushing = in;
     if (in.type == Type::f32) flushing.modifiers[0] |= u64(1) << u8(Mod::ftz);
@@ -98,6 +109,7 @@ void atomic(Warp& warp, const Instruction& in, u32 mask) {
         if (in.has(Mod::x2)) result = u16(result) | updated(in, old >> 16, b >> 16, 0) << 16;
         std::memcpy(place, &result, size);
         warp.set(in.operands[0], lane, old);
+        return (result & low_bits(8 * size)) != old;
     });
 }
 
@@ -109,6 +121,7 @@ void wide_atomic(Warp& warp, const Instruction& in, u32 mask) {
         for (u32 i = 0; i < 4; ++i) given[i] = warp.get(in.operands[3 + i], lane);
         if (!in.has(Mod::cas) || !std::memcmp(old, given, 16)) std::memcpy(place, given + 2 * in.has(Mod::cas), 16);
         warp.set(in.operands[0], lane, old[0]), warp.set(in.operands[1], lane, old[1]);
+        return std::memcmp(place, old, 16) != 0;
     });
 }
 

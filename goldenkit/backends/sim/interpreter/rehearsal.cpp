@@ -9,7 +9,7 @@ bool rehearsing = false;
 namespace {
 
 // In instructions of a warp. The first two blocks get the larger allowance.
-constexpr u64 kCheap = 50'000, kMostInstructions = 5'000'000;
+constexpr u64 kCheap = 50'000, kMostInstructions = 500'000;
 constexpr size_t kMostWrites = 1 << 20;
 
 struct Write {
@@ -20,7 +20,6 @@ struct Write {
 };
 
 std::vector<Write> journal;
-u64 rehearsed;
 
 std::vector<Write> rehearse_once(Launch& launch, u8 local_poison) {
     struct Undo {
@@ -31,18 +30,20 @@ std::vector<Write> rehearse_once(Launch& launch, u8 local_poison) {
         }
     };
     journal.clear();
-    launch.local_poison = local_poison, rehearsed = 0, rehearsing = true;
+    launch.local_poison = local_poison, launch.steps = 0, rehearsing = true;
     try {
         Undo undo;
         run_grid(launch);
     } catch (const Stopped&) {
     }
+    if (launch.stop == Stop::out_of_steps) launch.stop = Stop::none;
     return std::move(journal);
 }
 
 }  // namespace
 
 void rehearse(Launch& launch) {
+    launch.most_steps = kMostInstructions;
     // As floats these are huge and of opposite sign, so a sum, a minimum and a maximum each tell them apart.
     std::vector<Write> first = rehearse_once(launch, 0x7b);
     if (launch.stop != Stop::none) return;
@@ -56,12 +57,8 @@ void rehearse(Launch& launch) {
     launch.unset_local = {write.block, write.address, write.thread, write.instruction, Action::write, 1, {}};
 }
 
-void count_rehearsed(u64 instructions) {
-    if ((rehearsed += instructions) > kMostInstructions) throw Stopped{};
-}
-
-void before_rehearsing_block(u64 blocks_started) {
-    if (blocks_started >= 2 && rehearsed > kCheap) throw Stopped{};
+void before_rehearsing_block(const Launch& launch, u64 blocks_started) {
+    if (blocks_started >= 2 && launch.steps > kCheap) throw Stopped{};
 }
 
 void before_rehearsing_write(Warp& warp, const Access& access) {

@@ -9,6 +9,5 @@ extern bool rehearsing;
 // values in what is unset of registers and local memory, and notes the first store that differs.
 void rehearse(Launch& launch);
 // Each of these may end the rehearsal.
-void count_rehearsed(u64 instructions);
-void before_rehearsing_block(u64 blocks_started);
+void before_rehearsing_block(const Launch& launch, u64 blocks_started);
 void before_rehearsing_write(Warp& warp, const Access& access);

@@ -1,127 +1,111 @@
-// A conflict is only recorded, since atomics, fences or the algorithm may make it harmless. Later launches, in other
-// orders, show whether it changes the result.
 #include "stamps.h"
 
 #include <sys/mman.h>
 
 #include <algorithm>
 #include <deque>
-#include <memory>
-#include <unordered_set>
+
+#include "conflicts.h"
+#include "ordering.h"
 
 namespace {
 
-struct Stamp {
-    u32 block;  // 1 + its number, or 0 if there was no access
-    u32 time;
-    u32 thread : 10, action : 2, instruction : 20;
-};
-
 struct Unmap {
     size_t size;
-    void operator()(Stamp* stamps) const { munmap(stamps, size); }
+    void operator()(Stamp* stamps) const { munmap(stamps, size), refund(size); }
 };
 using Stamps = std::unique_ptr<Stamp[], Unmap>;
 
 // A cell is as wide as the narrowest access to its region so far, so neighbours never share one.
 struct Shadow {
     u32 shift = 4;
-    Stamps writes;
-    Stamps reads;  // two for each cell, so that one is another thread's than the next writer's
-    bool abandoned = false;
+    Stamps stamps[3];  // by Action
 };
 
 // A row for global memory, and one for the shared memory of each seat.
 std::deque<std::vector<Shadow>> shadows;
-std::unordered_set<u64> known_conflicts;
-u64 bytes_left;
+bool saw_narrow_atomic;
 
 Stamps fresh(u64 count) {
     size_t size = count * sizeof(Stamp);
-    int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
-    void* memory = size <= bytes_left ? mmap(nullptr, size, PROT_READ | PROT_WRITE, flags, -1, 0) : MAP_FAILED;
+    if (!spend(size)) return {};
+    void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
     madvise(memory, size, MADV_HUGEPAGE);
-    bytes_left -= size;
     return Stamps(static_cast<Stamp*>(memory), Unmap{size});
 }
 
-u64 cell_of(const Region& region, u64 address, u32 shift) { return (address - (region.address & ~u64(15))) >> shift; }
 u64 cell_count(const Region& region, u32 shift) { return (region.size / 16 + 2) << (4 - shift); }
 
 void split(Stamps& stamps, u64 cells, u32 halvings, u32 each) {
-    if (!stamps) return;
     Stamps finer = fresh(cells * each);
-    for (u64 cell = 0; cell < cells; ++cell)
-        if (const Stamp* old = &stamps[(cell >> halvings) * each]; old->block) std::copy_n(old, each, &finer[cell * each]);
-    bytes_left += stamps.get_deleter().size;
+    for (u64 cell = 0; finer && cell < cells; ++cell) {
+        const Stamp* old = &stamps[(cell >> halvings) * each];
+        if (old->block) std::copy_n(old, each, &finer[cell * each]);
+    }
     stamps = std::move(finer);
 }
 
 void prepare(Shadow& shadow, const Access& access) {
-    if (u32 shift = __builtin_ctz(access.size); shift < shadow.shift) {
-        split(shadow.writes, cell_count(access.region, shift), shadow.shift - shift, 1);
-        split(shadow.reads, cell_count(access.region, shift), shadow.shift - shift, 2);
+    if (u32 shift = std::min(__builtin_ctz(access.size), 4); shift < shadow.shift) {
+        for (u32 i = 0; i < 3; ++i)
+            if (shadow.stamps[i]) split(shadow.stamps[i], cell_count(access.region, shift), shadow.shift - shift, kKept[i]);
         shadow.shift = shift;
     }
-    if (!shadow.writes) shadow.writes = fresh(cell_count(access.region, shadow.shift));
-    if (!shadow.reads && access.action == Action::read) shadow.reads = fresh(2 * cell_count(access.region, shadow.shift));
+    u32 own = u32(access.action);
+    if (!shadow.stamps[own]) shadow.stamps[own] = fresh(kKept[own] * cell_count(access.region, shadow.shift));
 }
 
-// The fast test. Shared memory that another block stamped is not this block's.
-template <bool shared> inline bool unordered(const Warp& warp, const Stamp& past, const Stamp& present) {
-    if (past.block != present.block) return !shared && past.block;
-    if (past.thread == present.thread || past.time < warp.met_warp[past.thread / 32]) return false;
-    return past.thread / 32 != warp.number || past.time >= warp.met_lane[present.thread % 32][past.thread % 32];
+// Shared memory that another block stamped is not this block's.
+template <bool shared> INLINE bool unordered(const Warp& warp, u32 lane, const Stamp& past, const Stamp& present) {
+    return past.block != present.block ? !shared && past.block : !has_met(warp, lane, past);
 }
 
-// Keeps one for each pair of instructions and each distance: within a warp, within a block, or between blocks.
-void record(Warp& warp, const Access& access, const Stamp& past, const Stamp& present) {
+template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
     Launch& launch = *warp.block->launch;
-    if (Action(past.action) == Action::atomic && access.action == Action::atomic) {
-        launch.atomics_met = true;
-        return;
-    }
-    u64 distance = past.block != present.block ? 2 : past.thread / 32 != warp.number;
-    u64 key = distance << 40 | u64(past.instruction) << 20 | present.instruction;
-    if (launch.conflict_count == kMostConflicts || !known_conflicts.insert(key).second) return;
-    u32 lane = present.thread % 32;
-    Event earlier{past.block - 1, access.addresses[lane], past.thread, past.instruction, Action(past.action), 1, {}};
-    launch.conflicts[launch.conflict_count++] = {earlier, event(warp, access.in, lane, earlier.address, access.action)};
-}
-
-template <bool shared> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
-    Launch& launch = *warp.block->launch;
-    Stamp present{u32(warp.block->number) + 1, warp.block->time, 0, u32(access.action), number_of(warp, access.in)};
-    u32 cells = access.size >> shadow.shift, repeats = 0;
-    u64 previous = ~u64(0);
+    Stamp present = stamp_of(warp, access.in, 0);
+    Stamp *reads = shadow.stamps[0].get(), *writes = shadow.stamps[1].get(), *atomics = shadow.stamps[2].get();
+    const u32 shift = shadow.shift, cells = access.size >> shift;
+    const u64 start = access.region.address & ~u64(15);
+    u64 previous = ~u64(0), repeats = 0;
     FOR_LANES(lane, access.mask) {
-        u64 first = cell_of(access.region, access.addresses[lane], shadow.shift);
-        // Two readers of a cell are all that it keeps.
+        u64 first = (access.addresses[lane] - start) >> shift;
         repeats = first == std::exchange(previous, first) ? repeats + 1 : 0;
-        if (repeats > 1 && access.action == Action::read) continue;
+        // Lanes that read one place alike add nothing, once two of them are kept.
+        if (action == Action::read && repeats > 1 && !warp.aware.has_own && !warp.aware.last_partial) continue;
         present.thread = 32 * warp.number + lane;
         for (u64 cell = first; cell < first + cells; ++cell) {
-            Stamp& written = shadow.writes[cell];
-            Stamp* readers = shadow.reads ? &shadow.reads[2 * cell] : nullptr;
-            if (unordered<shared>(warp, written, present)) record(warp, access, written, present);
-            bool unset = shared && written.block != present.block && access.action != Action::write;
-            if (unset && !launch.unset_shared.happened)
-                launch.unset_shared = event(warp, access.in, lane, access.addresses[lane], access.action);
-            if (access.action == Action::read) {
-                readers[unordered<shared>(warp, readers[0], present)] = present;
+            auto meet = [&](const Stamp& past, Action past_action) __attribute__((always_inline)) {
+                if (__builtin_expect(!unordered<shared>(warp, lane, past, present), 1)) return;
+                auto at = [&](Stamp* all, u32 each) { return all ? all + each * cell : nullptr; };
+                consider(warp, access, lane, {at(reads, 2), at(writes, 1), at(atomics, 2)}, past, past_action);
+            };
+            if (writes) meet(writes[cell], Action::write);
+            if (action != Action::read && reads) meet(reads[2 * cell], Action::read), meet(reads[2 * cell + 1], Action::read);
+            if (atomics && (action != Action::atomic || saw_narrow_atomic))
+                meet(atomics[2 * cell], Action::atomic), meet(atomics[2 * cell + 1], Action::atomic);
+            if (action == Action::write) {
+                writes[cell] = present;
                 continue;
             }
-            for (u32 i = 0; readers && i < 2; ++i)
-                if (unordered<shared>(warp, readers[i], present)) record(warp, access, readers[i], present);
-            written = present;
+            bool unset = shared && !(writes && writes[cell].block == present.block);
+            if (unset && !launch.unset_shared.happened)
+                launch.unset_shared = event(warp, access.in, lane, access.addresses[lane], action);
+            Stamp* kept = (action == Action::read ? reads : atomics) + 2 * cell;
+            bool contended = unordered<shared>(warp, lane, *kept, present);
+            kept[contended] = present;
+            if (action == Action::atomic && contended) launch.atomics_met = true;
         }
     }
 }
 
-}  // namespace
+template <bool shared> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
+    if (access.action == Action::read) stamp_lanes<shared, Action::read>(warp, access, shadow);
+    else if (access.action == Action::write) stamp_lanes<shared, Action::write>(warp, access, shadow);
+    else stamp_lanes<shared, Action::atomic>(warp, access, shadow);
+}
 
-void start_stamping(const Launch& launch) { bytes_left = launch.stamp_budget; }
+}  // namespace
 
 void stamp(Warp& warp, const Access& access) {
     Launch& launch = *warp.block->launch;
@@ -131,25 +115,11 @@ void stamp(Warp& warp, const Access& access) {
     size_t row = space == Space::shared ? 1 + warp.block->seat : 0;
     while (shadows.size() <= row) shadows.emplace_back(launch.region_count);
     Shadow& shadow = shadows[row][&access.region - launch.regions];
-    if (shadow.abandoned) return;
-    try {
-        prepare(shadow, access);
-    } catch (const std::bad_alloc&) {
-        launch.out_of_stamps = shadow.abandoned = true;
-        return;
-    }
-    (space == Space::shared ? stamp_lanes<true> : stamp_lanes<false>)(warp, access, shadow);
+    prepare(shadow, access);
+    if (!launch.stamp_budget) return;
+    saw_narrow_atomic |= space != Space::shared && access.in.has(Mod::cta);
+    if (space == Space::shared) stamp_lanes<true>(warp, access, shadow);
+    else stamp_lanes<false>(warp, access, shadow);
 }
 
-void finish_stamping() { shadows.clear(), known_conflicts.clear(); }
-
-void lanes_met(Warp& warp, u32 lanes) {
-    u32 now = ++warp.block->time;
-    if (lanes == warp.live) warp.met_warp[warp.number] = now;
-    else FOR_LANES(lane, lanes) FOR_LANES(other, lanes) warp.met_lane[lane][other] = now;
-}
-
-void warps_met(Block& block, u32 warps) {
-    u32 now = ++block.time;
-    FOR_LANES(index, warps) FOR_LANES(other, warps) block.warps[index].met_warp[other] = now;
-}
+void forget_stamps() { shadows.clear(), saw_narrow_atomic = false; }

@@ -3,9 +3,9 @@
 
 #include "machine.h"
 
-void start_stamping(const Launch& launch);
 void stamp(Warp& warp, const Access& access);
-void finish_stamping();
-// Everything that these lanes, or these warps, have done so far comes before all that they do next.
-void lanes_met(Warp& warp, u32 lanes);
-void warps_met(Block& block, u32 warps);
+void forget_stamps();
+
+inline Stamp stamp_of(const Warp& warp, const Instruction& in, u32 lane) {
+    return {u32(warp.block->number) + 1, warp.block->aware.time, 32 * warp.number + lane, number_of(warp, in)};
+}

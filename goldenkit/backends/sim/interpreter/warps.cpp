@@ -1,8 +1,8 @@
 // Chooses the lanes of a warp that go next, and runs them.
 #include <algorithm>
 
-#include "rehearsal.h"
 #include "scheduler.h"
+#include "tallies.h"
 
 volatile std::sig_atomic_t time_is_up = 0;
 
@@ -49,7 +49,7 @@ bool gives_way(Warp& warp, u32 looping) {
 }
 
 // Runs the lanes that are furthest behind, until they part, steer or catch up with others. Returns false at a pause.
-bool run_lanes(Warp& warp, u32 candidates) {
+template <bool tallying> bool run_lanes(Warp& warp, u32 candidates) {
     const Instruction* code = warp.block->launch->code;
     u32 pc = lowest_pc(warp, candidates), mask = lanes_at(warp, pc) & candidates;
     u32 meeting = mask == candidates ? ~0u : lowest_pc(warp, candidates & ~mask), active = 0, count = 0;
@@ -57,7 +57,9 @@ bool run_lanes(Warp& warp, u32 candidates) {
     while (pc < meeting) {
         const Instruction& in = code[pc++];
         ++count;
-        if (!(active = in.guard ? mask & guarded(warp, in) : mask)) continue;
+        active = in.guard ? mask & guarded(warp, in) : mask;
+        if (tallying) tally(warp, in, mask, active);
+        if (!active) continue;
         if (in.flow == Flow::straight) {
             in.handler(warp, in, active);
         } else if (in.flow == Flow::branch && !(in.offset < pc && gives_way(warp, active)) && active == mask) {
@@ -68,7 +70,7 @@ bool run_lanes(Warp& warp, u32 candidates) {
         }
     }
     move(warp, mask, pc);
-    if (rehearsing) count_rehearsed(count);
+    warp.block->launch->steps += count;
     if (last && last->flow == Flow::branch) move(warp, active, u32(last->offset));
     else if (last) last->handler(warp, *last, active);
     return !last || last->flow != Flow::pauses;
@@ -83,7 +85,9 @@ bool run_warp(Warp& warp) {
     while (u32 candidates = warp.ready & ~warp.yielded) {
         u32 lane = launch.order == Order::reverse ? 31 - __builtin_clz(candidates) : __builtin_ctz(candidates);
         if (time_is_up) stop(warp, launch.code[warp.pc[lane]], lane, Stop::timeout, "was still running");
-        if (!run_lanes(warp, launch.lane_by_lane ? 1u << lane : candidates)) break;
+        if (launch.steps > launch.most_steps) stop(warp, launch.code[warp.pc[lane]], lane, Stop::out_of_steps, "");
+        u32 lanes = launch.lane_by_lane ? 1u << lane : candidates;
+        if (!(launch.tallies ? run_lanes<true>(warp, lanes) : run_lanes<false>(warp, lanes))) break;
     }
     return true;
 }

@@ -1,0 +1,12 @@
+// Decides whether two accesses that no barrier orders are a race, and what is missing between them.
+#pragma once
+
+#include "machine.h"
+
+// The stamps of one place, by Action. Those of an action that its region has not seen are null.
+using Cell = std::array<Stamp*, 3>;
+// Of reads and of atomics it keeps two, so that one is another thread's than the next writer's.
+constexpr u32 kKept[] = {2, 1, 2};
+
+void consider(Warp& warp, const Access& access, u32 lane, const Cell& cell, const Stamp& past, Action past_action);
+void forget_conflicts();

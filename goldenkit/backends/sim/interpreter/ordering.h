@@ -1,0 +1,29 @@
+// Tracks which accesses happen before which, under the PTX memory model.
+#pragma once
+
+#include "machine.h"
+
+// Everything that these lanes, or these warps, have done so far comes before all that they do next.
+void lanes_met(Warp& warp, u32 lanes);
+void warps_met(Block& block, u32 warps);
+// A strong read and a strong write, each after it took place. An atomic is the one and then, if it changed anything,
+// the other.
+void observe(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
+void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
+void forget_tenant(Block& block);
+void forget_flags();
+
+// The fast test, by program order and barriers alone. `past` is of the same block.
+inline bool has_met(const Warp& warp, u32 lane, const Stamp& past) {
+    const WarpAwareness& aware = warp.aware;
+    if (past.time < aware.met_warp[past.thread / 32]) return true;
+    if (past.thread / 32 != warp.number) return false;
+    return past.thread % 32 == lane || past.time < aware.met_lane[lane][past.thread % 32];
+}
+
+inline bool knows(const Warp& warp, u32 lane, View view, const Stamp& past) {
+    return warp.aware.common[view].covers(past) || warp.aware.own[lane][view].covers(past);
+}
+
+// Whether a fence of its own thread followed `past`. All fences have one order, which a strong read must respect.
+bool was_fenced(const Stamp& past);

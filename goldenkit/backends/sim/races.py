@@ -1,0 +1,83 @@
+"""Words the places where threads met with nothing to order them, and says what is missing there."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from goldenkit.backends.interface import Clue
+from goldenkit.backends.sim.abi import MOST_CONFLICTS, SHARED_WINDOW, Action, Conflict, Gap, Launch
+from goldenkit.backends.sim.dataflow import dataflow_of
+from goldenkit.backends.sim.forms import split_name
+from goldenkit.backends.sim.lines import Lines
+from goldenkit.backends.sim.narration import VERBS, Narrator
+from goldenkit.backends.sim.ptx import bits_of
+
+
+def conflicts_of(launch: Launch) -> list[Conflict]:
+    conflicts: list[Conflict] = launch.conflicts[: min(launch.conflict_count, MOST_CONFLICTS)]
+    return conflicts
+
+
+def subject_of(conflict: Conflict, lines: Lines) -> str:
+    """Names a conflict by its two lines, so that it is the same one in any thread and launch."""
+    return lines.source.name + " and".join(sorted(map(lines.at, (conflict.earlier, conflict.later))))
+
+
+def race_clues(narrator: Narrator) -> Iterator[Clue]:
+    # Of the conflicts between two lines, the one between the furthest threads says what would order them all.
+    for conflict in sorted(conflicts_of(narrator.launch), key=lambda each: (not each.gap, -_distance(each))):
+        actions, subject = {conflict.earlier.action, conflict.later.action}, subject_of(conflict, narrator.lines)
+        clue = partial(
+            Clue, subject=subject, describe=partial(describe, conflict, narrator), is_race=bool(conflict.gap)
+        )
+        if Action.WRITE not in actions:
+            yield clue("read-of-atomic")
+        elif Action.READ in actions and conflict.later.address >= SHARED_WINDOW and conflict.gap == Gap.EVERYTHING:
+            yield clue("missing-barrier")
+        else:
+            yield clue("conflict")
+
+
+def describe(conflict: Conflict, narrator: Narrator) -> str:
+    first, second, lines = conflict.earlier, conflict.later, narrator.lines
+    between = "no barrier between" if first.block == second.block else "nothing to order the two blocks"
+    return (
+        f"{narrator.who(first)} {VERBS[first.action]} {_element(conflict, narrator)}{lines.at(first)}, and "
+        f"{narrator.who(second)} {VERBS[second.action]} it{lines.at(second)}, with {between}. "
+        f"Missing: {_missing(conflict, lines)}"
+    )
+
+
+def _distance(conflict: Conflict) -> int:
+    first, second = conflict.earlier, conflict.later
+    return 2 if first.block != second.block else int(first.thread // 32 != second.thread // 32)
+
+
+def _element(conflict: Conflict, narrator: Narrator) -> str:
+    """PTX has the size of an array but not its type, so the access's own type stands in."""
+    event, statements = conflict.later, narrator.lines.image.statements
+    types = (split_name(statements[each.instruction].form).types for each in (conflict.earlier, event))
+    width, span = min((bits_of(each[0]) // 8 for each in types if each), default=1), narrator.nearest(event.address)
+    index = f" ({width}-byte element {(event.address - span.address) // width})"
+    return narrator.place(event) + index * (width > 1 and span.element_bits == 8)
+
+
+def _missing(conflict: Conflict, lines: Lines) -> str:
+    distance, events = _distance(conflict), (conflict.earlier, conflict.later)
+    fence = "__threadfence()" if distance == 2 else "__threadfence_block()"
+    barrier = ("__syncwarp()", "__syncthreads()", "a second kernel, grid.sync(), or a flag with fences")[distance]
+    if conflict.gap == Gap.SCOPE:
+        return "a wider scope, since a fence or an atomic there holds for its own block only"
+    if conflict.gap == Gap.READERS_FENCE:
+        return f"the reader's fence, a {fence} after it sees the flag; or a volatile read"
+    if conflict.gap == Gap.LOCKS_FENCE:
+        return f"the reader's fence, a {fence} after it takes the lock"
+    if conflict.gap in (Gap.WRITERS_FENCE, Gap.NONE):
+        return f"the writer's fence, a {fence} before it raises the flag" + f"; or {barrier}" * (distance < 2)
+    statements = [lines.image.statements[each.instruction] for each in events]
+    stores = [each for each in statements if each.opcode == "st"]
+    addresses = {each.operands[each.opcode != "st"] for each in statements}
+    flow = dataflow_of(lines.image.owners[conflict.later.instruction])
+    is_update = len(addresses) == 1 and stores and flow.is_update(stores[0])
+    if is_update or (distance == 2 and Action.ATOMIC in (each.action for each in events)):
+        return "an atomic"
+    return barrier

@@ -1,0 +1,75 @@
+"""What a worker does to learn at which size an index wraps."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+from goldenkit.backends.buffer import Buffer
+from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
+from goldenkit.backends.device import Device, Session
+from goldenkit.backends.interface import KernelFaultError, Readings
+from goldenkit.backends.registry import BACKENDS
+from goldenkit.core.dtypes import DType
+from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.run.tasks import rig_for
+from goldenkit.workers.messages import Assignment, Done, Phase
+
+_WATCHING = replace(STANDARD_LAUNCHES[0], watch=Watch.INDICES)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """The buffers of a case, without their data."""
+
+    dtypes: Mapping[str, DType]
+    shapes: Mapping[str, tuple[int, ...]]
+    in_place: Mapping[str, str]  # the output that each such input is
+
+
+@dataclass(frozen=True)
+class Sample:
+    layout: Layout
+    size: int  # in bytes, of all buffers, scratch too
+    readings: Readings
+    touches_buffers: bool  # its `launch` does, so that a large one would need the memory
+
+
+def take_sample(given: Assignment) -> Done:
+    rig = rig_for(given)
+    try:
+        rig.launch(_WATCHING)
+    except KernelFaultError as fault:
+        return Done(CaseResult(given.case.id, Status.SKIP, (fault.finding,)))
+    arrays = rig.tensors.arrays.items()
+    layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place)
+    sample = Sample(layout, sum(span.size for span in rig.buffers), rig.readings, rig.is_exposed)
+    return Done(CaseResult(given.case.id, Status.PASS), answer=sample)
+
+
+@dataclass(frozen=True)
+class LaunchLarge:
+    """Launches a case on buffers of zeros: really on a GPU, and otherwise hollow. It answers with the Readings."""
+
+    layout: Layout
+    size: int  # bytes
+
+    def __call__(self, given: Assignment) -> Done:
+        backend, layout, is_gpu = given.backend, self.layout, BACKENDS[given.options.backend].is_gpu
+        if is_gpu and not (backend.comparer and backend.comparer.has_room(self.size)):
+            raise UnsupportedError("it has no room")
+        conditions = STANDARD_LAUNCHES[0] if is_gpu else replace(_WATCHING, hollow=True)
+        session, buffers = Session(backend, conditions, backend.compile), {}
+        for name, dtype in layout.dtypes.items():
+            if name not in layout.in_place:
+                buffers[name] = Buffer(
+                    session.allocate(name, dtype, layout.shapes[name], 0), dtype, layout.shapes[name]
+                )
+        buffers |= {name: buffers[output] for name, output in layout.in_place.items()}
+        given.send(Phase("launch"))
+        try:
+            backend.begin(conditions)
+            given.case.launch(Device(session, given.case.module.directory), buffers)
+            backend.finish()
+        except KernelFaultError as fault:
+            return Done(CaseResult(given.case.id, Status.FAIL, (fault.finding,)), True, answer=session.readings)
+        return Done(CaseResult(given.case.id, Status.PASS), answer=session.readings)
