@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from functools import lru_cache
 
 from goldenkit.backends.sim.ptx import Function, Statement
@@ -9,6 +10,23 @@ from goldenkit.backends.sim.ptx import Function, Statement
 _NAME = re.compile(r"[%A-Za-z_$][\w$]*")
 _WITHOUT_RESULT = ("st", "red", "bra", "brx", "call", "prefetch", "nanosleep")
 _PASSING_ON = ("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "sub", "shfl", "selp")
+_REGISTER = re.compile(r"%[a-z]+\d+\b")  # as the compiler names them
+_SURE_TO_SET = (
+    *_PASSING_ON,
+    "ld.",
+    "mul",
+    "mad",
+    "fma",
+    "setp",
+    "shl",
+    "not",
+    "min",
+    "max",
+    "div",
+    "ex2",
+    "neg",
+    "abs",
+)
 _FURTHEST_TEST = 4  # statements from a read
 
 
@@ -42,9 +60,32 @@ class Dataflow:
         return False
 
     def is_update(self, store: Statement) -> bool:
-        """Tells whether a store goes to an address that the function also loads from, as in `bins[x]++`."""
-        users = (user for name in names_in(store.operands[0]) for user in self.users[name])
-        return any(user.opcode == "ld" and user.operands[1] == store.operands[0] for user in users)
+        """Tells whether what a store writes comes from a load of the same address, as in `bins[x]++`."""
+        loads = (each for each in self.ancestors(store, _FURTHEST_TEST) if each.opcode == "ld")
+        return any(load.operands[1] == store.operands[0] for load in loads)
+
+    def ancestors(self, statement: Statement, depth: int) -> Iterator[Statement]:
+        """Yields the statements whose results reach this one within so many steps."""
+        front, seen = {statement}, {statement}
+        while front and (depth := depth - 1) >= 0:
+            front = {s for each in front for name in names_in(*each.operands[1:]) for s in self.setters[name]} - seen
+            seen |= front
+            yield from front
 
 
 dataflow_of = lru_cache(maxsize=16)(Dataflow)
+
+
+def temporaries(function: Function) -> dict[str, int]:
+    """Returns the registers that are set and then used with no label between, each with its last statement."""
+    first: dict[str, int] = {}  # the label before each one's first mention, or -1 if that does not surely set it
+    last: dict[str, int] = {}
+    label = 0
+    for number, statement in enumerate(function.statements):
+        label = number if number in function.labelled else label
+        results = [] if statement.guard or not statement.form.startswith(_SURE_TO_SET) else statement.operands[:1]
+        for name in _REGISTER.findall(" ".join([statement.guard, *statement.operands[len(results) :]])):
+            first[name], last[name] = label if first.get(name) == label else -1, number
+        for name in _REGISTER.findall("".join(results)):
+            first[name], last[name] = label if first.get(name, label) == label else -1, number
+    return {name: last[name] for name, start in first.items() if start >= 0}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cache
 
 from goldenkit.backends.sim import abi, accesses, engine
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
@@ -27,6 +28,7 @@ def _decode_function(image: Image, function: Function, refuse: Callable[[Stateme
             _decode_statement(out, split_name(out.statement.form), out.statement.operands)
         except UnknownFormError as error:
             raise refuse(out.statement, str(error)) from None
+        out.end_statement(len(starts) - 1)
     if len(image.code) > abi.MOST_INSTRUCTIONS:
         raise refuse(function.statements[0], f"the {abi.MOST_INSTRUCTIONS:,} or more that go with it")
     for instruction, label in out.branches:
@@ -74,10 +76,16 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
         other = out.image.storage.register((out.function, "carry"))
     # A register may be wider than its type, which the handlers for whole forms do not allow for.
     fits = all(bool(place & abi.WIDE) == (bits_of(kind) == 64) for place, kind in zip(places, types, strict=True))
+    out.emit(_handler(form, fits and not second), places, name.modifiers, name.types, second=other)
+
+
+@cache
+def _handler(form: str, whole: bool) -> str:
+    """`whole` allows a handler that is made for the whole form. Signs and kinds mean nothing to some of those."""
+    name = split_name(form)
     family = ".".join([name.opcode, *(name.modifiers & {"cc", "pack"} or ["float" * ("f" in name.types[0])])])
     untyped = re.sub(r"^(mov|selp)\.[usf]", r"\1.b", re.sub(r"^(add|sub|mul\.lo|mad\.lo)\.u", r"\1.s", form))
-    handlers = [untyped] * (fits and not second) + [family, name.opcode]
-    out.emit(next(filter(engine.load_engine().handler, handlers)), places, name.modifiers, name.types, second=other)
+    return next(filter(engine.load_engine().handler, [untyped] * whole + [family, name.opcode]))
 
 
 def _copy_halves(out: Emitter, targets: list[int], sources: list[int]) -> None:

@@ -1,11 +1,13 @@
 """Resolves the operands of one function's statements, and appends instructions to an image."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 
-from goldenkit.backends.sim.abi import Flow, Instruction
+from goldenkit.backends.sim.abi import WIDE, Flow, Instruction
+from goldenkit.backends.sim.dataflow import temporaries
 from goldenkit.backends.sim.engine import load_engine
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, GROUPS_SCRATCH, Image, pack
 from goldenkit.backends.sim.operands import LANE_REGISTERS, LAUNCH_REGISTERS, PLACE_REGISTERS, SINK, literal
@@ -27,6 +29,10 @@ class Emitter:
         self.frame = image.storage.register((function, "frame"), 64)
         self.statement = Statement("", [], "", image.module.globals, ())
         self.branches: list[tuple[Instruction, Label]] = []
+        self._registers: dict[tuple[int, str], int] = {}  # by scope and name
+        self._temporaries = temporaries(function)
+        self._expiring: dict[int, list[int]] = defaultdict(list)  # places, by the last statement that uses them
+        self._spare: tuple[list[int], list[int]] = ([], [])  # narrow and wide
 
     def emit(
         self,
@@ -69,10 +75,25 @@ class Emitter:
     def register(self, name: str) -> int:
         if name == "_":
             return SINK
-        variable = self.variable(name)
-        if not variable or variable.space != "reg" or bits_of(variable.type) > 64:
-            raise UnknownFormError(name)
-        return self.image.storage.register((variable, name), bits_of(variable.type))
+        if (key := (id(self.statement.scope), name)) not in self._registers:
+            variable = self.variable(name)
+            if not variable or variable.space != "reg" or bits_of(variable.type) > 64:
+                raise UnknownFormError(name)
+            self._registers[key] = self._allocate(variable, name)
+        return self._registers[key]
+
+    def _allocate(self, variable: Variable, name: str) -> int:
+        """Temporaries take over each other's places, which keeps a warp's registers in the host's cache."""
+        storage, key, bits = self.image.storage, (variable, name), bits_of(variable.type)
+        if (last := self._temporaries.pop(name, None)) is not None:
+            if spare := self._spare[bits == 64]:
+                storage.share(key, spare.pop())
+            self._expiring[last].append(storage.register(key, bits))
+        return storage.register(key, bits)
+
+    def end_statement(self, number: int) -> None:
+        for place in self._expiring.pop(number, ()):
+            self._spare[place & WIDE].append(place)
 
     def halves(self, operand: str) -> list[int]:
         """Returns the lower and the upper half of a 128-bit register, or of a pair such as {%rd1, %rd2}."""
@@ -102,6 +123,8 @@ class Emitter:
 
     def value(self, text: str, type_name: str = "u32") -> int:
         """Returns the place of a source operand, after emitting whatever it takes to compute it."""
+        if place := self._registers.get((id(self.statement.scope), text)):
+            return place
         storage, bits = self.image.storage, bits_of(type_name)
         if (variable := self.variable(text)) and variable.space == "reg":
             return self.register(text)
@@ -122,7 +145,8 @@ class Emitter:
         base, offset = self.address(text)
         if variable and variable.space == "shared" and variable.count:
             return storage.number(self.image.address(variable), bits)
-        return self._computed("add.s64" if bits == 64 else "add", (base, storage.number(offset, 64)), bits)
+        handler = f"add.s{bits}" if bits == (64 if base & WIDE else 32) else "add"
+        return self._computed(handler, (base, storage.number(offset, 64 if base & WIDE else 32)), bits)
 
     def address(self, text: str) -> tuple[int, int]:
         """Returns the base and the offset of an address such as [%rd1+8] or table+4."""

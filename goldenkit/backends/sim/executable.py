@@ -1,6 +1,7 @@
 """One build of a kernel, decoded, and the description of a launch of it that the engine takes."""
 
 import ctypes
+import re
 from collections.abc import Collection
 
 from goldenkit.backends.conditions import Order
@@ -27,6 +28,8 @@ class Executable:
         self._functions = (abi.Function * len(functions))(*functions)
         self._code = (abi.Instruction * len(image.code))(*image.code)
         self._slots = (abi.Slot * len(image.slots))(*image.slots)
+        forms = {statement.form for statement in image.statements}
+        self.signals = any(re.search("fence|membar|cas|exch|acq|release|volatile", form) for form in forms)
         self._grid_barrier = (ctypes.c_uint32 * 4)()
 
     def prepare(self, call: KernelCall, pauses: Collection[int] = (), stale: Collection[int] = ()) -> Narrator:

@@ -1,6 +1,6 @@
 """Finds the 32-bit sums and products on the way to a global address or a branch, which must not wrap."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from goldenkit.backends.sim.abi import Arithmetic
@@ -24,7 +24,7 @@ class Step:
 
 class Indices:
     def __init__(self, function: Function) -> None:
-        self._function, self._setters = function, dataflow_of(function).setters
+        self._function, self._flow = function, dataflow_of(function)
 
     def steps(self, ends: Iterable[Statement] = ()) -> dict[Statement, Step]:
         """Returns the steps that lead to `ends`, or by default to any access or ordering comparison."""
@@ -33,7 +33,7 @@ class Indices:
         seen = set(pending)
         while pending:
             name, is_signed = pending.pop()
-            for setter in filter(self._keeps_magnitude, self._setters[name]):
+            for setter in filter(self._keeps_magnitude, self._flow.setters[name]):
                 if operation := _operation(setter):
                     found[setter] = Step(operation, is_signed or (setter in found and found[setter].is_signed))
                 _, modifiers, types = split_name(setter.form)
@@ -46,7 +46,7 @@ class Indices:
 
     def depends_on_data(self, step: Statement) -> bool:
         loads = (
-            each for each in self._ancestors(step, len(self._function.statements)) if each.opcode in ("ld", "atom")
+            each for each in self._flow.ancestors(step, len(self._function.statements)) if each.opcode in ("ld", "atom")
         )
         return any(".param" not in load.form for load in loads)
 
@@ -66,15 +66,8 @@ class Indices:
         """The compiler writes x % n as x - x / n * n."""
         if statement.opcode not in ("sub", "mad", "add"):
             return False
-        quotients = (each for each in self._ancestors(statement, _REMAINDER_STEPS) if _divides(each))
+        quotients = (each for each in self._flow.ancestors(statement, _REMAINDER_STEPS) if _divides(each))
         return any(each.operands[1] in statement.operands[1:] for each in quotients)
-
-    def _ancestors(self, statement: Statement, depth: int) -> Iterator[Statement]:
-        front, seen = {statement}, {statement}
-        while front and (depth := depth - 1) >= 0:
-            front = {s for each in front for name in names_in(*each.operands[1:]) for s in self._setters[name]} - seen
-            seen |= front
-            yield from front
 
 
 def _demands(end: Statement) -> list[tuple[str, bool]]:

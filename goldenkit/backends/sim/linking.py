@@ -83,6 +83,10 @@ class Image:
                 self.write(variable, initial_bytes(variable, self))
         return self._addresses[variable]
 
+    def reset_variables(self) -> None:
+        for variable in self.variables:
+            self.write(variable, initial_bytes(variable, self))
+
     def write(self, variable: Variable, data: bytes) -> None:
         self.variables[variable][1].write(0, np.frombuffer(data, np.uint8))
 

@@ -3,6 +3,7 @@
 import re
 import struct
 from collections.abc import Hashable, Sequence
+from functools import lru_cache
 
 from goldenkit.backends.sim.abi import CONSTANT, WIDE, Slot
 from goldenkit.backends.sim.ptx import bits_of
@@ -40,6 +41,9 @@ class Storage:
             self.register_bytes += 32 * self.registers[-1].size
         return self._places[key]
 
+    def share(self, key: Hashable, place: int) -> None:
+        self._places[key] = place
+
     def number(self, value: int, bits: int = 32) -> int:
         return self.constant((value, bits == 64), [value], bits)
 
@@ -62,6 +66,7 @@ def _packed(values: Sequence[int], bits: int) -> bytes:
     return b"".join((value % 256**size).to_bytes(size, "little") for value in values)
 
 
+@lru_cache(maxsize=4096)
 def literal(text: str, type_name: str) -> int | None:
     """Returns the bits of a number as an operand of this type has them, or None if `text` is no number."""
     if whole := re.fullmatch(r"([+-]?)(0[xX][\da-fA-F]+|0[bB][01]+|\d+)U?", text):

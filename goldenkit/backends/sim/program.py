@@ -33,6 +33,8 @@ class SimProgram:
     ) -> None:
         self.notes, self._name, self._optimised, self._unoptimised = notes, source.name, optimised, unoptimised
         image = optimised.image
+        for build in filter(None, (unoptimised, optimised)):
+            build.image.reset_variables()
         signature = next(each for name, each in image.module.globals.items() if "gk_signature" in name)
         assert isinstance(signature, PtxVariable)
         self.parameters = read_signature(initial_bytes(signature, image))
@@ -74,7 +76,8 @@ class SimProgram:
             raise self._with_stale_reads(narrator) if conditions.stale else _with_cause(narrator, build)
         met.add(narrator)
         self._most_steps = max(self._most_steps, launch.steps)
-        self._is_eventful |= bool(launch.conflict_count or launch.atomics_met or launch.unset_shared.happened)
+        takes_turns = launch.atomics_met and build.signals
+        self._is_eventful |= bool(launch.conflict_count or takes_turns or launch.unset_shared.happened)
         if launch.unnamed_lane.happened:
             self._note(narrator.unnamed_lane())
         return [*race_clues(narrator), *narrator.clues(), *self._unset_locals, *self._gaps_in_checking(launch)]

@@ -4,6 +4,7 @@ import math
 import re
 from collections import ChainMap
 from dataclasses import dataclass, field
+from functools import cache
 from typing import TypeAlias
 
 from goldenkit.core.errors import UnsupportedError
@@ -82,9 +83,11 @@ class Function:
     directives: str  # such as .maxntid
     is_kernel: bool = False
     statements: list[Statement] = field(default_factory=list)
+    labelled: set[int] = field(default_factory=set)  # the numbers of the statements that a branch may lead to
     frame: list[Variable] = field(default_factory=list)  # its local variables, and the arguments of its calls
 
 
+@cache
 def bits_of(type_name: str) -> int:
     """Returns the width of a PTX type, such as 32 for f16x2."""
     if not (match := re.fullmatch(r"(?:[a-z]+(\d+)|e\dm\d)(x2)?", type_name)):
@@ -140,6 +143,8 @@ class Module:
 
     def _read_label(self, name: str) -> None:
         self._scope[name] = self._label = Label(len(self._function.statements))
+        if not name.startswith(("$L__tmp", "$L__func")):  # these only serve a debugger
+            self._function.labelled.add(self._label.statement)
 
     def _read_statement(self, text: str) -> None:
         if text.startswith(".branchtargets"):

@@ -22,7 +22,7 @@ u64 window(const Instruction& in) {
     return in.has(Mod::shared) ? kSharedWindow : in.has(Mod::local) ? kLocalWindow : 0;
 }
 
-bool covers(u64 start, u64 size, u64 first, u64 bytes) {
+INLINE bool covers(u64 start, u64 size, u64 first, u64 bytes) {
     return first - start < size && bytes <= size - (first - start);
 }
 
@@ -69,7 +69,7 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
     return is_stale;
 }
 
-u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
+INLINE u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
     u64 start = address >> 32 & low_bits(kBoundBits), extent = address >> (32 + kBoundBits) & low_bits(kBoundBits);
     std::vector<u8>& local = warp.threads[lane].local;
     bool inside = covers(0, local.size(), u32(address), size) && (!extent || covers(start, extent, u32(address), size));
@@ -134,17 +134,22 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
     if (action == Action::write) warp.polled &= ~mask;
     else if (in.has(Mod::strong)) warp.polled |= mask;
 
+    if (!(mask & (mask - 1))) {
+        u32 lane = __builtin_ctz(mask);
+        u64 address = warp.get(base, lane) + in.offset;
+        places[lane] = locate(warp, in, lane, window(in) ? window(in) + u32(address) : address, size, action);
+        return false;
+    }
     // Copies of the first lane's address stand in for the lanes that take no part.
     u64 addresses[32], offset = in.offset, start = window(in), kept = start ? ~0u : ~u64(0);
     u64 first = start + ((warp.get(base, __builtin_ctz(mask)) + offset) & kept);
-    if (mask == kAllLanes) {
-        auto compute = [&](auto* bases) { ALL_LANES(lane) addresses[lane] = start + ((bases[lane] + offset) & kept); };
-        if (base & kWide) compute(warp.lanes<u64>(base));
-        else compute(warp.lanes<u32>(base));
-    } else {
-        std::fill_n(addresses, 32, first);
-        FOR_LANES(lane, mask) addresses[lane] = start + ((warp.get(base, lane) + offset) & kept);
-    }
+    auto compute = [&](auto* bases) {
+        ALL_LANES(lane) addresses[lane] = start + ((bases[lane] + offset) & kept);
+        if (mask == kAllLanes) return;
+        ALL_LANES(lane) addresses[lane] = first ^ ((first ^ addresses[lane]) & -u64(mask >> lane & 1));
+    };
+    if (base & kWide) compute(warp.lanes<u64>(base));
+    else compute(warp.lanes<u32>(base));
     if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
         // The top bit of `outside` is set by an address below the region's first or above its last.
         u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
@@ -162,8 +167,9 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
             return false;
         }
     }
+    const u64 tested = in.has(Mod::global) ? 0 : u64(15) << 60 | (size - 1);
     FOR_LANES(lane, mask) {
-        bool is_plain_local = is_local(addresses[lane]) && !in.has(Mod::global) && !(addresses[lane] & (size - 1));
+        bool is_plain_local = (addresses[lane] & tested) == kLocalWindow;
         places[lane] = is_plain_local ? in_local(warp, lane, addresses[lane], size) : nullptr;
         if (!places[lane]) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
     }

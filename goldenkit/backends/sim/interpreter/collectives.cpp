@@ -41,10 +41,13 @@ u32 offering(Warp& warp, u32 members, u64 value) {
     return found;
 }
 
-void vote(Warp& warp, const Instruction& in, u32 lane, u32 members) {
-    u32 ayes = offering(warp, members, 1);
+u32 verdict(const Instruction& in, u32 ayes, u32 members) {
     bool all = ayes == members;
-    warp.set(in.operands[0], lane, in.has(Mod::all) ? all : in.has(Mod::any) ? ayes != 0 : in.has(Mod::uni) ? all || !ayes : ayes);
+    return in.has(Mod::all) ? all : in.has(Mod::any) ? ayes != 0 : in.has(Mod::uni) ? all || !ayes : ayes;
+}
+
+void vote(Warp& warp, const Instruction& in, u32 lane, u32 members) {
+    warp.set(in.operands[0], lane, verdict(in, offering(warp, members, 1), members));
 }
 
 void match(Warp& warp, const Instruction& in, u32 lane, u32 members) {
@@ -71,14 +74,15 @@ using Finisher = void (*)(Warp&, const Instruction&, u32 lane, u32 members);
 enum Collective { kShuffle, kVote, kMatch, kReduce, kMeet };
 constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet};
 
-// Returns false unless it is the common case: all 32 lanes, with a full mask, in a shuffle or __syncwarp().
+// Returns false unless it is the common case: all 32 lanes, with a full mask, in a shuffle, a vote or __syncwarp().
 bool collect_whole_warp(Warp& warp, const Instruction& in) {
     const u32* masks = warp.lanes<u32>(in.operands[in.count]);
     u32 common = kAllLanes;
 #pragma omp simd reduction(& : common)
     for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
-    if (common != kAllLanes || (in.offset != kShuffle && in.offset != kMeet)) return false;
+    if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce) return false;
     if (in.offset == kMeet) lanes_met(warp, kAllLanes);
+    else if (in.offset == kVote) std::fill_n(warp.lanes<u32>(in.operands[0]), 32, verdict(in, warp.truths(in.operands[1]), kAllLanes));
     else if (in.has(Mod::up)) shuffle_whole_warp<true, false, false>(warp, in);
     else if (in.has(Mod::down)) shuffle_whole_warp<false, true, false>(warp, in);
     else if (in.has(Mod::bfly)) shuffle_whole_warp<false, false, true>(warp, in);

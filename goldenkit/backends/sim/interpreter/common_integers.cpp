@@ -18,10 +18,25 @@ namespace {
     MIXED("shr.u" #bits, WHOLE, WHOLE, u32, u32, b < bits ? U(a) >> b : 0),                                       \
     MIXED("shr.s" #bits, WHOLE, WHOLE, u32, u32, S(a) >> (b < bits ? b : bits - 1))
 
+template <class T> void insert_bits(Warp& warp, const Instruction& in, u32 mask) {
+    const T *field = warp.lanes<T>(in.operands[1]), *rest = warp.lanes<T>(in.operands[2]);
+    const u32 *starts = warp.lanes<u32>(in.operands[3]), *lengths = warp.lanes<u32>(in.operands[4]);
+    T results[32];
+    u32 heeded = sizeof(T) == 4 ? 255 : ~0u;
+    ALL_LANES(lane) {
+        T start = starts[lane] & heeded, length = lengths[lane] & heeded, width = 8 * sizeof(T);
+        T ones = ((T(length < width) << length % width) - 1) << start % width & -T(start < width);
+        results[lane] = (rest[lane] & ~ones) | (field[lane] << start % width & ones);
+    }
+    blend(warp.lanes<T>(in.operands[0]), results, mask);
+}
+
 const bool provided = provide({
     INTEGERS(16, u32, u16, s16), INTEGERS(32, u32, u32, s32), INTEGERS(64, u64, u64, s64),
     SAME("and.pred", u32, a & b), SAME("or.pred", u32, a | b), SAME("xor.pred", u32, a ^ b),
     SAME("not.pred", u32, a ^ 1), SAME("mov.pred", u32, a), SAME("popc.b32", u32, __builtin_popcount(a)),
+    SAME("shf.l.wrap.b32", u32, b << (c & 31) | a >> 1 >> (~c & 31)), SAME("abs.s32", u32, s32(a) < 0 ? -a : a),
+    {"bfi.b32", insert_bits<u32>}, {"bfi.b64", insert_bits<u64>},
     SAME("mul.hi.u32", u32, u64(a) * b >> 32), SAME("mul.hi.s32", s32, s64(a) * b >> 32),
     SAME("div.u32", u32, b ? a / b : ~0u), SAME("rem.u32", u32, b ? a % b : ~0u),
     SAME("div.s32", s32, b == -1 ? -u32(a) : b ? a / b : -1), SAME("rem.s32", s32, b == -1 ? 0 : b ? a % b : -1),

@@ -20,7 +20,7 @@ bool is_flag(const Warp& warp, u32 lane, const Cell& cell, bool by_this_thread) 
     for (Action action : {Action::read, Action::atomic}) {
         const Stamp* stamps = cell[u32(action)];
         for (u32 i = 0; stamps && i < 2; ++i) {
-            bool listens = stamps[i].block && warp.block->launch->code[stamps[i].instruction].has(Mod::listens);
+            bool listens = stamps[i].block && warp.block->launch->code[stamps[i].instruction()].has(Mod::listens);
             if (listens && (!by_this_thread || is_ordered(warp, lane, stamps[i]))) return true;
         }
     }
@@ -28,7 +28,7 @@ bool is_flag(const Warp& warp, u32 lane, const Cell& cell, bool by_this_thread) 
 }
 
 std::optional<Gap> gap_between(Warp& warp, const Access& access, u32 lane, const Cell& cell, const Stamp& past) {
-    const Instruction &earlier = warp.block->launch->code[past.instruction], &later = access.in;
+    const Instruction &earlier = warp.block->launch->code[past.instruction()], &later = access.in;
     bool apart = past.block != warp.block->number + 1, both_strong = earlier.has(Mod::strong) && later.has(Mod::strong);
     if (knows(warp, lane, kAcquired, past)) return {};
     bool seen = knows(warp, lane, kSeen, past), locking = warp.aware.locking >> lane & 1;
@@ -49,12 +49,12 @@ void consider(Warp& warp, const Access& access, u32 lane, const Cell& cell, cons
     std::optional<Gap> gap = gap_between(warp, access, lane, cell, past);
     if (!gap) return;
     if (past_action == Action::atomic && access.action == Action::atomic && gap != Gap::scope) return;
-    u64 distance = past.block != warp.block->number + 1 ? 2 : past.thread / 32 != warp.number;
+    u64 distance = past.block != warp.block->number + 1 ? 2 : past.thread() / 32 != warp.number;
     u64 kinds = 1 + u32(*gap) + 8 * (distance + 4 * (u32(past_action) + 4 * u32(access.action)));
-    u64 key = kinds << 44 | u64(launch.code[past.instruction].site) << 22 | access.in.site;
+    u64 key = kinds << 44 | u64(launch.code[past.instruction()].site) << 22 | access.in.site;
     if (key == std::exchange(latest, key) || !known.insert(key).second) return;
     if (launch.conflict_count++ >= kMostConflicts) return;
-    Event earlier{past.block - 1, access.addresses[lane], past.thread, past.instruction, past_action, 1, {}};
+    Event earlier{past.block - 1, access.addresses[lane], past.thread(), past.instruction(), past_action, 1, {}};
     Event later = event(warp, access.in, lane, earlier.address, access.action);
     launch.conflicts[launch.conflict_count - 1] = {earlier, later, *gap};
 }

@@ -104,13 +104,6 @@ OPERATION(extract) {
     return length ? extended(shift_right(in, a, start, 0, 0), std::min(length, 64u), is_signed(in.type)) : 0;
 }
 
-OPERATION(insert) {
-    u32 start = field_size(in, c);
-    if (start >= bits_of(in.type)) return b;
-    u64 field = low_bits(field_size(in, d)) << start;
-    return (b & ~field) | (a << start & field);
-}
-
 OPERATION(look_up) {
     u64 result = 0;
     for (unsigned row = 0; row < 8; ++row)
@@ -150,7 +143,7 @@ const bool provided = provide({
     {"and", each<both>}, {"or", each<either>}, {"xor", each<one>}, {"not", each<invert>}, {"cnot", each<is_zero>},
     {"shl", each<shift_left>}, {"shr", each<shift_right>}, {"shf", each<funnel>}, {"bmsk", each<bit_mask>},
     {"szext", each<extend>}, {"popc", each<population>}, {"clz", each<leading_zeros>}, {"bfind", each<find_top>},
-    {"fns", each<find_nth>}, {"brev", each<reverse>}, {"bfe", each<extract>}, {"bfi", each<insert>},
+    {"fns", each<find_nth>}, {"brev", each<reverse>}, {"bfe", each<extract>},
     {"lop3", each<look_up>}, {"prmt", each<permute>},
 });
 

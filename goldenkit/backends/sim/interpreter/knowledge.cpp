@@ -52,7 +52,7 @@ Link joined(const Link& a, const Link& b) {
 }  // namespace
 
 bool Knowledge::covers(const Stamp& stamp) const {
-    u64 key = u64(stamp.block - 1) << 10 | stamp.thread;
+    u64 key = u64(stamp.block - 1) << 10 | stamp.thread();
     u32 bit = top_bit;
     for (const Node* node = root_.get(); node; bit -= 5) {
         if (stamp.time < node->times[key >> bit & 31]) return true;

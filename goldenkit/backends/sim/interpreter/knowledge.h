@@ -10,7 +10,10 @@
 struct Stamp {
     u32 block;  // 1 + its number, or 0 if there was no access
     u32 time;
-    u32 thread : 10, instruction : 22;
+    u32 packed;
+
+    u32 thread() const { return packed % 1024; }
+    u32 instruction() const { return packed / 1024; }
 };
 
 class Knowledge {

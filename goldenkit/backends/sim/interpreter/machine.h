@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "awareness.h"
+#include "masks.h"
 
 #define FOR_LANES(lane, mask) \
     for (u32 left_ = (mask), lane = 0; left_ && (lane = __builtin_ctz(left_), true); left_ &= left_ - 1)
@@ -45,6 +46,7 @@ struct Warp {
     template <class T> T* lanes(Operand operand) {
         return reinterpret_cast<T*>(bases[operand >> 1 & 1] + (operand & ~3u));
     }
+    u32 truths(Operand predicate) { return ~lanes_equal(lanes<u32>(predicate), 0); }
     u64 get(Operand operand, u32 lane) {
         return operand & kWide ? lanes<u64>(operand)[lane] : lanes<u32>(operand)[lane];
     }

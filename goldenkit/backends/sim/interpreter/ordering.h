@@ -16,9 +16,9 @@ void forget_flags();
 // The fast test, by program order and barriers alone. `past` is of the same block.
 inline bool has_met(const Warp& warp, u32 lane, const Stamp& past) {
     const WarpAwareness& aware = warp.aware;
-    if (past.time < aware.met_warp[past.thread / 32]) return true;
-    if (past.thread / 32 != warp.number) return false;
-    return past.thread % 32 == lane || past.time < aware.met_lane[lane][past.thread % 32];
+    if (past.time < aware.met_warp[past.thread() / 32]) return true;
+    if (past.thread() / 32 != warp.number) return false;
+    return past.thread() % 32 == lane || past.time < aware.met_lane[lane][past.thread() % 32];
 }
 
 inline bool knows(const Warp& warp, u32 lane, View view, const Stamp& past) {

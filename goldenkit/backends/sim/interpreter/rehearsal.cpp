@@ -9,7 +9,7 @@ bool rehearsing = false;
 namespace {
 
 // In instructions of a warp. The first two blocks get the larger allowance.
-constexpr u64 kCheap = 50'000, kMostInstructions = 500'000;
+constexpr u64 kCheap = 50'000, kMostInstructions = 200'000;
 constexpr size_t kMostWrites = 1 << 20;
 
 struct Write {
@@ -46,7 +46,7 @@ void rehearse(Launch& launch) {
     launch.most_steps = kMostInstructions;
     // As floats these are huge and of opposite sign, so a sum, a minimum and a maximum each tell them apart.
     std::vector<Write> first = rehearse_once(launch, 0x7b);
-    if (launch.stop != Stop::none) return;
+    if (launch.stop != Stop::none || (first.empty() && launch.steps > kMostInstructions)) return;
     std::vector<Write> second = rehearse_once(launch, 0xf0);
     auto same = [](const Write& a, const Write& b) {
         return a.address == b.address && a.size == b.size && !std::memcmp(a.bytes, b.bytes, a.size);

@@ -36,7 +36,7 @@ bool must_see(const Warp& warp, const Access& access, u32 lane, const Stamp& pas
     if (knows(warp, lane, strong ? kSeen : kAcquired, past)) return true;
     // Only between blocks, and where a scope leaves the other out, is an atomic no longer atomic.
     if (access.action == Action::atomic)
-        return !apart || !(access.in.has(Mod::cta) || warp.block->launch->code[past.instruction].has(Mod::cta));
+        return !apart || !(access.in.has(Mod::cta) || warp.block->launch->code[past.instruction()].has(Mod::cta));
     return access.in.has(Mod::listens) && (warp.aware.fenced >> lane & 1) && was_fenced(past);
 }
 

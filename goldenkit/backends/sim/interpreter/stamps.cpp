@@ -57,13 +57,13 @@ void prepare(Shadow& shadow, const Access& access) {
 }
 
 // Shared memory that another block stamped is not this block's.
-template <bool shared> INLINE bool unordered(const Warp& warp, u32 lane, const Stamp& past, const Stamp& present) {
-    return past.block != present.block ? !shared && past.block : !has_met(warp, lane, past);
+template <bool shared> INLINE bool unordered(const Warp& warp, u32 lane, const Stamp& past, u32 block) {
+    return past.block != block ? !shared && past.block : !has_met(warp, lane, past);
 }
 
 template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
     Launch& launch = *warp.block->launch;
-    Stamp present = stamp_of(warp, access.in, 0);
+    const Stamp first_lane = stamp_of(warp, access.in, 0);
     Stamp *reads = shadow.stamps[0].get(), *writes = shadow.stamps[1].get(), *atomics = shadow.stamps[2].get();
     const u32 shift = shadow.shift, cells = access.size >> shift;
     const u64 start = access.region.address & ~u64(15);
@@ -73,10 +73,10 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
         repeats = first == std::exchange(previous, first) ? repeats + 1 : 0;
         // Lanes that read one place alike add nothing, once two of them are kept.
         if (action == Action::read && repeats > 1 && !warp.aware.has_own && !warp.aware.last_partial) continue;
-        present.thread = 32 * warp.number + lane;
+        const Stamp present{first_lane.block, first_lane.time, first_lane.packed + lane};
         for (u64 cell = first; cell < first + cells; ++cell) {
             auto meet = [&](const Stamp& past, Action past_action) __attribute__((always_inline)) {
-                if (__builtin_expect(!unordered<shared>(warp, lane, past, present), 1)) return;
+                if (__builtin_expect(!unordered<shared>(warp, lane, past, present.block), 1)) return;
                 auto at = [&](Stamp* all, u32 each) { return all ? all + each * cell : nullptr; };
                 consider(warp, access, lane, {at(reads, 2), at(writes, 1), at(atomics, 2)}, past, past_action);
             };
@@ -92,7 +92,7 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
             if (unset && !launch.unset_shared.happened)
                 launch.unset_shared = event(warp, access.in, lane, access.addresses[lane], action);
             Stamp* kept = (action == Action::read ? reads : atomics) + 2 * cell;
-            bool contended = unordered<shared>(warp, lane, *kept, present);
+            bool contended = unordered<shared>(warp, lane, *kept, present.block);
             kept[contended] = present;
             if (action == Action::atomic && contended) launch.atomics_met = true;
         }

@@ -7,5 +7,5 @@ void stamp(Warp& warp, const Access& access);
 void forget_stamps();
 
 inline Stamp stamp_of(const Warp& warp, const Instruction& in, u32 lane) {
-    return {u32(warp.block->number) + 1, warp.block->aware.time, 32 * warp.number + lane, number_of(warp, in)};
+    return {u32(warp.block->number) + 1, warp.block->aware.time, 1024 * number_of(warp, in) + 32 * warp.number + lane};
 }

@@ -10,26 +10,11 @@ namespace {
 
 constexpr u32 kLapsPerTurn = 512;
 
-u32 guarded(Warp& warp, const Instruction& in) {
-    const u32* truth = warp.lanes<u32>(in.guard);
-    u32 mask = 0;
-#pragma omp simd reduction(| : mask)
-    for (u32 lane = 0; lane < 32; ++lane) mask |= (truth[lane] & 1) << lane;
-    return in.has(Mod::negated) ? ~mask : mask;
-}
-
 u32 lowest_pc(const Warp& warp, u32 lanes) {
     u32 lowest = ~0u;
 #pragma omp simd reduction(min : lowest)
     for (u32 lane = 0; lane < 32; ++lane) lowest = std::min(lowest, warp.pc[lane] | ((lanes >> lane & 1) - 1));
     return lowest;
-}
-
-u32 lanes_at(const Warp& warp, u32 pc) {
-    u32 mask = 0;
-#pragma omp simd reduction(| : mask)
-    for (u32 lane = 0; lane < 32; ++lane) mask |= u32(warp.pc[lane] == pc) << lane;
-    return mask;
 }
 
 void move(Warp& warp, u32 mask, u32 pc) {
@@ -51,13 +36,14 @@ bool gives_way(Warp& warp, u32 looping) {
 // Runs the lanes that are furthest behind, until they part, steer or catch up with others. Returns false at a pause.
 template <bool tallying> bool run_lanes(Warp& warp, u32 candidates) {
     const Instruction* code = warp.block->launch->code;
-    u32 pc = lowest_pc(warp, candidates), mask = lanes_at(warp, pc) & candidates;
+    u32 pc = warp.pc[__builtin_ctz(candidates)], mask = lanes_equal(warp.pc, pc) & candidates;
+    if (mask != candidates) pc = lowest_pc(warp, candidates), mask = lanes_equal(warp.pc, pc) & candidates;
     u32 meeting = mask == candidates ? ~0u : lowest_pc(warp, candidates & ~mask), active = 0, count = 0;
     const Instruction* last = nullptr;
     while (pc < meeting) {
         const Instruction& in = code[pc++];
         ++count;
-        active = in.guard ? mask & guarded(warp, in) : mask;
+        active = in.guard ? mask & (warp.truths(in.guard) ^ -u32(in.has(Mod::negated))) : mask;
         if (tallying) tally(warp, in, mask, active);
         if (!active) continue;
         if (in.flow == Flow::straight) {
