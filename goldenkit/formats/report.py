@@ -91,7 +91,8 @@ def parse_report(data: bytes, name: str) -> RunResult:
     if isinstance(document["cases"], list) and len(document["cases"]) > MOST_CASES:
         raise StoreError(f"{name} has more than {MOST_CASES:,} cases, the limit for a report.")
     with parsing(name, "is damaged", " Write it again."):
-        run = msgspec.convert({"backend": "", "device": "", "seconds": 0, "goldenkit": ""} | document, RunResult)
+        defaults = {"backend": "", "device": "", "seconds": 0, "goldenkit": ""}
+        run = msgspec.convert(defaults | document, RunResult, str_keys=True)
         _check(run)
     return run
 

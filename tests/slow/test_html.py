@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, judged, one_of_each_change, passed, run_of
 
+from goldenkit.core.coverage import FileCoverage
 from goldenkit.formats import report as report_format
 from goldenkit.report.html import html_report
 
@@ -188,3 +189,13 @@ def test_the_policy_would_stop_a_script_that_got_in(browser, tmp_path):
 def test_failures_can_be_read_without_scripts(show):
     page = show(run_of(passed("A.good"), failed("A.bad", message="row <3> is wrong")), java_script_enabled=False)
     assert "A.bad\nmismatch: row <3> is wrong" in page.locator("body").inner_text()
+
+
+def test_the_source_shows_the_lines_that_no_case_reached(show):
+    file = FileCoverage(MARKUP, f"if (a)\n  {MARKUP}\n// idle\nb();\n", {1: 64, 2: 0, 4: 64}, {1: {"4.1": (64, 0)}})
+    page = show(replace(run_of(passed("A.b")), coverage=(file,)))
+    page.get_by_role("button", name="Coverage: 2 of 3 lines, 1 of 2 branches").click()
+    assert page.locator("#coverage .unreached td").all_text_contents() == ["2", "0", f"  {MARKUP}"]
+    assert page.locator("#coverage .partly").is_visible()
+    page.keyboard.press("Escape")
+    assert not page.locator("#coverage").is_visible()

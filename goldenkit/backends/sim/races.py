@@ -80,4 +80,4 @@ def _missing(conflict: Conflict, lines: Lines) -> str:
     is_update = len(addresses) == 1 and stores and flow.is_update(stores[0])
     if is_update or (distance == 2 and Action.ATOMIC in (each.action for each in events)):
         return "an atomic"
-    return barrier
+    return "a test that lets only one thread write it" if statements[0] is statements[1] else barrier

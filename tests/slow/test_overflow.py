@@ -1,0 +1,102 @@
+"""`probe` finds the size at which a 32-bit index wraps, without the memory, and `run` names a wrap that happened."""
+
+import json
+
+import pytest
+from harness import kinds, messages, needs_gpu
+
+KERNEL = """\
+using i64 = long long;
+template <class Index> __global__ void offset(const char* in, char* out, int rows, int width) {
+    for (int row = blockIdx.x; row < rows; row += gridDim.x)
+        for (int i = threadIdx.x; i < width; i += 32) out[Index(row) * width + i] = in[Index(row) * width + i];
+}
+__global__ void bound(const char* in, char* out, int rows, int width) {
+    for (i64 i = blockIdx.x * 32LL + threadIdx.x; i < rows * width; i += gridDim.x * 32LL) out[i] = in[i];
+}
+__global__ void hashed(const char* in, char* out, int rows, int width) {
+    for (i64 row = blockIdx.x; row < rows; row += gridDim.x)
+        for (unsigned i = threadIdx.x; i < width; i += 32) {
+            unsigned key = unsigned(row) * 8191 + i, mixed = key * 2654435761u;
+            char noise = in[key % width] ^ in[key % 7 % width] ^ in[key & (width > 1)] ^ in[(mixed >> 20) % width];
+            out[row * width + i] = noise < 0 ? 0 : in[row * width + i];
+        }
+}
+"""
+SUITE = """
+@dataclass(frozen=True)
+class Copy:
+    kernel: str
+    rows: int = 3
+    width = 1024
+    assumes = ("values", "padding", "placement", "seeds", "rows == 0")
+
+    def inputs(self, rng): return {"x": rng.integers(0, 99, (self.rows, self.width)).astype(np.int8)}
+    def golden(self, x): return x.copy()
+    def launch(self, dev, x, output):
+        arguments = (x, output, self.rows, self.width)
+        dev.kernel("kernel.cu", self.kernel)(min(self.rows, 65535), 32, arguments)
+
+class Promised(Copy):
+    assumes = (*Copy.assumes, "rows > 2000000")
+
+class Chunked(Copy):
+    def launch(self, dev, x, output):
+        kernel = "offset<int>" if x.size < 2**30 else "offset<i64>"
+        dev.kernel("kernel.cu", kernel)(min(self.rows, 65535), 32, (x, output, self.rows, self.width))
+"""
+CASES = {
+    "signed": 'Copy("offset<int>")',
+    "unsigned": 'Copy("offset<unsigned>")',
+    "bound": 'Copy("bound")',
+    "wide": 'Copy("offset<i64>")',
+    "hashed": 'Copy("hashed")',
+    "promised": 'Promised("offset<int>")',
+    "dispatched": 'Chunked("")',
+}
+
+
+def probed(project, *arguments, backend="sim"):
+    project.add_suite(
+        "{" + ", ".join(f'"{name}": {case}' for name, case in CASES.items()) + "}", code=SUITE, kernel=KERNEL
+    )
+    project("probe", *arguments, "--backend", backend, "--seconds", 0, "--memory", 80, "--json", "report.json")
+    cases = json.loads((project.root / "report.json").read_text())["cases"]
+    return {case["id"].partition(".")[2]: case for case in cases}
+
+
+def test_a_wrap_within_reach_fails_and_any_other_is_a_note(project):
+    cases = probed(project, "--all", "--reach", 7)
+    assert {name for name, case in cases.items() if case["status"] != "pass"} == {"signed", "bound"}
+    for name, line in (("signed", 4), ("bound", 7)):
+        assert kinds(cases[name]) == ["overflow"]
+        assert f"kernel.cu:{line} wraps from about rows = 2,097,15" in messages(cases[name])
+        assert "by running the grid's first and last blocks" in cases[name]["findings"][0]["details"][1]
+    assert cases["signed"]["probe"]["assumes"].endswith('"rows > 1048576")')
+    notes = {name: " ".join(case["notes"]) for name, case in cases.items()}
+    assert "rows = 4,194,30" in notes["unsigned"] and "beyond --reach" in notes["unsigned"]
+    assert "assumes otherwise" in notes["promised"]
+    assert "kernel.cu:12" not in notes["hashed"] and "kernel.cu:13" not in notes["hashed"]
+    assert probed(project, "unsigned", "--reach", 9)["unsigned"]["status"] == "fail"
+
+
+@needs_gpu
+def test_a_gpu_confirms_it(project):
+    project.write("pyproject.toml", '[tool.goldenkit]\nbackends = ["cuda", "sim"]\n')
+    (finding,) = probed(project, "signed", backend="cuda")["signed"]["findings"]
+    assert any(line.startswith("confirmed on the GPU") for line in finding["details"])
+
+
+@pytest.mark.parametrize(("index", "kind"), [("int", "out-of-bounds"), ("unsigned", "overflow")])
+def test_run_names_a_wrap_as_the_cause(project, index, kind):
+    kernel = f"""\
+        __global__ void twice(const float* in, float* out, {index} up, {index} down) {{
+            out[threadIdx.x] = 2 * in[{index}(threadIdx.x) * up / down];
+        }}
+    """
+    launch = (
+        'def launch(self, dev, src0, output): dev.kernel("kernel.cu", "twice")(1, 64, (src0, output, 2**27, 2**27))'
+    )
+    finding = project.add_kernel(kernel, launch).run(backend="sim").only["findings"][0]
+    assert finding["kind"] == kind
+    assert "wrapped at cases/demo/kernel.cu:2" in " ".join([finding["message"], *finding["details"]])
