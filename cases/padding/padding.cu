@@ -59,3 +59,20 @@ __global__ void copy_and_fill(const T* __restrict__ source, T* __restrict__ outp
         Window<T>{i, tensor.output_size}.store(output + tensor.output_offset, vector);
     }
 }
+
+// `tensors` is the table on the device, and `last` a copy of its last row. Elements are `width` bytes wide.
+cudaError_t pad_tensors(const void* source, void* output, int width, const Tensor* tensors, int count, Tensor last,
+                        cudaStream_t stream) {
+    constexpr int Threads = 256, Vectors = 4;
+    int vector = sizeof(uint4) / width, each = Threads * Vectors * vector;
+    long long blocks = last.first_block;
+    if (last.output_size) blocks += (last.output_offset % vector + last.output_size + each - 1) / each;
+    if (!blocks) return cudaSuccess;
+    auto launch = [&](auto element) {
+        using T = decltype(element);
+        copy_and_fill<T, Vectors><<<blocks, Threads, 0, stream>>>((const T*)source, (T*)output, tensors, count);
+        return cudaGetLastError();
+    };
+    if (width == 4) return launch(0u);
+    return width == 2 ? launch((unsigned short)0) : launch((unsigned char)0);
+}

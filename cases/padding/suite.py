@@ -37,6 +37,7 @@ class Pad:
     origin: int = 0  # added to the offsets and taken off the pointers: tests huge offsets without the memory
     tags: tuple[str, ...] = ()
 
+    requires = "ptx"  # a launcher runs on a GPU or on sim
     ranges: ClassVar = {
         "dtype": tuple(DTYPES.values()),
         "shapes": [((h, w), (3, 5), (w, h)) for h in (0, 1, 15, 16, 17, 43) for w in (1, 2, 7, 16, 129, 257)],
@@ -67,14 +68,17 @@ class Pad:
         return np.where(sizes, -(-(starts(sizes) % vector + sizes) // (BLOCK * VECTORS_PER_THREAD * vector)), 0)
 
     def inputs(self, rng):
-        source, output = self.sizes()
+        source, _ = self.sizes()
         if self.any_bits:
             src0 = rng.integers(0, 256, source.sum() * np.dtype(self.dtype).itemsize, np.uint8).view(self.dtype)
         else:
             src0 = rng.uniform(-2, 1, source.sum()).astype(np.float32).astype(self.dtype)
+        return {"src0": src0, "table": self.table()}
+
+    def table(self):
+        source, output = self.sizes()
         offsets = self.origin + starts(source), self.origin + starts(output)
-        table = np.column_stack([starts(self.blocks()), *offsets, np.minimum(source, output), output])
-        return {"src0": src0, "table": table}
+        return np.column_stack([starts(self.blocks()), *offsets, np.minimum(source, output), output])
 
     def golden(self, src0):
         source, output = self.sizes()
@@ -84,10 +88,10 @@ class Pad:
         return gk.Expect(result, rule="bits")
 
     def launch(self, dev, src0, table, output):
-        width = np.dtype(self.dtype).itemsize
-        kernel = dev.kernel(KERNEL, f"copy_and_fill<{gk.ctype(f'uint{8 * width}')}, {VECTORS_PER_THREAD}>")
+        width, row = np.dtype(self.dtype).itemsize, np.dtype("i8,i8,i8,i8,i8")
         data = [buffer.ptr - self.origin * width if self.origin else buffer for buffer in (src0, output)]
-        kernel(self.blocks().sum(), BLOCK, (*data, table.view(np.dtype("i8,i8,i8,i8,i8")), len(table)))
+        last = self.table()[-1].view(row) if self.shapes else np.zeros(1, row)
+        dev.function(KERNEL, "pad_tensors")(*data, width, table.view(row), len(table), last, dev.stream)
 
 
 class Unpad(Pad):

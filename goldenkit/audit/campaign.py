@@ -58,7 +58,11 @@ class Campaign:
         self._texts = {path: text for source in sources for path, text in source.texts.items()}
         files = {path: read_file(path, text) for path, text in sorted(self._texts.items())}
         self._reach = {
-            source: reachable([d for path in source.texts for d in files[path][0]], source.name, source.options)
+            source: {
+                definition
+                for name in source.functions or [source.name]
+                for definition in reachable([d for path in source.texts for d in files[path][0]], name, source.options)
+            }
             for source in dict.fromkeys(sources)
         }
         libraries = {path for source in sources for path in source.library_headers}
@@ -75,6 +79,8 @@ class Campaign:
         self._killers: dict[tuple[Path, int], Case] = {}  # of a mutant on that line
 
     def _is_on_host(self, mutant: Mutant) -> bool:
+        if mutant.in_launcher and not any(s.functions and mutant.path in s.texts for s in self._reach):
+            return True
         stretches = (found.get(mutant.path, ()) for s, found in self._host_bytes.items() if mutant.path in s.texts)
         return all(any(mutant.edit.start in stretch for stretch in each) for each in stretches)
 

@@ -44,6 +44,7 @@ class Mutant:
     generic: bool  # the faulty expression names a template parameter
     definition: Definition
     statement: range  # the lines of the one that it is in; it has no effect unless that runs
+    in_launcher: bool
 
 
 def read_file(path: Path, source: str) -> tuple[list[Definition], list[Mutant]]:
@@ -81,9 +82,6 @@ def _faults_in_macro(body: Node | None) -> Iterator[tuple[Fault, int]]:
 
 
 def _is_exempt(node: Node) -> bool:
-    if node.type == "function_definition":
-        # One that launches kernels runs on the host, where `launch` takes its place.
-        return any(part.type == "kernel_call_syntax" for part in descendants(node))
     called = text_of(node.child_by_field_name("function")) if node.type == "call_expression" else ""
     return node.type in _NOT_BEHAVIOUR or called in _DIAGNOSTICS
 
@@ -104,7 +102,14 @@ def _mutant(path: Path, code: bytes, fault: Fault, offset: int, definition: Defi
     line, probe = code.count(b"\n", 0, start) + 1, None if offset else _probe(fault)
     generic = _names_a_template_parameter(fault.expression)
     statement = range(0) if offset else _statement_lines(fault.expression)
-    return Mutant(path, line, fault.kind, before, after, Edit(start, end, text), probe, generic, definition, statement)
+    edit, in_launcher = Edit(start, end, text), _is_in_launcher(fault.expression)
+    probe = None if in_launcher else probe
+    return Mutant(path, line, fault.kind, before, after, edit, probe, generic, definition, statement, in_launcher)
+
+
+def _is_in_launcher(node: Node) -> bool:
+    functions = (above for above in ancestors(node) if above.type == "function_definition")
+    return any("<<<" in text_of(function) for function in functions)
 
 
 def _statement_lines(node: Node) -> range:

@@ -8,11 +8,13 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
 
+from goldenkit.backends.arguments import Stream
 from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
-from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, KernelFaultError, Program
+from goldenkit.backends.device import Device
+from goldenkit.backends.interface import Backend, KernelFaultError, Library, Program
 from goldenkit.backends.registry import BACKENDS
+from goldenkit.backends.session import Session
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import digest
 from goldenkit.core.results import CaseResult, Status
@@ -52,14 +54,14 @@ class Copy:
 class _Redirected:
     """A backend with another way to compile."""
 
-    def __init__(self, backend: Backend, compile: Callable[[KernelSource], Program]) -> None:
+    def __init__(self, backend: Backend, compile: Callable[[KernelSource], Program | Library]) -> None:
         self._backend, self.compile = backend, compile
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
 
 
-def _rig(given: Assignment, compile: Callable[[KernelSource], Program]) -> Rig:
+def _rig(given: Assignment, compile: Callable[[KernelSource], Program | Library]) -> Rig:
     return rig_for(replace(given, open_backend=lambda: cast(Backend, _Redirected(given.backend, compile))))
 
 
@@ -78,7 +80,7 @@ class RunOriginal:
     def __call__(self, given: Assignment) -> Done:
         seconds: dict[KernelSource, float] = {}
 
-        def compile(source: KernelSource) -> Program:
+        def compile(source: KernelSource) -> Program | Library:
             started = time.monotonic()
             program = given.backend.compile(self.original.of(source))
             seconds[source] = time.monotonic() - started
@@ -108,6 +110,12 @@ def name_kernels(given: Assignment) -> Done:
         def kernel(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Any:
             kernels[KernelSource.parse(directory, file, name, options)] = ""
             return lambda *arguments, **keywords: None
+
+        def function(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Any:
+            kernels[KernelSource.of_function(directory, file, name, options)] = ""
+            return lambda *arguments: None
+
+        stream = Stream(0)
 
     tensors = given.options.store.open(given.case).tensors
     session = Session(given.backend, STANDARD_LAUNCHES[0], given.backend.compile)
@@ -140,7 +148,7 @@ class RunMutant:
     spared: frozenset[KernelSource]  # these cannot reach the fault, and are compiled already
 
     def __call__(self, given: Assignment) -> Done:
-        def compile(source: KernelSource) -> Program:
+        def compile(source: KernelSource) -> Program | Library:
             return given.backend.compile((self.original if source in self.spared else self.mutant).of(source))
 
         return judge_quickly(_rig(given, compile))

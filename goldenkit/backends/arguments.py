@@ -3,6 +3,8 @@
 import math
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import Enum
 from typing import Any
 
 import numpy as np
@@ -17,6 +19,13 @@ from goldenkit.cudasrc.source import KernelSource
 
 # No allocation lies this low, so a smaller number in a pointer's place is a count that slipped there.
 _LOWEST_ADDRESS = 1 << 32
+
+
+@dataclass(frozen=True)
+class Stream:
+    """What `dev.stream` gives. `ptr` is its cudaStream_t, for a field of a struct."""
+
+    ptr: int
 
 
 class _RefusedError(Exception):
@@ -37,10 +46,16 @@ def pack_arguments(
     arrays: list[Span] = []
     for position, (parameter, value) in enumerate(zip(parameters, arguments, strict=True)):
         try:
+            if parameter.kind == "stream" and not parameter.pointer:
+                packed.append(struct.pack("<Q", _stream_handle(value)))
+                continue
             if not parameter.pointer:
                 packed.append(_by_value(parameter, value))
                 continue
-            if adopted := backend.adopt(value):
+            if source.functions and isinstance(value, np.ndarray) and value.flags.c_contiguous:
+                address = value.ctypes.data  # of host memory, which no kernel may touch
+                _check_element(parameter, f"an array of {label(value.dtype)}", value.dtype)
+            elif adopted := backend.adopt(value):
                 address, size, dtype = adopted
                 arrays.append(Span(f"argument {position + 1}", address, size, element_bits(dtype)))
                 _check_element(parameter, f"an array of {label(dtype)}", dtype)
@@ -56,7 +71,17 @@ def pack_arguments(
     return packed, arrays
 
 
+def _stream_handle(value: object) -> int:
+    if isinstance(value, Stream):
+        return value.ptr
+    if value is None or (type(value) is int and (value == 0 or value >= _LOWEST_ADDRESS)):
+        return value or 0
+    raise _RefusedError(f"it was given {value!r}. Pass dev.stream, or None for the default stream.")
+
+
 def _address(parameter: Parameter, value: object) -> int:
+    if isinstance(value, Stream) and parameter.kind == "void":
+        return value.ptr
     if isinstance(value, Buffer):
         _check_element(parameter, str(value), value.dtype)
         return address_of(value)
@@ -99,6 +124,7 @@ def _by_value(parameter: Parameter, value: object) -> bytes:
 
 
 def _number(target: Scalar, value: object) -> bytes:
+    value = value.value if isinstance(value, Enum) else value
     if isinstance(value, np.generic) and not value.dtype.names:
         if value.dtype == target.dtype:
             return value.tobytes()

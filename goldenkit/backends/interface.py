@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.coverage import FileCoverage
@@ -14,6 +14,10 @@ from goldenkit.core.words import counted
 from goldenkit.cudasrc.signature import Parameter
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.rules.language import Rule
+
+if TYPE_CHECKING:
+    from goldenkit.backends.launchers.runtime import Runtime
+    from goldenkit.backends.session import Session
 
 Dim3: TypeAlias = tuple[int, int, int]
 
@@ -88,6 +92,8 @@ class KernelCall:
     variables: dict[str, bytes]  # to set first, by name
     cooperative: bool = False  # all blocks run at once, so they can wait for each other
     readings: Readings = field(default_factory=Readings)  # for the backend to add to
+    freed: Sequence[Span] = ()  # what it may no longer touch
+    footprint: dict[Span, Array] | None = None  # if given, it gets a bit for each Action on each byte of each buffer
 
     def too_many_blocks(self, kernel: str, most: int) -> LaunchError:
         return LaunchError(
@@ -102,7 +108,7 @@ class Clue:
 
     kind: Literal[
         "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write",
-        "unchecked",
+        "streams", "unchecked",
     ]  # fmt: skip
     subject: str  # the buffer, or the two lines of a conflict where the backend can make their reads stale
     describe: Callable[[], str]  # lazy, because finding source lines takes time
@@ -141,6 +147,9 @@ class Mapping(Protocol):
 
     def read(self, offset: int, size: int) -> Array: ...
 
+    def retire(self) -> None:
+        """Makes any further use of it a fault."""
+
     def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
         """Returns a view in the backend's array library."""
 
@@ -153,6 +162,15 @@ class Program(Protocol):
 
     def launch(self, call: KernelCall) -> list[Clue]:
         """Runs it to its end, or raises KernelFaultError."""
+
+
+class Library(Protocol):
+    """The host functions of a file and their kernels, compiled for one case."""
+
+    image: bytes
+
+    @property
+    def notes(self) -> tuple[str, ...]: ...
 
 
 class DeviceComparer(Protocol):
@@ -182,7 +200,11 @@ class Backend(Protocol):
 
     def map(self, name: str, size: int) -> Mapping: ...
 
-    def compile(self, source: KernelSource) -> Program: ...
+    def compile(self, source: KernelSource) -> Program | Library:
+        """Returns a Library if the source names host functions."""
+
+    def runtime(self, session: "Session") -> "Runtime":
+        """Returns what answers those functions' calls to CUDA during one launch of a case."""
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
         """Compiles the kernel, and returns its instructions and constants without their source lines."""

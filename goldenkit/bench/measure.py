@@ -4,12 +4,13 @@ import time
 from collections.abc import Callable
 from functools import cache
 from statistics import quantiles
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
-from goldenkit.backends.device import Device, Session
+from goldenkit.backends.device import Device
 from goldenkit.backends.interface import Backend, DeviceComparer, KernelFaultError
+from goldenkit.backends.session import Session, from_the_start
 from goldenkit.core.dtypes import Array, DType, label
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import digest, shown
@@ -34,10 +35,10 @@ class _Replay(Session):
         self._scratch: dict[tuple[str, int, int], Allocation] = {}
 
     def allocate(
-        self, name: str, dtype: DType, shape: tuple[int, ...], content: Array | int | None, *, is_input: bool = False
+        self, name: str, dtype: DType, shape: tuple[int, ...], content: Array | int | None, **placement: Any
     ) -> Allocation:
         if not (isinstance(content, int) and self.scratch_buffers):
-            return super().allocate(name, dtype, shape, content, is_input=is_input)
+            return super().allocate(name, dtype, shape, content, **placement)
         key = name, byte_size(dtype, shape), content
         if key not in self._scratch:
             self._scratch[key] = super().allocate(name, dtype, shape, content)
@@ -89,6 +90,10 @@ def _instruments() -> tuple[Backend, DeviceComparer, "Stopwatch", float]:
 
 
 def measure(given: Assignment) -> Done:
+    return from_the_start(lambda: _measure(given))
+
+
+def _measure(given: Assignment) -> Done:
     case, tensors = given.case, given.options.store.open(given.case).tensors
     moved = _bytes_moved(case, tensors)
     backend, comparer, stopwatch, copy_speed = _instruments()

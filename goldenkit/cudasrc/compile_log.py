@@ -27,13 +27,13 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
         lines = [f"{subject} (while assembling {source.name})", *assembler[1:_MOST_LINES]]
         return CompileError("\n".join(lines), subject=subject)
     own = [match for match in (*errors[:1], *located) if Path(match["file"]).resolve() in source.texts]
-    if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "call.h", "signature.h"):
+    if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "call.h", "signature.h", "invoke.h"):
         return _bad_name(source, errors[0]["text"])
     place = f"{shown(own[0]['file'])}:{own[0]['line'] or own[0]['bracketed']}" if own else shown(source.path)
     cause = errors[0]["text"] if errors else "error"
     start = lines.index(errors[0].string) + 1 if errors else 0
     rest = [line.replace(f"{Path.cwd()}/", "") for line in lines[start : start + _MOST_LINES]]
-    advice = _advice(cause, _line_at(source, own[0]) if own else "")
+    advice = [] if source.functions else _advice(cause, _line_at(source, own[0]) if own else "")
     lines = [f"{place}: {cause} (while compiling {source.name})", *advice, *rest]
     return CompileError("\n".join(lines), subject=f"{place}: {cause}")
 
@@ -58,6 +58,14 @@ def _advice(cause: str, line: str) -> list[str]:
 
 
 def _bad_name(source: KernelSource, cause: str) -> CompileError:
+    if source.functions and "owns something" in cause:
+        return CompileError(
+            f"{source.name} takes or returns an object such as a std::vector or a torch::Tensor, which dev.function "
+            "cannot make. Call a function that takes pointers, or test it through its Python extension."
+        )
+    if source.functions:
+        advice = 'Give a template its arguments, as in "run<float>", and an overload its own, as in "run(float*, int)".'
+        return CompileError(f"{shown(source.path)} has no single function named {source.name} ({cause}). {advice}")
     declared = r"__global__\s(?:__\w+__\s*\([^)]*\)|[^;{(])*?\b(?!__)(\w+)\s*\("
     kernels = {name for text in source.texts.values() for name in re.findall(declared, text)}
     bare = source.bare_name

@@ -46,19 +46,19 @@ def common_options(source: KernelSource) -> list[str]:
     ]
 
 
-def first_headers(source: KernelSource) -> list[str]:
+def first_headers(source: KernelSource, *, for_device: bool = True) -> list[str]:
     """Returns the files to include before the entry file, ending with the user's own.
 
     The options' macros are defined only after the compiler's own header and ours, which -DT=float would break.
     """
-    lines = ["#include <goldenkit/signature.h>"]
+    lines = [f"#include <goldenkit/{'invoke' if source.functions else 'signature'}.h>"] * for_device
     for macro in filter(None, map(_USERS_MACRO.fullmatch, source.options)):
         lines.append(f"#undef {macro['name']}")
         if macro["action"] == "D":
             value = 1 if macro["value"] is None else macro["value"]
             lines.append(f"#define {macro['name']}{macro['parameters'] or ''} {value}")
     first = header_folder({"gk_first.h": "\n".join(lines)}) / "gk_first.h"
-    return [str(first), *source.implied_headers, str(source.path)]
+    return [str(first), *(source.implied_headers if for_device else map(str, source.pre_included)), str(source.path)]
 
 
 def signature_line(kernel: str, number: int = 0) -> str:

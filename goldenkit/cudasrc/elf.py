@@ -40,6 +40,16 @@ def loaded_sections(image: bytes, ignored_flags: int = 0) -> Iterator[bytes]:
             yield image[offset : offset + size]
 
 
+def host_sections(image: bytes) -> Iterator[bytes]:
+    """Yields the code and data of a launcher's library, without the device code that nvcc has put in it."""
+    (table,), (stride, _, names) = struct.unpack_from("<Q", image, 40), struct.unpack_from("<HHH", image, 58)
+    found = sections(image)
+    for number, section in enumerate(found):
+        start = found[names].offset + struct.unpack_from("<I", image, table + number * stride)[0]
+        if image[start : image.index(0, start)] in (b".text", b".rodata", b".data"):
+            yield image[section.offset : section.offset + section.size]
+
+
 def data_symbols(image: bytes) -> Iterator[DataSymbol]:
     """Yields the variables at namespace scope, other than templates."""
     found = sections(image)

@@ -60,7 +60,7 @@ def compile_device_code(
 
 def host_bytes(source: KernelSource) -> dict[Path, list[range]]:
     """Returns the stretches of each file that only the host uses, its macros included."""
-    if not _shows_host_code(source):
+    if source.functions or not _shows_host_code(source):
         return {}
     split = split_of(source)
 

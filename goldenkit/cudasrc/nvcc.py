@@ -3,13 +3,15 @@
 import os
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
 
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.files import digest
 from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.cubin import common_options, first_headers
@@ -35,15 +37,17 @@ class Nvcc:
 
     def translate(self, source: KernelSource, entry: str, folder: Path, *action: str) -> str:
         """Runs `action`, such as -ptx, on the kernel's file followed by `entry`, and returns what it prints."""
+        included = (word for header in ("cuda_runtime.h", *first_headers(source)) for word in ("-include", header))
+        (folder / ENTRY_FILE).write_text(entry, "utf-8")
+        return self.compile(source, folder, *action, ENTRY_FILE, first=included)
+
+    def compile(self, source: KernelSource, folder: Path, *arguments: str, first: Iterable[str] = ()) -> str:
+        """Runs it in `folder` with the source's options. `first` are more for the preprocessor."""
         # nvcc hands its options to a shell and splits them at commas, so paths and macros go by a file.
         words = [option for option in common_options(source) if option.startswith(_PREPROCESSOR_OPTIONS)]
-        words.append(f"-I{INCLUDE}")
-        for header in ("cuda_runtime.h", *first_headers(source)):
-            words += ["-include", header]
-        quoted = (re.sub(r"""[\s'"\\]""", r"\\\g<0>", word) for word in words)
+        quoted = (re.sub(r"""[\s'"\\]""", r"\\\g<0>", word) for word in (*words, f"-I{INCLUDE}", *first))
         (folder / "options").write_text("\n".join(quoted), "utf-8", "surrogateescape")
-        (folder / ENTRY_FILE).write_text(entry, "utf-8")
-        return self._run(source, folder, "-Xcompiler=@options", "--expt-relaxed-constexpr", *action, ENTRY_FILE)
+        return self._run(source, folder, "-Xcompiler=@options", "--expt-relaxed-constexpr", *arguments)
 
     def assemble(self, source: KernelSource, ptx: bytes, symbol: str, folder: Path) -> bytes:
         """Returns a cubin that holds only the kernel `symbol`."""
@@ -58,6 +62,22 @@ class Nvcc:
             error = compile_error(source, result.stderr + result.stdout)
             raise UnsupportedError(*error.args, subject=error.subject) if _NO_VERDICT.search(result.stderr) else error
         return result.stdout
+
+
+def headers_read(rules: Path) -> list[bytes]:
+    """Returns the paths in a file that -MD wrote."""
+    return [line.strip(b" \\").replace(b"\\ ", b" ") for line in rules.read_bytes().splitlines()[1:]]
+
+
+def stamp_of(paths: Iterable[bytes], source: KernelSource) -> str:
+    """Tells when a header of the system or the toolkit changes. A key has the content of the user's own."""
+    stamps = []
+    for path in (Path(os.fsdecode(each)) for each in paths):
+        if path not in source.texts and path.is_absolute():
+            with suppress(OSError):
+                status = path.stat()
+                stamps.append((path, status.st_size, status.st_mtime_ns))
+    return digest(repr(stamps))
 
 
 @cache

@@ -22,17 +22,20 @@ KINDS = (
     "float6_e2m3fn",
     "float6_e3m2fn",
     "float4_e2m1fn",
+    "stream",
+    "status",
 )
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """One parameter of a kernel. For a pointer, the other fields describe what it points at."""
+    """One parameter of a kernel or a host function. For a pointer, the other fields describe what it points at."""
 
     pointer: bool
     kind: str
     lane_size: int  # bytes; a float4 has lanes of 4
     size: int
+    reference: bool = False  # to something that the function may change
 
     @property
     def lane(self) -> Scalar | None:
@@ -57,6 +60,8 @@ class Parameter:
         return self.lane is element
 
     def __str__(self) -> str:
+        if self.kind == "stream":
+            return "cudaStream_t"
         if self.lane is None:
             name = "void" if self.kind == "void" else f"({self.size}-byte struct)"
         else:
@@ -70,4 +75,4 @@ def read_signature(binary: bytes) -> tuple[Parameter, ...]:
     start = binary.index(_MARKER) + len(_MARKER)
     (count,) = struct.unpack_from("<I", binary, start)
     entries = struct.iter_unpack("<4I", binary[start + 4 : start + 4 + 16 * count])
-    return tuple(Parameter(bool(pointer), KINDS[kind], lane, size) for pointer, kind, lane, size in entries)
+    return tuple(Parameter(way == 1, KINDS[kind], lane, size, way == 2) for way, kind, lane, size in entries)

@@ -16,7 +16,20 @@ _LONG_OPTIONS = {
     **{"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="},
     **dict.fromkeys(("-include", "--pre-include"), _PRE_INCLUDE),
 }
-_TAKES_A_VALUE = ("-I", "-D", "-U", "-arch", "--gpu-architecture", "-std", "-Xptxas", "-Xcompiler", *_LONG_OPTIONS)
+_SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+_TAKES_A_VALUE = (
+    "-I",
+    "-L",
+    "-l",
+    "-D",
+    "-U",
+    "-arch",
+    "--gpu-architecture",
+    "-std",
+    "-Xptxas",
+    "-Xcompiler",
+    *_LONG_OPTIONS,
+)
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*(?:"([^"\n]+)"|<([^>\n]+)>|(.))', re.MULTILINE)
 _COMMENT_OR_STRING = re.compile(r'//[^\n]*|/\*.*?\*/|("(?:\\.|[^"\\\n])*"|\'(?:\\.|[^\'\\\n])\')', re.DOTALL)
 _TYPE_HEADERS = {
@@ -45,6 +58,9 @@ class KernelSource:
     pre_included: tuple[Path, ...] = ()  # absolute, unless they are the compiler's own headers
     build_folder: Path | None = None  # takes the compiled kernel in place of the cache
     original: "KernelSource | None" = None  # of a copy without host code, whose #line directives lead there
+    functions: tuple[str, ...] = ()  # host functions, if it is those that are wanted and no kernel
+    companions: tuple[Path, ...] = ()  # more source files, to link with them
+    linked: tuple[str, ...] = ()  # and the linker's options
 
     @classmethod
     def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
@@ -64,6 +80,25 @@ class KernelSource:
         found = (next((home / header for home in folders if (home / header).is_file()), header) for header in forced)
         return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
+    @classmethod
+    def of_function(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
+        kept, companions, linked = [], [], []
+        for option in _one_word_each(options.split() if isinstance(options, str) else options):
+            if option.startswith("-L"):
+                linked.append(f"-L{directory / option[2:]}")
+            elif re.fullmatch(r"-l(?!ineinfo$).+", option):
+                linked.append(option)
+            elif option.startswith("-"):
+                kept.append(option)
+            elif not (directory / option).is_file():
+                raise CompileError(f"there is no file {shown(directory / option)}. Give a path relative to the suite.")
+            elif option.endswith(_SOURCE_SUFFIXES):
+                companions.append(directory / option)
+            else:
+                linked.append(str(directory / option))
+        source = cls.parse(directory, file, name, kept)
+        return replace(source, functions=(source.name,), companions=tuple(companions), linked=tuple(linked))
+
     @property
     def bare_name(self) -> str:
         return bare_name(self.name)
@@ -79,7 +114,9 @@ class KernelSource:
     def _scan(self) -> _Scan:
         folders = [Path(option[2:]) for option in self.options_starting("-I")]
         scan = _Scan({}, set(), set(), complete=True)
-        pending = [(path, False) for path in (*filter(Path.is_absolute, self.pre_included), self.path)]
+        pending = [
+            (path, False) for path in (*filter(Path.is_absolute, self.pre_included), *self.companions, self.path)
+        ]
         while pending:
             path, in_library = pending.pop()
             scan.spellings.add(path)
@@ -140,9 +177,8 @@ class KernelSource:
         options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
         originals = [] if self.includes_known else self.options_starting("-I")
         forced = tuple(moved(path) if path.is_absolute() else path for path in self.pre_included)
-        return replace(
-            self, path=moved(self.path), options=(*options, *originals), pre_included=forced, build_folder=root
-        )
+        copy = replace(self, path=moved(self.path), companions=tuple(map(moved, self.companions)), build_folder=root)
+        return replace(copy, options=(*options, *originals), pre_included=forced)
 
     def edited(self, folder: Path, edits: Mapping[Path, str]) -> "KernelSource":
         """Returns a copy in a subfolder of `folder`, for which compilers still give the original files' lines."""
@@ -159,7 +195,7 @@ class KernelSource:
         own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
         defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
         headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
-        if _borrows_short_names("\n".join(self.texts.values())):
+        if not self.functions and _borrows_short_names("\n".join(self.texts.values())):
             headers.append("sys/types.h")
         if self.original:
             # The host's headers, now gone, would have brought these along.
@@ -183,9 +219,9 @@ class KernelSource:
 
     def parameter_declarations(self, count: int) -> list[str] | None:
         """Returns the parameters as written, for messages. The compiler knows the types but not the names."""
-        bare = re.escape(self.bare_name)
+        bare, (lead, tail) = re.escape(self.bare_name), ("", r"\s*\{") if self.functions else ("__global__[^;{]*?", "")
         for text in self.texts.values():
-            for match in re.finditer(rf"__global__[^;{{]*?\b{bare}\s*\(([^{{;]*)\)", without_comments(text)):
+            for match in re.finditer(rf"{lead}\b{bare}\s*\(([^{{;]*)\){tail}", without_comments(text)):
                 declarations = split_outside_brackets(match[1])
                 if len(declarations) == count:
                     return declarations
@@ -194,7 +230,7 @@ class KernelSource:
 
 def bare_name(kernel: str) -> str:
     """Returns a kernel's name without its namespace and template arguments."""
-    return kernel.partition("<")[0].rpartition("::")[2].strip()
+    return re.split("[<(]", kernel)[0].rpartition("::")[2].strip()
 
 
 def _borrows_short_names(text: str) -> bool:

@@ -4,7 +4,6 @@ nvcc spends most of its time on the file's headers. So the names asked of a file
 are all turned into PTX together. Each is then assembled when a case wants it.
 """
 
-import os
 import re
 from collections.abc import Sequence
 from contextlib import suppress
@@ -25,7 +24,7 @@ from goldenkit.cudasrc.cubin import (
     read_cubin,
     signature_line,
 )
-from goldenkit.cudasrc.nvcc import Nvcc
+from goldenkit.cudasrc.nvcc import Nvcc, headers_read, stamp_of
 from goldenkit.cudasrc.source import KernelSource
 
 _MOST_NAMES = 32
@@ -93,9 +92,8 @@ class _Build:
         )
         self._nvcc.translate(self._source, entry, self._scratch, "-ptx", "-o=all.ptx", "-MD", "-MF=headers")
         ptx = (self._scratch / "all.ptx").read_bytes()
-        lines = (self._scratch / "headers").read_bytes().splitlines()
-        headers = [line.strip(b" \\").replace(b"\\ ", b" ") for line in lines[1:]]
-        record = _Record(digest(ptx), 0, headers, self._stamp(headers))
+        headers = headers_read(self._scratch / "headers")
+        record = _Record(digest(ptx), 0, headers, stamp_of(headers, self._source))
         self._keep(self._cache / f"{record.ptx}.ptx", ptx)
         for number, name in enumerate(names):
             self._keep(self._record_path(name), msgspec.msgpack.encode(msgspec.structs.replace(record, number=number)))
@@ -104,18 +102,8 @@ class _Build:
     def _record(self, name: str) -> _Record | None:
         if stored := read_sealed(self._record_path(name)):
             record = msgspec.msgpack.decode(stored, type=_Record)
-            return record if record.stamp == self._stamp(record.headers) else None
+            return record if record.stamp == stamp_of(record.headers, self._source) else None
         return None
-
-    def _stamp(self, headers: Sequence[bytes]) -> str:
-        """Tells when a header of the system or the toolkit changes. The key has the content of the user's own."""
-        stamps = []
-        for path in (Path(os.fsdecode(header)) for header in headers):
-            if path not in self._source.texts:
-                with suppress(OSError):
-                    status = path.stat()
-                    stamps.append((path, status.st_size, status.st_mtime_ns))
-        return digest(repr(stamps))
 
     def _record_path(self, name: str) -> Path:
         return self._cache / f"{digest(self._key, name)}.record"

@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
-from goldenkit.backends.device import Device, Session
+from goldenkit.backends.device import Device
 from goldenkit.backends.interface import KernelFaultError, Readings
 from goldenkit.backends.registry import BACKENDS
+from goldenkit.backends.session import Session, from_the_start
 from goldenkit.core.dtypes import DType
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import CaseResult, Status
@@ -54,6 +55,9 @@ class LaunchLarge:
     size: int  # bytes
 
     def __call__(self, given: Assignment) -> Done:
+        return from_the_start(lambda: self._attempt(given))
+
+    def _attempt(self, given: Assignment) -> Done:
         backend, layout, is_gpu = given.backend, self.layout, BACKENDS[given.options.backend].is_gpu
         if is_gpu and not (backend.comparer and backend.comparer.has_room(self.size)):
             raise UnsupportedError("it has no room")
@@ -67,9 +71,7 @@ class LaunchLarge:
         buffers |= {name: buffers[output] for name, output in layout.in_place.items()}
         given.send(Phase("launch"))
         try:
-            backend.begin(conditions)
-            given.case.launch(Device(session, given.case.module.directory), buffers)
-            backend.finish()
+            session.perform(lambda: given.case.launch(Device(session, given.case.module.directory), buffers))
         except KernelFaultError as fault:
             return Done(CaseResult(given.case.id, Status.FAIL, (fault.finding,)), True, answer=session.readings)
         return Done(CaseResult(given.case.id, Status.PASS), answer=session.readings)

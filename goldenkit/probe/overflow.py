@@ -81,7 +81,7 @@ class Overflows:
         if not (launch := _large_launch(limit, size, samples)):
             return self._excuse(limit, "its buffers at that size cannot be foreseen, or `launch` would fill them")
         done = self._perform(limit.field, limit.proof_size, launch, self._observer)
-        if done.answer is None:
+        if done.answer is None or done.result.has(Kind.LAUNCH):
             cause = done.result.findings[-1].message.partition("\n")[0].removesuffix(".")
             return self._excuse(limit, f"no launch can be that large: {cause}")
         readings: Readings = done.answer

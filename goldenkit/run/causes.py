@@ -38,7 +38,8 @@ class Inquiry:
             message = f"the failure comes and goes: {tally}, and launches under the same conditions differ"
             causes = [Finding(Kind.RACE, message)]
         elif not failed.right or self._unwritten:
-            race = self._order_dependence() if launches.varied and launches.rig.backend.reorders else None
+            reorders = launches.rig.backend.reorders or any(clue.kind == "streams" for clue in failed.clues)
+            race = self._order_dependence() if launches.varied and reorders else None
             race = race or self._missing_barrier()
             causes = [race] if race else self._wrap() or self._memory_dependence()
         return causes, [tally] * (0 < launches.failures < launches.count and not causes)
@@ -76,11 +77,14 @@ class Inquiry:
         for order in (order for order in Order if order is not failed.conditions.order):
             other = self._launch(replace(failed.conditions, order=order))
             if failed.differs_from(other):
+                clues = (*failed.clues, *other.clues)
+                known = (*self._launches.conflicts.values(), *clues)
+                if lines := _described(sorted(known, key=lambda clue: not clue.is_race), "streams"):
+                    return _with_clues(Kind.RACE, "the result depends on which stream's work runs first", lines[:1])
                 message = (
                     f"the result depends on the order of threads or blocks: it is wrong when they run "
                     f"{failed.conditions.order.value}, and {'right' if other.right else 'different'} {order.value}"
                 )
-                clues = (*failed.clues, *other.clues)
                 lines = _described(clues, "missing-barrier") or _described(clues, "conflict", "read-of-atomic")
                 return _with_clues(Kind.RACE, message, lines)
         return None

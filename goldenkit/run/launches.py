@@ -35,7 +35,7 @@ class Launches:
         self.misconduct: dict[tuple[Kind, str], Finding] = {}
         self.warnings: dict[str, tuple[Finding, ...]] = {}  # by output
         self.used = dict.fromkeys(rig.tensors.outputs, 0.0)  # the largest share of each output's tolerance
-        self.conflicts: dict[str, Clue] = {}  # those whose reads can be made stale, by subject
+        self.conflicts: dict[str, Clue] = {}  # races, and meetings at flags, by subject
         self._passed: dict[Conditions, bool] = {}
 
     def make_round(self) -> None:
@@ -79,7 +79,9 @@ class Launches:
 
     def _note_conflicts(self, trial: Trial) -> None:
         for clue in trial.clues:
-            if clue.may_be_stale and (clue.is_race > self.conflicts.setdefault(clue.subject, clue).is_race):
+            if (clue.may_be_stale or clue.is_race) and (
+                clue.is_race > self.conflicts.setdefault(clue.subject, clue).is_race
+            ):
                 self.conflicts[clue.subject] = clue
             if self.rig.races_fail and clue.kind == "unchecked":
                 raise UnsupportedError(f"{clue.describe()}. Make the case smaller, or leave out --races strict.")

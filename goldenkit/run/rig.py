@@ -8,10 +8,12 @@ import numpy as np
 
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.conditions import Conditions
-from goldenkit.backends.device import Device, Session
-from goldenkit.backends.interface import Backend, Clue, Dim3, Program, Readings, Span
+from goldenkit.backends.device import Device
+from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, Readings, Span
+from goldenkit.backends.program import CaseFiles
+from goldenkit.backends.session import Session, from_the_start
 from goldenkit.core.dtypes import Array
-from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.errors import SuiteError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.cudasrc.source import KernelSource
@@ -36,8 +38,9 @@ class Rig:
 
     def __init__(self, case: Case, tensors: Tensors, backend: Backend, announce: Callable[[Phase], None]) -> None:
         self.case, self.tensors, self.backend, self._announce = case, tensors, backend, announce
-        self._programs: dict[KernelSource, Program] = {}
+        self._programs: dict[KernelSource, Program | Library] = {}
         self._session: Session | None = None
+        self._notes: dict[str, None] = {}
         self._updated = tensors.in_place
         # If set, it is called once, for the first launch with wrong values. What it returns judges from then on.
         self.second_opinion: Callable[[], Tensors] | None = None
@@ -70,9 +73,13 @@ class Rig:
     @property
     def notes(self) -> list[str]:
         masked = [nothing_compared(name) for name, expect in self.tensors.outputs.items() if checks_nothing(expect)]
-        return [*masked, *(note for program in self._programs.values() for note in program.notes), *self.backend.notes]
+        compiled = (note for program in self._programs.values() for note in program.notes)
+        return [*masked, *compiled, *self._notes, *self.backend.notes]
 
     def launch(self, conditions: Conditions) -> Trial:
+        return from_the_start(lambda: self._launch(conditions))
+
+    def _launch(self, conditions: Conditions) -> Trial:
         self._session = session = Session(self.backend, conditions, self._compile)
         before = {name: self._first_content(name, conditions) for name in self.tensors.outputs}
         allocations = self._allocate(session)
@@ -80,14 +87,9 @@ class Rig:
         buffers = {name: Buffer(allocations[name], array.dtype, array.shape) for name, array in contents.items()}
 
         self._announce(Phase("launch"))
-        self.backend.begin(conditions)
-        try:
-            self.case.launch(Device(session, self.case.module.directory), buffers)
-        except GoldenkitError:
-            # A fault that surfaces as another library's exception is still the kernel's fault.
-            self.backend.finish()
-            raise
-        self.backend.finish()
+        files = CaseFiles(self.case.id, self.tensors, allocations, self.case.aliases)
+        session.perform(lambda: self.case.launch(Device(session, self.case.module.directory, files), buffers))
+        self._notes.update(dict.fromkeys(session.notes))
         self._announce(Phase("judging"))
         self.blocks |= session.blocks
         outputs = {name: allocations[name] for name in before}
@@ -118,7 +120,7 @@ class Rig:
     def _resident(self) -> Resident | None:
         return Resident.if_worthwhile(self.backend.comparer, self.case, self.tensors)
 
-    def _compile(self, source: KernelSource) -> Program:
+    def _compile(self, source: KernelSource) -> Program | Library:
         if source not in self._programs:
             self._announce(Phase("compiling"))
             with watching(on=False):
@@ -155,7 +157,12 @@ class Rig:
         return allocations
 
     def _idleness(self, session: Session, outputs: list[Allocation]) -> Iterator[Finding]:
-        if self.may_idle or session.blocks or any(allocation.exposed for allocation in outputs):
+        if (
+            self.may_idle
+            or session.blocks
+            or session.ran_host_code
+            or any(allocation.exposed for allocation in outputs)
+        ):
             return
         if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
             yield Finding(Kind.UNWRITTEN, "launch() ran no kernel. Is the call missing, or its grid 0?")

@@ -46,6 +46,15 @@ def test_a_triton_kernel(project):
     assert "wrote past the end of output" in messages(outcome.only)
 
 
+@needs_gpu
+@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+def test_a_launcher_that_takes_tensors(project):
+    project.copy_suite(EXAMPLES / "torch_extension").environment["TORCH_EXTENSIONS_DIR"] = str(project.root / "built")
+    assert project.run("--all", "--timeout", 600, backend="cuda").code == 0
+    project.edit("cases/torch_extension/extension.cu", "(n + 255) / 256", "n / 256")
+    assert kinds(project.run("--all", "--timeout", 600, backend="cuda").only) == ["unwritten"]
+
+
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
 def test_a_pytorch_operator(project, backend):
     assert project.copy_suite(EXAMPLES / "torch_layer_norm").run(backend=backend).code == 0

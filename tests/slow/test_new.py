@@ -68,3 +68,10 @@ def test_a_name_that_will_not_do_changes_nothing(project, name, cause):
     assert outcome.code == 2
     assert cause in outcome.text
     assert snapshot(project.root) == before
+
+
+def test_with_sim_it_writes_a_launcher(project):
+    project.write("pyproject.toml", '[tool.goldenkit]\nbackends = ["sim"]\n')
+    assert project("new", "demo").code == 0
+    assert "dev.function(" in (project.root / "cases/demo/suite.py").read_text()
+    assert project("run", "demo.half_partial_block").code == 0

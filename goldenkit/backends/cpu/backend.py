@@ -1,8 +1,11 @@
 """The cpu backend's side of the interface."""
 
+from typing import NoReturn
+
 from goldenkit.backends.cpu.compiler import build_kernel
 from goldenkit.backends.cpu.program import CpuProgram
 from goldenkit.backends.host.backend import HostBackend
+from goldenkit.core.errors import UnsupportedError
 from goldenkit.cudasrc.elf import WRITABLE, loaded_sections
 from goldenkit.cudasrc.source import KernelSource
 
@@ -16,3 +19,9 @@ class CpuBackend(HostBackend):
     def machine_code(self, source: KernelSource) -> list[bytes]:
         # The sanitizers keep their source positions in writable data.
         return list(loaded_sections(build_kernel(source)[0].read_bytes(), ignored_flags=WRITABLE))
+
+    def runtime(self, session: object) -> NoReturn:
+        raise UnsupportedError(
+            "the cpu backend cannot run host functions. Use --backend sim, which needs no GPU; "
+            'requires = "ptx" on the operation skips it here.'
+        )

@@ -16,7 +16,7 @@ class CpuProvider(Provider):
     name = "cpu"
     needs: tuple[str, ...] = ("compiler",)
     runs_ptx = False
-    harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT)
+    harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT, Kind.LAUNCH)
     time_up_signal = signal.SIGURG
 
     def device(self) -> str:

@@ -1,7 +1,7 @@
 """The cuda backend's side of the interface."""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import cupy
 
@@ -11,7 +11,7 @@ from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.memory import WIDEST_GUARD, DeviceMapping, ExactMapping, GuardedMapping
 from goldenkit.backends.cuda.program import CudaProgram, SharedPoisoner
-from goldenkit.backends.interface import KernelFaultError, Program
+from goldenkit.backends.interface import KernelFaultError, Library, Program
 from goldenkit.backends.user_arrays import torch_address
 from goldenkit.core.dtypes import DType, is_torch_tensor, resolve
 from goldenkit.core.errors import UnsupportedError
@@ -20,8 +20,14 @@ from goldenkit.core.results import Finding
 from goldenkit.cudasrc.elf import loaded_sections
 from goldenkit.cudasrc.source import KernelSource
 
+if TYPE_CHECKING:
+    from goldenkit.backends.launchers.runtime import Runtime
+    from goldenkit.backends.session import Session
+
 
 class CudaBackend:
+    """It imports what host functions need only when a case calls one."""
+
     name = "cuda"
     reorders = False
     notes: tuple[str, ...] = ()
@@ -30,6 +36,7 @@ class CudaBackend:
         self._sanitized = sanitized
         self._mapped: dict[str, None] = {}
         self._locating = False
+        self._freed_suspect = ""
         self._suspect: tuple[str, bool, bool] | None = None  # buffer, the guard after it?, leave that readable?
         try:
             cupy.cuda.runtime.free(0)  # creates the context
@@ -49,16 +56,30 @@ class CudaBackend:
             self.notes = (f"addresses are scarce, so an overrun by more than {mapping.guard >> 20} MiB may go unseen",)
         if self._locating:
             self._mapped[name] = None
+            mapping.stays_usable = name != self._freed_suspect
             for after in (True, False):
                 if self._suspect != (name, after, False):
                     mapping.open_guard(after=after, writable=self._suspect != (name, after, True))
         return mapping
 
-    def compile(self, source: KernelSource) -> Program:
-        return CudaProgram(source, self._poisoner)
+    def compile(self, source: KernelSource) -> Program | Library:
+        if not source.functions:
+            return CudaProgram(source, self._poisoner)
+        from goldenkit.backends.cuda.launchers import CudaLibrary
+
+        return CudaLibrary(source)
+
+    def runtime(self, session: "Session") -> "Runtime":
+        from goldenkit.backends.cuda.launchers import CudaRuntime
+
+        return CudaRuntime(session, self._poisoner)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
-        return list(loaded_sections(cubin_for_this_gpu(source).image))
+        if not source.functions:
+            return list(loaded_sections(cubin_for_this_gpu(source).image))
+        from goldenkit.backends.cuda.launchers import build
+
+        return list(loaded_sections(build(source).image))
 
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:
         if isinstance(array, cupy.ndarray):
@@ -84,6 +105,10 @@ class CudaBackend:
         try:
             relaunch()
             for name in list(self._mapped):
+                self._freed_suspect = name
+                relaunch()
+            self._freed_suspect = ""
+            for name in list(self._mapped):
                 for self._suspect in ((name, after, readable) for after in (True, False) for readable in (True, False)):
                     relaunch()
         except KernelFaultError as fault:
@@ -93,6 +118,8 @@ class CudaBackend:
             if self._suspect:
                 name, after, readable = self._suspect
                 deed = f"{'wrote' if readable else 'read'} {'past the end' if after else 'before the start'} of {name}"
+            elif self._freed_suspect:
+                deed = f"used {self._freed_suspect} after it was freed"
             message = fault.finding.message.replace(ILLEGAL_ADDRESS, deed)
-            return Finding(Kind.OUT_OF_BOUNDS, f"{message}. --sanitize or --backend cpu gives the source line.")
+            return Finding(Kind.OUT_OF_BOUNDS, f"{message}. --sanitize or --backend sim gives the source line.")
         return None

@@ -57,6 +57,13 @@ class Function:
         if blocks > (most := each * self._multiprocessors):
             raise call.too_many_blocks(self.name, most)
 
+    def enqueue_on(self, stream: int, blocks: int, threads: int, arguments: Sequence[bytes], shared_bytes: int) -> None:
+        """Queues the kernel on a stream that CuPy need not know of."""
+        values = [np.frombuffer(data, np.uint8) for data in arguments]
+        places = np.array([value.ctypes.data for value in values], np.uint64)
+        geometry = (blocks, 1, 1, threads, 1, 1)
+        checked(driver.cuLaunchKernel(self._function.ptr, *geometry, shared_bytes, stream, places.ctypes.data, 0))
+
     def enqueue(
         self,
         grid: Dim3,

@@ -80,6 +80,9 @@ class DeviceMapping:
             checked(driver.cuMemcpyDtoH(data.ctypes.data, self.address + offset, size))
         return data
 
+    def retire(self) -> None:
+        self._cleanup.close()
+
     def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
         if dtype.names:
             dtype, shape = np.dtype(np.uint8), (*shape, dtype.itemsize)
@@ -98,11 +101,18 @@ class GuardedMapping(DeviceMapping):
         reserved = self.size + 2 * self.guard
         base = int(checked(driver.cuMemAddressReserve(reserved, 0, 0, 0)))
         self._cleanup.callback(driver.cuMemAddressFree, base, reserved)
+        self._contents = self._cleanup.enter_context(ExitStack())
+        self.stays_usable = False  # once it is retired
         self.address = base + self.guard
         memory = checked(driver.cuMemCreate(self.size, _properties(), 0))
-        self._cleanup.callback(driver.cuMemRelease, memory)
+        self._contents.callback(driver.cuMemRelease, memory)
         self._map(self.address, self.size, memory)
         _allow(self.address, self.size, writable=True)
+
+    def retire(self) -> None:
+        """Its addresses stay reserved, so that nothing else comes to lie there."""
+        if not self.stays_usable:
+            self._contents.close()
 
     def open_guard(self, *, after: bool, writable: bool) -> None:
         start, piece = self.address + self.size if after else self.address - self.guard, min(_FILLER, self.guard)
@@ -114,7 +124,7 @@ class GuardedMapping(DeviceMapping):
 
     def _map(self, address: int, size: int, memory: Any) -> None:
         checked(driver.cuMemMap(address, size, 0, memory, 0))
-        self._cleanup.callback(driver.cuMemUnmap, address, size)
+        self._contents.callback(driver.cuMemUnmap, address, size)
 
 
 class ExactMapping(DeviceMapping):

@@ -18,11 +18,9 @@ class SharedPoisoner:
         self._function = Function(KernelSource.parse(Path(__file__).parent, "poison.cu", "poison_shared", ()))
         self._blocks = 2 * cupy.cuda.Device().attributes["MultiProcessorCount"]
 
-    def enqueue(self, byte: int) -> None:
-        size = self._function.most_shared
-        self._function.enqueue(
-            (self._blocks, 1, 1), (1024, 1, 1), [bytes([byte] * 4), struct.pack("<i", size // 4)], size
-        )
+    def enqueue(self, byte: int, stream: int | None = None) -> None:
+        size, stream = self._function.most_shared, cupy.cuda.get_current_stream().ptr if stream is None else stream
+        self._function.enqueue_on(stream, self._blocks, 1024, [bytes([byte] * 4), struct.pack("<i", size // 4)], size)
 
 
 class CudaProgram:

@@ -13,8 +13,10 @@ from cuda.bindings import driver
 from goldenkit.backends.cuda.backend import CudaBackend
 from goldenkit.backends.cuda.driver import checked, synchronize
 from goldenkit.backends.cuda.function import Function
+from goldenkit.backends.cuda.launchers import BareRuntime, CudaLibrary
 from goldenkit.backends.cuda.memory import ExactMapping
-from goldenkit.backends.interface import Clue, KernelCall
+from goldenkit.backends.interface import Clue, KernelCall, Library, Program
+from goldenkit.backends.session import Session
 from goldenkit.cudasrc.source import KernelSource
 
 _COPY_BYTES = 1 << 30
@@ -39,8 +41,11 @@ class BareBackend(CudaBackend):
     def __init__(self) -> None:
         super().__init__(sanitized=True)
 
-    def compile(self, source: KernelSource) -> _UnwatchedProgram:
-        return _UnwatchedProgram(source)
+    def compile(self, source: KernelSource) -> Program | Library:
+        return CudaLibrary(source) if source.functions else _UnwatchedProgram(source)
+
+    def runtime(self, session: Session) -> BareRuntime:
+        return BareRuntime(session)
 
 
 @dataclass(frozen=True)

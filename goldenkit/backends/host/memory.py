@@ -46,5 +46,12 @@ class HostMapping:
     def read(self, offset: int, size: int) -> Array:
         return np.asarray(self)[offset : offset + size].copy()
 
+    def protect(self, *, accessible: bool) -> None:
+        _libc.mprotect(self.address, self.size, (mmap.PROT_READ | mmap.PROT_WRITE) * accessible)
+
+    def retire(self) -> None:
+        self.protect(accessible=False)
+        _libc.madvise(ctypes.c_uint64(self.address), ctypes.c_size_t(self.size), mmap.MADV_DONTNEED)
+
     def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array:
         return np.ndarray(shape, dtype, np.asarray(self), offset)

@@ -50,7 +50,7 @@ class Instruction(Structure):
 
 
 class Region(Structure):
-    _fields_ = (*_each(c_uint64, "address size"), *_each(c_uint32, "space first_write"))
+    _fields_ = (*_each(c_uint64, "address size"), *_each(c_uint32, "space first_write"), ("marks", c_void_p))
 
 
 class Slot(Structure):

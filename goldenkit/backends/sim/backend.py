@@ -1,44 +1,58 @@
 """The sim backend's side of the interface."""
 
 import re
-from functools import lru_cache
+from functools import partial
+from typing import TYPE_CHECKING
 
 from goldenkit.backends.host.backend import HostBackend
+from goldenkit.backends.interface import Library, Program
 from goldenkit.backends.sim.card import ARCHITECTURE
+from goldenkit.backends.sim.decoded import executable, module_of
 from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.program import SimProgram
-from goldenkit.backends.sim.ptx import Module
 from goldenkit.backends.sim.unoptimised import compile_unoptimised
-from goldenkit.core.errors import CompileError, UnsupportedError
 from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.cubin import Cubin
+from goldenkit.cudasrc.elf import host_sections
 from goldenkit.cudasrc.source import KernelSource
+
+if TYPE_CHECKING:
+    from goldenkit.backends.launchers.runtime import Runtime
+    from goldenkit.backends.session import Session
 
 _SOURCE_POSITIONS = re.compile(
     r"//.*|^\s*\.(loc|file)\b.*|\.section\b[^}]*\}|_GLOBAL__N_\w*|_INTERNAL_\w*", re.MULTILINE
 )
-_module = lru_cache(maxsize=16)(Module)
-
-
-@lru_cache(maxsize=64)
-def _executable(source: KernelSource, files_digest: str, cubin: Cubin, twin: Executable | None) -> Executable:
-    """Decoding can take longer than a launch, so a worker's cases share the result."""
-    return Executable(source, _module(cubin.ptx), cubin.symbol, twin)
+_compile = partial(compile_cubin, architecture=ARCHITECTURE)
 
 
 class SimBackend(HostBackend):
+    """It imports what host functions need only when a case calls one."""
+
     name = "sim"
 
-    def compile(self, source: KernelSource) -> SimProgram:
-        cubin = compile_cubin(source, ARCHITECTURE)
-        optimised = _executable(source, source.files_digest, cubin, None)
-        try:
-            plain = _executable(source, source.files_digest, compile_unoptimised(source, ARCHITECTURE), optimised)
-        except (CompileError, UnsupportedError) as error:
-            cause = error.subject or error
-            note = f"{source.name} was not checked for faults that the optimiser erases, since with -G: {cause}"
-            return SimProgram(source, optimised, None, (*cubin.notes, note))
-        return SimProgram(source, optimised, plain, cubin.notes)
+    def compile(self, source: KernelSource) -> Program | Library:
+        if source.functions:
+            from goldenkit.backends.sim.launchers.library import SimLibrary
+
+            return SimLibrary(source)
+        cubin = _compile(source)
+        optimised = executable(source, source.files_digest, module_of(cubin.ptx), cubin.symbol, None)
+
+        def unoptimised() -> Executable:
+            plain = compile_unoptimised(source, _compile)
+            return executable(source, source.files_digest, module_of(plain.ptx), plain.symbol, optimised)
+
+        return SimProgram(optimised, unoptimised, cubin.notes)
+
+    def runtime(self, session: "Session") -> "Runtime":
+        from goldenkit.backends.sim.launchers.runtime import SimRuntime
+
+        return SimRuntime(session)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
-        return _SOURCE_POSITIONS.sub("", compile_cubin(source, ARCHITECTURE).ptx).encode().split()
+        if not source.functions:
+            return _SOURCE_POSITIONS.sub("", _compile(source).ptx).encode().split()
+        from goldenkit.backends.sim.launchers.library import build
+
+        built = build(source)
+        return [*host_sections(built.image), *_SOURCE_POSITIONS.sub("", "".join(built.ptx)).encode().split()]

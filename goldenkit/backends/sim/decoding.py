@@ -6,7 +6,16 @@ from functools import cache
 
 from goldenkit.backends.sim import abi, accesses, engine
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
-from goldenkit.backends.sim.forms import BARRIERS, COLLECTIVES, FENCES, WITHOUT_EFFECT, Name, find_form, split_name
+from goldenkit.backends.sim.forms import (
+    BARRIERS,
+    COLLECTIVES,
+    FENCES,
+    WITHOUT_EFFECT,
+    Name,
+    as_listed,
+    find_form,
+    split_name,
+)
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
 from goldenkit.backends.sim.operands import SINK
 from goldenkit.backends.sim.ptx import Function, Statement, Variable, bits_of
@@ -42,7 +51,7 @@ def _decode_function(image: Image, function: Function, refuse: Callable[[Stateme
 
 
 def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
-    form = out.statement.form
+    form = as_listed(out.statement.form)
     if name.opcode == "mov" and form != "mov.b128" and "{" in "".join(operands):
         _repack(out, name, operands)
     elif form == "mov.b128":
@@ -107,7 +116,11 @@ def _collective(out: Emitter, name: Name, operands: list[str]) -> None:
     first, _, second = target.partition("|")
     types = name.types or ("u32",)
     places = [out.register(first), out.value(sources[0], types[0]), *map(out.value, sources[1:])]
-    fields = {"offset": COLLECTIVES[out.statement.form], "count": len(sources), "second": out.register(second or "_")}
+    fields = {
+        "offset": COLLECTIVES[as_listed(out.statement.form)],
+        "count": len(sources),
+        "second": out.register(second or "_"),
+    }
     out.emit("collect", places, name.modifiers, types, **fields)
 
 

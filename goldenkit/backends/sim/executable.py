@@ -4,6 +4,8 @@ import ctypes
 import re
 from collections.abc import Collection
 
+import numpy as np
+
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.interface import KernelCall, Span
 from goldenkit.backends.sim import abi
@@ -11,7 +13,7 @@ from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH, resident_bl
 from goldenkit.backends.sim.decoding import decode
 from goldenkit.backends.sim.emitter import add_modifier
 from goldenkit.backends.sim.lines import Lines
-from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
+from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Globals, Image
 from goldenkit.backends.sim.narration import Narrator
 from goldenkit.backends.sim.operands import LAUNCH_REGISTERS
 from goldenkit.backends.sim.ptx import Module
@@ -19,8 +21,10 @@ from goldenkit.cudasrc.source import KernelSource
 
 
 class Executable:
-    def __init__(self, source: KernelSource, module: Module, symbol: str, twin: "Executable | None" = None) -> None:
-        image = Image(module, symbol, twin.image if twin else None)
+    def __init__(self, source: KernelSource, module: Module, symbol: str, sharing: "Globals | Executable") -> None:
+        """`sharing` is the optimised build of the same kernel, unless this is that."""
+        shared, twin = (sharing.image.globals, sharing) if isinstance(sharing, Executable) else (sharing, None)
+        image = Image(module, module.functions[symbol], shared)
         self.image: Image = image
         self._limited_as: Image = twin.image if twin else image
         self.lines = Lines(source, image)
@@ -52,9 +56,11 @@ class Executable:
                 if instruction.site in stale:
                     add_modifier(instruction, "stale")
         dynamic = Span(DYNAMIC_SHARED, abi.SHARED_WINDOW + image.dynamic_shared, call.shared_bytes)
+        own = {span for span, _ in image.variables.values()}
         regions = [
             *((span, abi.Space.INPUT if span.is_input else abi.Space.GLOBAL) for span in call.buffers),
             *((span, abi.Space[variable.space.upper()]) for variable, (span, _) in image.variables.items()),
+            *((span, abi.Space.GLOBAL) for span in image.globals.spans if span not in own),
             *((span, abi.Space.SHARED) for span in (*image.shared, dynamic)),
             *[(barrier, abi.Space.GLOBAL)] * call.cooperative,
         ]
@@ -81,4 +87,7 @@ class Executable:
             most_steps=2**64 - 1,
             staling=bool(stale),
         )
+        for (span, space), region in zip(regions, launch.regions, strict=False):
+            if call.footprint is not None and space not in (abi.Space.PARAM, abi.Space.SHARED):
+                region.marks = call.footprint.setdefault(span, np.zeros(span.size, np.uint8)).ctypes.data
         return Narrator(self.lines, call, launch, [span for span, _ in regions])

@@ -141,6 +141,16 @@ def split_name(form: str) -> Name:
     return Name(opcode, frozenset(words).difference(types), types)
 
 
+@cache
+def _spellings() -> dict[Name, str]:
+    return {split_name(form): form for form in (*COLLECTIVES, *BARRIERS, *FENCES, *WITHOUT_EFFECT)}
+
+
+def as_listed(form: str) -> str:
+    """Returns a form's name with its modifiers in the order of the lists above."""
+    return _spellings().get(split_name(form), form)
+
+
 def find_form(name: Name) -> Form | None:
     return forms_of(name.opcode).get(name)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 
@@ -36,23 +37,64 @@ def pack(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:
     return offsets, size
 
 
+def stable_name(symbol: str) -> str:
+    """Returns a symbol without the parts that the compiler makes up, which differ between two builds of one file."""
+    if not (made_up := re.search(r"(\d+)(?=_INTERNAL_|_GLOBAL__N_)", symbol)):
+        return symbol
+    return symbol[: made_up.start()] + stable_name(symbol[made_up.end() + int(made_up[1]) :])
+
+
+class Globals:
+    """The variables that all kernels of a file share, in any build of it."""
+
+    def __init__(self, module: Module) -> None:
+        self._places: dict[object, tuple[Span, HostMapping]] = {}
+        self._initial: list[tuple[HostMapping, bytes]] = []
+        statements = (each for function in module.functions.values() for each in function.statements)
+        values = [text for each in module.globals.values() if isinstance(each, Variable) for text in each.values]
+        values += (each.operands[-1] for each in statements if each.form in ("mov.u64", "mov.b64"))
+        named = set(re.findall(r"[\w$]+", " ".join(values)))
+        # A variable may hold a function's number, so these have the same one in every image.
+        self.pointed_at = [stable_name(n) for n, each in module.functions.items() if n in named and not each.is_kernel]
+
+    def place(self, variable: Variable, image: "Image") -> tuple[Span, HostMapping]:
+        # The compiler's own names, such as $str$1, mean other things in another build.
+        key = stable_name(variable.name), variable.size, tuple(variable.values) if "$" in variable.name else ()
+        if key not in self._places:
+            _, mapping = self._places[key] = _mapped(variable)
+            self._initial.append((mapping, data := initial_bytes(variable, image)))
+            mapping.write(0, np.frombuffer(data, np.uint8))
+        return self._places[key]
+
+    @property
+    def spans(self) -> list[Span]:
+        return [span for span, _ in self._places.values()]
+
+    def reset(self) -> None:
+        for mapping, data in self._initial:
+            mapping.write(0, np.frombuffer(data, np.uint8))
+
+
+def _mapped(variable: Variable) -> tuple[Span, HostMapping]:
+    mapping = HostMapping(variable.size, guard=1 << 20)
+    return Span(_name(variable), mapping.address, variable.size), mapping
+
+
 class Image:
     """All that the engine needs to run one kernel. Only what the kernel can reach is put in it."""
 
-    def __init__(self, module: Module, kernel: str, twin: "Image | None" = None) -> None:
-        """`twin` is another build of the same kernel, whose variables this one shares."""
-        self._twins = {(v.space, s.name, s.size): (s, m) for v, (s, m) in twin.variables.items()} if twin else {}
-        self.module, self.kernel = module, module.functions[kernel]
+    def __init__(self, module: Module, kernel: Function, shared: Globals) -> None:
+        self.module, self.kernel, self.globals = module, kernel, shared
         self.storage = Storage()
         self.code: list[abi.Instruction] = []
         self.statements: list[Statement] = []  # the origin of each instruction
         self.owners: list[Function] = []  # and the function that it is in
         self.sites: dict[Place, int] = {}  # a number for each place in the source
         self.slots: list[abi.Slot] = []
-        self.functions = [self.kernel]  # it grows as calls are decoded
-        if twin:  # a variable may hold a function's number
-            missing = Function("", None, [], "", statements=[Statement("trap", [], "", module.globals, ())])
-            self.functions += [module.functions.get(function.name, missing) for function in twin.functions[1:]]
+        by_name = {stable_name(name): function for name, function in module.functions.items()}
+        missing = Function("", None, [], "", statements=[Statement("trap", [], "", module.globals, ())])
+        # It grows as calls are decoded.
+        self.functions = [kernel, *(by_name.get(name) or replace(missing) for name in shared.pointed_at)]
         self.shared: list[Span] = []  # with generic addresses
         self.static_shared = 0
         self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays
@@ -73,19 +115,11 @@ class Image:
         if variable not in self._addresses:
             if variable.space == "shared":
                 self._addresses[variable] = self._place_shared(variable)
-            elif variable.space != "param" and (key := (variable.space, _name(variable), variable.size)) in self._twins:
-                self.variables[variable] = self._twins.pop(key)
-                self._addresses[variable] = self.variables[variable][0].address
             else:
-                mapping = HostMapping(variable.size, guard=1 << 20)
-                self._addresses[variable] = mapping.address
-                self.variables[variable] = Span(_name(variable), mapping.address, variable.size), mapping
-                self.write(variable, initial_bytes(variable, self))
+                is_own = variable.space == "param"
+                self.variables[variable] = _mapped(variable) if is_own else self.globals.place(variable, self)
+                self._addresses[variable] = self.variables[variable][0].address
         return self._addresses[variable]
-
-    def reset_variables(self) -> None:
-        for variable in self.variables:
-            self.write(variable, initial_bytes(variable, self))
 
     def write(self, variable: Variable, data: bytes) -> None:
         self.variables[variable][1].write(0, np.frombuffer(data, np.uint8))

@@ -65,6 +65,8 @@ class Narrator:
         if self.launch.stop == Stop.MISALIGNED:
             place = f", byte {address - span.address} of {span.name}" * (not span.distance(address))
             return Kind.MISALIGNED, f"used a misaligned {size}-byte pointer{place}"
+        if freed := next((each for each in self.call.freed if not each.distance(address)), None):
+            return Kind.OUT_OF_BOUNDS, f"{verb} {freed.element(address)}, after it was freed"
         if address < NEAR:
             return Kind.CRASH, f"{verb} through a null pointer"
         if -(2**32) < address - LOCAL_WINDOW < 2**60:

@@ -1,119 +1,29 @@
-"""Launches one kernel for one case. What each launch sees decides how hard the later ones look."""
+"""A kernel that `dev.kernel` launches, with its parameters and variables."""
 
-from dataclasses import replace
+from collections.abc import Callable
 from functools import partial
 
-from goldenkit.backends.conditions import STANDARD_LAUNCHES, Order, Poison, Watch
-from goldenkit.backends.interface import Clue, KernelCall, KernelFaultError, NoWitnessError
-from goldenkit.backends.sim import abi, watching
-from goldenkit.backends.sim.engine import load_engine
+from goldenkit.backends.interface import Clue, KernelCall
 from goldenkit.backends.sim.executable import Executable
+from goldenkit.backends.sim.kernel import SimKernel
 from goldenkit.backends.sim.linking import initial_bytes
-from goldenkit.backends.sim.meetings import Meetings
-from goldenkit.backends.sim.narration import Narrator
 from goldenkit.backends.sim.ptx import Variable as PtxVariable
-from goldenkit.backends.sim.races import race_clues
 from goldenkit.backends.variables import Variable, Variables
-from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.kinds import Kind
-from goldenkit.core.results import Finding
 from goldenkit.cudasrc.signature import read_signature
-from goldenkit.cudasrc.source import KernelSource
-
-STAMP_BYTES = 2 << 30
-# Any other fault of a rehearsal may be the build's and not the kernel's, and the real launch will tell.
-_REHEARSED_FAULTS = (abi.Stop.OUT_OF_BOUNDS, abi.Stop.BAD_INDEX, abi.Stop.TIMEOUT)
-# With stale reads, a launch hangs when it takes this many steps, plus this many times as many as it otherwise does.
-_PATIENCE, _SLOWDOWN = 1_000_000, 10
 
 
-class SimProgram:
-    def __init__(
-        self, source: KernelSource, optimised: Executable, unoptimised: Executable | None, notes: tuple[str, ...]
-    ) -> None:
-        self.notes, self._name, self._optimised, self._unoptimised = notes, source.name, optimised, unoptimised
+class SimProgram(SimKernel):
+    def __init__(self, optimised: Executable, unoptimised: Callable[[], Executable], notes: tuple[str, ...]) -> None:
+        super().__init__(optimised, unoptimised, notes)
         image = optimised.image
-        for build in filter(None, (unoptimised, optimised)):
-            build.image.reset_variables()
+        image.globals.reset()
         signature = next(each for name, each in image.module.globals.items() if "gk_signature" in name)
         assert isinstance(signature, PtxVariable)
         self.parameters = read_signature(initial_bytes(signature, image))
         own = ((variable, span) for variable, (span, _) in image.variables.items() if variable.space != "param")
-        self._variables = Variables(source, [Variable(s.name, s.size, partial(image.write, v)) for v, s in own])
-        self._meetings = {build: Meetings() for build in (optimised, unoptimised)}
-        self._most_steps = 0
-        self._is_eventful = False  # so another order or poison may lead threads elsewhere
-        self._unset_locals: list[Clue] = []
+        variables = [Variable(span.name, span.size, partial(image.write, variable)) for variable, span in own]
+        self._variables = Variables(optimised.lines.source, variables)
 
     def launch(self, call: KernelCall) -> list[Clue]:
         self._variables.fill(call.variables)
-        conditions = call.conditions
-        if conditions.watch is Watch.INDICES:
-            watching.watch_indices(self._optimised, call)
-        elif conditions.watch and self._unoptimised:
-            watching.watch_lines(self._unoptimised, call)
-        elif conditions.watch:
-            raise UnsupportedError(self.notes[-1])
-        else:
-            return self._checked_launch(call)
-        return []
-
-    def _checked_launch(self, call: KernelCall) -> list[Clue]:
-        conditions, build = call.conditions, self._optimised
-        if self._unoptimised and conditions == STANDARD_LAUNCHES[0]:
-            self._rehearse(self._unoptimised, call)
-        # The optimiser gives an unset variable whichever value suits it, which is often the one that was meant.
-        if self._unoptimised and self._unset_locals and conditions.poison is not Poison.ONES:
-            build = self._unoptimised
-        met = self._meetings[build]
-        narrator = met.prepare(build, call)
-        launch = narrator.launch
-        launch.stamp_budget = STAMP_BYTES * (conditions.order is Order.FORWARD or self._is_eventful)
-        if conditions.stale:
-            launch.most_steps = _PATIENCE + _SLOWDOWN * self._most_steps
-        load_engine().run(launch)
-        if launch.stop:
-            raise self._with_stale_reads(narrator) if conditions.stale else _with_cause(narrator, build)
-        met.add(narrator)
-        self._most_steps = max(self._most_steps, launch.steps)
-        takes_turns = launch.atomics_met and build.signals
-        self._is_eventful |= bool(launch.conflict_count or takes_turns or launch.unset_shared.happened)
-        if launch.unnamed_lane.happened:
-            self._note(narrator.unnamed_lane())
-        return [*race_clues(narrator), *narrator.clues(), *self._unset_locals, *self._gaps_in_checking(launch)]
-
-    def _gaps_in_checking(self, launch: abi.Launch) -> list[Clue]:
-        if not launch.out_of_stamps and launch.conflict_count <= abi.MOST_CONFLICTS:
-            return []
-        excess = f"takes more than {STAMP_BYTES >> 30} GiB" if launch.out_of_stamps else "has too many to keep"
-        self._note(note := f"{self._name} was not fully checked for races: it {excess}")
-        return [Clue("unchecked", "", lambda: note)]
-
-    def _with_stale_reads(self, narrator: Narrator) -> BaseException:
-        if narrator.launch.stop in (abi.Stop.OUT_OF_STEPS, abi.Stop.BARRIER):
-            return NoWitnessError()
-        fault = narrator.fault().finding
-        if fault.kind is Kind.TIMEOUT:
-            return KernelFaultError(fault)
-        races = {clue.subject: clue.describe() for clue in reversed([*race_clues(narrator)])}
-        message = f"when a read sees an older value, as the memory model allows, {fault.message}"
-        return KernelFaultError(Finding(Kind.RACE, message, (*fault.details, *races.values())))
-
-    def _note(self, note: str) -> None:
-        self.notes = tuple(dict.fromkeys((*self.notes, note)))
-
-    def _rehearse(self, build: Executable, call: KernelCall) -> None:
-        """Looks for the faults that the optimiser erases, and leaves all memory as it was."""
-        narrator = build.prepare(call)
-        load_engine().run(launch := narrator.launch, rehearsal=True)
-        if launch.stop in _REHEARSED_FAULTS:
-            raise _with_cause(narrator, build)
-        if launch.unset_local.happened and not self._unset_locals:
-            self._unset_locals.append(Clue("unset-local", "", narrator.unset_local))
-
-
-def _with_cause(narrator: Narrator, build: Executable) -> KernelFaultError:
-    fault = narrator.fault()
-    if narrator.launch.stop == abi.Stop.OUT_OF_BOUNDS and (wrap := watching.wrap_behind(narrator, build)):
-        fault.finding = replace(fault.finding, details=(*fault.finding.details, f"the cause: {wrap}"))
-    return fault
+        return super().launch(call)

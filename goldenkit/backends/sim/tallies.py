@@ -44,7 +44,7 @@ def peaks(tallies: Tallies, narrator: Narrator) -> Iterator[tuple[str, Peak]]:
             from_data = Indices(image.owners[number]).depends_on_data(image.statements[number])
             wrapped_in = narrator.who(tally.wrap) if tally.wrap.happened else ""
             peak = Peak(place, text, tally.peak, 32 - tally.is_signed, from_data, wrapped_in)
-            yield f"{lines.source.name} {number}", peak
+            yield f"{image.kernel.name} {number}", peak
 
 
 def coverage(tallies: Tallies, lines: Lines, *, other_kernels: bool) -> Iterator[FileCoverage]:

@@ -1,17 +1,19 @@
 """Builds a kernel with -G, which keeps the faults that the optimiser erases, and with its rows' bounds checked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import lru_cache
+from typing import TypeVar
 
+from goldenkit.backends.sim.card import ARCHITECTURE
 from goldenkit.core.errors import CompileError, StoreError
 from goldenkit.core.files import cache_directory
-from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.cubin import Cubin
 from goldenkit.cudasrc.headers import header_folder
 from goldenkit.cudasrc.source import KernelSource
+
+_Built = TypeVar("_Built")
 
 # In PTX, tile[3][16] and tile[4][0] are the same address, so only the source can tell.
 _CHECK = """
@@ -29,8 +31,8 @@ template <class Row, class Index> __host__ __device__ __forceinline__ constexpr 
 """
 
 
-def compile_unoptimised(source: KernelSource, architecture: str) -> Cubin:
-    target = (source.architecture or f"sm_{architecture}").replace("sm_", "compute_")
+def compile_unoptimised(source: KernelSource, build: Callable[[KernelSource], _Built]) -> _Built:
+    target = (source.architecture or f"sm_{ARCHITECTURE}").replace("sm_", "compute_")
     options = source.options if "-G" in source.options else (*source.options, "-G")
     plain = replace(source, options=options, architecture=target)
     own = ((path, text) for path, text in source.texts.items() if path not in source.library_headers)
@@ -40,8 +42,8 @@ def compile_unoptimised(source: KernelSource, architecture: str) -> Cubin:
         with suppress(CompileError, StoreError):
             copy = plain.edited(source.build_folder or cache_directory("sim"), edits)
             check = header_folder({"gk_within.h": _CHECK}) / "gk_within.h"
-            return compile_cubin(replace(copy, pre_included=(check, *copy.pre_included)), architecture)
-    return compile_cubin(plain, architecture)
+            return build(replace(copy, pre_included=(check, *copy.pre_included)))
+    return build(plain)
 
 
 @lru_cache(maxsize=64)

@@ -8,13 +8,15 @@ from pathlib import Path
 
 import click
 
+from goldenkit.backends.registry import BACKENDS, choose_backend
 from goldenkit.cli.choosing import cases_option, golden_option
-from goldenkit.cli.project import Project
+from goldenkit.cli.project import Project, configured_backends
 from goldenkit.cli.starter import write_starter
 from goldenkit.core.errors import GoldenkitError, WriteError
 from goldenkit.core.files import shown, writing
 from goldenkit.core.results import ExitCode
 from goldenkit.core.words import listed
+from goldenkit.cudasrc.nvcc import find_nvcc
 from goldenkit.report.console import Screen
 from goldenkit.suite.catalog import discover
 from goldenkit.suite.model import check_suite_name
@@ -34,7 +36,7 @@ def new(name: str, cases: Path | None, golden: Path | None) -> int:
     """
     project, screen = Project.locate(cases, golden), Screen()
     _require_free(name, project)
-    for path in write_starter(project.cases / name, name):
+    for path in write_starter(project.cases / name, name, with_launcher=_runs_launchers()):
         screen.line(f"Wrote {shown(path)}")
     for path, lines in _git_lines(project.golden).items():
         try:
@@ -47,6 +49,16 @@ def new(name: str, cases: Path | None, golden: Path | None) -> int:
         ("Then: ", "bold"), shlex.join(project.command("probe", name)), ("  # tries other sizes and values", "dim")
     )
     return ExitCode.PASSED
+
+
+def _runs_launchers() -> bool:
+    """Tells whether the backend that `run` would choose can call a host function."""
+    with suppress(GoldenkitError, ImportError):
+        if BACKENDS[choose_backend("auto", configured_backends).backend].runs_ptx:
+            from goldenkit.cudasrc.nvrtc import find_nvrtc
+
+            return bool(find_nvcc(find_nvrtc()[0][0]))
+    return False
 
 
 def _require_free(name: str, project: Project) -> None:

@@ -58,6 +58,10 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
         if (rehearsing) before_rehearsing_write(warp, access);
         if (launch.chosen_count) return std::fill_n(places, 32, &bin[0]), true;
     }
+    FOR_LANES(lane, region.marks ? access.mask : 0) {
+        u8* marks = region.marks + (access.addresses[lane] - region.address);
+        for (u32 i = 0; i < access.size; ++i) marks[i] |= 1 << u32(access.action);
+    }
     if (!launch.stamp_budget) return false;
     stamp(warp, access);
     bool is_stale = launch.staling && reads;

@@ -16,6 +16,7 @@ struct Region {
     u64 address, size;  // generic
     Space space;
     u32 first_write;  // 1 + the number of the first instruction that wrote it
+    u8* marks;        // if not null, each byte of it gets a bit for each Action
 };
 
 // A parameter or a result, as an offset into a frame of local memory.

@@ -15,7 +15,8 @@ namespace goldenkit {
 
 // In the order of KINDS in signature.py.
 enum Kind : unsigned {
-    Struct, Void, Bool, Char, Signed, Unsigned, Float, Half, BFloat16, E4M3, E5M2, E8M0, E2M3, E3M2, E2M1
+    Struct, Void, Bool, Char, Signed, Unsigned, Float, Half, BFloat16, E4M3, E5M2, E8M0, E2M3, E3M2, E2M1,
+    Stream, Status
 };
 
 template <Kind K, unsigned LaneSize, unsigned Size> struct Described {

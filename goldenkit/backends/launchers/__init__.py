@@ -1,0 +1,1 @@
+"""Calls the host functions that launch kernels, and watches what they ask of the CUDA runtime."""

@@ -1,0 +1,175 @@
+"""What every backend does about a launcher's calls: it guards its memory, checks its launches, and words its end."""
+
+import ctypes
+import signal
+from collections.abc import Callable, Sequence
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+
+import numpy as np
+
+from goldenkit.backends.buffer import Allocation
+from goldenkit.backends.geometry import checked_geometry
+from goldenkit.backends.interface import Dim3, KernelFaultError, Library, Span
+from goldenkit.core.errors import LaunchError, UnsupportedError
+from goldenkit.core.files import shown
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import Finding
+from goldenkit.core.tools import run_tool
+from goldenkit.core.words import counted
+
+if TYPE_CHECKING:
+    from goldenkit.backends.session import Session
+
+SUCCESS, OUT_OF_MEMORY = 0, 2
+_ALIGNMENT, _PITCH = 256, 512
+_LARGEST_ALLOCATION = 1 << 37
+_LONGEST_NAME = 80
+
+_Method = TypeVar("_Method", bound=Callable[..., int | None])
+
+
+def serves(*names: str) -> Callable[[_Method], _Method]:
+    """Marks a method as the answer to those calls. It gets their arguments as words, and None stands for success."""
+
+    def mark(method: _Method) -> _Method:
+        vars(method)["serves"] = names
+        return method
+
+    return mark
+
+
+def fault(kind: Kind, message: str) -> KernelFaultError:
+    return KernelFaultError(Finding(kind, message))
+
+
+def store(address: int, value: float, kind: Any = ctypes.c_uint64) -> None:
+    kind.from_address(address).value = value
+
+
+def text_at(address: int) -> str:
+    return ctypes.string_at(address).decode(errors="replace")
+
+
+def int_of(word: int) -> int:
+    """The upper half of a word that carries an int may hold anything."""
+    return ctypes.c_int32(word).value
+
+
+def dim3_of(low: int, high: int) -> Dim3:
+    return low % 2**32, low >> 32, high % 2**32
+
+
+@cache
+def demangled(symbol: str) -> str:
+    """Returns a function's name without its parameters, and without template arguments that would fill a page."""
+    name = run_tool("c++filt", "--no-params", symbol).stdout.strip() or symbol
+    return name if len(name) <= _LONGEST_NAME else f"{name.partition('<')[0]}<...>"
+
+
+class Runtime:
+    """There is one for each launch of a case that calls a host function."""
+
+    stream: int  # the handle of dev.stream
+    _methods: ClassVar[dict[str, str]]
+
+    def __init__(self, session: "Session") -> None:
+        self.session, self.caller = session, "the launcher"
+        self.library: Library | None = None  # the one that is being loaded or called
+        self.called = ""  # the latest call that it served
+        self.heap: dict[int, Allocation] = {}  # by address
+        self.freed: list[Allocation] = []
+        self._allocations = 0
+
+    def __init_subclass__(cls) -> None:
+        members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
+        cls._methods = {call: name for name, member in members for call in getattr(member, "serves", ())}
+
+    def serve(self, name: str, words: Sequence[int]) -> int:
+        if name not in self._methods:
+            raise self.lacking(name)
+        method = getattr(self, self._methods[name])
+        self.called = name
+        return method(*words[: method.__code__.co_argcount - 1]) or SUCCESS
+
+    def lacking(self, name: str) -> UnsupportedError:
+        return UnsupportedError(
+            f"{self.caller} calls {demangled(name)}, which nothing defines. Add its source file or library to options."
+        )
+
+    def call(self, function: Callable[[], None], *, on_stream: bool) -> None:
+        """Calls a host function, and waits for its work. With `on_stream`, it was given dev.stream."""
+        raise NotImplementedError
+
+    def settle(self) -> None:
+        """Waits for all work, before a kernel is launched by other means."""
+
+    def note_leaks(self) -> None:
+        if self.heap:
+            size = counted(sum(each.span.size for each in self.heap.values()), "byte")
+            self.session.notes.append(f"host code did not free {counted(len(self.heap), 'allocation')}, of {size}")
+
+    def allocate(self, out: int, size: int) -> int:
+        if size > _LARGEST_ALLOCATION:
+            return OUT_OF_MEMORY
+        self._allocations += 1
+        name, dtype = f"{self.called}'s block {self._allocations}", np.dtype(np.int8)
+        self.session.scratch_buffers += 1
+        poison = self.session.conditions.scratch_byte(dtype)
+        allocation = self.session.allocate(name, dtype, (size,), poison, alignment=_ALIGNMENT) if size else None
+        store(out, allocation.span.address if allocation else 0)
+        self.heap.update({allocation.span.address: allocation} if allocation else {})
+        return SUCCESS
+
+    def allocate_rows(self, out: int, pitch_out: int, width: int, height: int) -> int:
+        store(pitch_out, pitch := -(-width // _PITCH) * _PITCH)
+        return self.allocate(out, pitch * height)
+
+    def release(self, address: int) -> bool:
+        """Frees a block of the heap. Returns False for memory that it knows nothing of."""
+        if allocation := self.heap.pop(address, None):
+            if not self.session.conditions.hollow and (overrun := allocation.overrun(self.session.backend.comparer)):
+                raise KernelFaultError(overrun)
+            self.session.allocations.remove(allocation)
+            self.freed.append(allocation)
+            allocation.mapping.retire()
+        elif span := self.span_at(address):
+            again = "a second time" if self.is_freed(span) else "which is no allocation of its own"
+            raise fault(Kind.CRASH, f"{self.caller} freed {span.element(address)}, {again}")
+        return bool(allocation) or not address
+
+    def span_at(self, address: int) -> Span | None:
+        spans = (each.span for each in (*self.session.allocations, *self.freed))
+        return next((span for span in spans if not span.distance(address)), None)
+
+    def is_freed(self, span: Span) -> bool:
+        return any(span is each.span for each in self.freed)
+
+    def check_launch(self, kernel: str, grid: Dim3, block: Dim3) -> None:
+        try:
+            checked_geometry(kernel, grid, block, fewest_blocks=1)
+        except LaunchError as error:
+            raise self.refusal(error) from None
+        self.session.blocks.add(block)
+
+    def refusal(self, error: Exception | str) -> KernelFaultError:
+        return fault(Kind.LAUNCH, f"{self.caller} made a launch that fails: {error}")
+
+    @serves("exited")
+    def _exited(self, status: int) -> None:
+        raise fault(Kind.CRASH, f"{self.caller} called exit({int_of(status)})")
+
+    @serves("threw")
+    def _threw(self, message: int) -> None:
+        raise fault(Kind.CRASH, f"{self.caller} threw an exception: {text_at(message)}")
+
+    @serves("failed_assert")
+    def _failed_assert(self, condition: int, file: int, line: int) -> None:
+        raise fault(Kind.CRASH, f"{self.caller} failed assert({text_at(condition)}), at {shown(text_at(file))}:{line}")
+
+    @serves("crashed")
+    def _crashed(self, number: int, address: int) -> None:
+        if number == signal.SIGSEGV and (span := self.span_at(address)):
+            deed = "after it was freed" if self.is_freed(span) else "which is device memory. Copy it with cudaMemcpy"
+            raise fault(Kind.CRASH, f"the host code of {self.caller} touched {span.element(address)}, {deed}")
+        raise fault(Kind.CRASH, f"the host code of {self.caller} crashed: {signal.strsignal(number)}")

@@ -1,0 +1,105 @@
+"""The memory, kernel calls and libraries of one launch of a case."""
+
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from functools import cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+from goldenkit.backends.buffer import Allocation, element_bits, flush_end_offset
+from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, Readings, Span
+from goldenkit.core.dtypes import Array, DType
+from goldenkit.core.errors import GoldenkitError, UnstoppableError
+from goldenkit.cudasrc.source import KernelSource
+from goldenkit.formats.codec import byte_size
+
+if TYPE_CHECKING:
+    from goldenkit.backends.launchers.function import Launchers
+
+
+_Result = TypeVar("_Result")
+
+
+class StartOverError(UnstoppableError):
+    """`launch` asked for another function of a file whose code has run already, and they must share its variables."""
+
+
+class Session:
+    def __init__(
+        self, backend: Backend, conditions: Conditions, compile: Callable[[KernelSource], Program | Library]
+    ) -> None:
+        self.backend, self.conditions, self.compile = backend, conditions, compile
+        self.allocations: list[Allocation] = []
+        self.clues: list[Clue] = []
+        self.notes: list[str] = []
+        self.readings = Readings()
+        self.blocks: set[Dim3] = set()  # of the kernels that ran
+        self.scratch_buffers = 0
+        self.ran_host_code = False
+
+    @cached_property
+    def launchers(self) -> "Launchers":
+        # Most cases never come here, and it takes time to import.
+        from goldenkit.backends.launchers.function import Launchers
+
+        return Launchers(self)
+
+    @property
+    def has_launchers(self) -> bool:
+        return "launchers" in vars(self)
+
+    def perform(self, launch: Callable[[], None]) -> None:
+        """Calls a case's `launch`, waits for its work, and unloads its libraries."""
+        self.backend.begin(self.conditions)
+        with ExitStack() as on_error:
+            on_error.callback(self._abandon)
+            try:
+                launch()
+            except GoldenkitError:
+                # A fault that surfaces as another library's exception is still the kernel's fault.
+                self.backend.finish()
+                raise
+            self.backend.finish()
+            on_error.pop_all()
+        if self.has_launchers:
+            self.launchers.close()
+
+    def _abandon(self) -> None:
+        if self.has_launchers:
+            with suppress(GoldenkitError, UnstoppableError):
+                self.launchers.unload()
+
+    def allocate(
+        self,
+        name: str,
+        dtype: DType,
+        shape: tuple[int, ...],
+        content: Array | int | None,
+        *,
+        is_input: bool = False,
+        alignment: int = 16,
+    ) -> Allocation:
+        """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
+        size = byte_size(dtype, shape)
+        shift = dict(self.conditions.shifted).get(name, 0)
+        mapping = self.backend.map(name, size + shift)
+        flush = max(0, flush_end_offset(mapping.size, size)) // alignment * alignment
+        offset = shift or flush * self.conditions.flush_with_end
+        span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
+        allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
+        self.allocations.append(allocation)
+        if self.conditions.hollow:
+            return allocation
+        mapping.fill(0, mapping.size, allocation.slack_byte)
+        if isinstance(content, int):
+            mapping.fill(offset, size, content)
+        elif content is not None:
+            mapping.write(offset, content)
+        return allocation
+
+
+def from_the_start(attempt: Callable[[], _Result]) -> _Result:
+    """Repeats `attempt`, which makes a new session each time, until one gets to its end."""
+    while True:
+        with suppress(StartOverError):
+            return attempt()

@@ -1,0 +1,1 @@
+"""Stands in for the CUDA runtime, so that host code can launch kernels on sim."""
