@@ -18,6 +18,8 @@ ON_HOST = {
     "jobs": on_host.jobs,
     "sim": simulator.suites,
     "sim-edit": simulator.edit,
+    "sim-races": simulator.races,
+    "launcher": simulator.launcher,
     "trees": on_host.trees,
     "files": on_host.files,
     "huge-files": on_host.huge_files,

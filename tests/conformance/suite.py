@@ -36,7 +36,9 @@ class Batch:
         lines = (f"CHECK({row}, {CHECKS[name]})\n" for row, name in enumerate(self.names))
         folder = header_folder({"checks.cu": FRAME.replace("    CHECKS\n", "".join(lines))})
         arguments = (operands, dev.zeros((THREADS, 2), np.uint64), output, 77)
-        dev.kernel(folder / "checks.cu", "checks")(THREADS // 64, 64, arguments)
+        # When CUDA 13.0's assembler optimises random kernel 10, it computes something else than it does otherwise.
+        options = ["-Xptxas=-O0"] * (self.first >= FORMS or dev.backend == "sim")
+        dev.kernel(folder / "checks.cu", "checks", options)(THREADS // 64, 64, arguments)
 
     def check(self, output):
         for name, row in zip(self.names, output, strict=True):

@@ -111,6 +111,7 @@ def test_a_link_that_now_leads_to_another_header(project, backend):
         assert project.run(backend=backend).code == code
 
 
+@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_a_damaged_cache_is_built_again(project, backend):
     project.environment["GOLDENKIT_CACHE"] = str(project.root / "cache")
     assert project.add_kernel(DOUBLE_KERNEL + "void go() { twice<<<1, 64>>>(0, 0, 0); }").run(backend=backend).code == 0

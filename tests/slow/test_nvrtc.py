@@ -1,25 +1,18 @@
-"""Every kernel in the repository compiles for sm_90. NVRTC needs no GPU, so this runs in CI."""
+"""NVRTC needs no GPU, so CI compiles the kernels that no backend here can run."""
 
 from types import SimpleNamespace
 
 import pytest
-from harness import ROOT, TEST_CASES
+from harness import ROOT
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.backends.cpu.backend import CpuBackend
-from goldenkit.core.errors import CompileError, LaunchError, SuiteError
+from goldenkit.core.errors import CompileError
 from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.rig import Rig
 from goldenkit.suite.catalog import cases_in
-
-SUITES = sorted(
-    path
-    for root in (ROOT / "cases", ROOT / "docs/examples", TEST_CASES)
-    for path in root.glob("*/suite.py")
-    if any(path.parent.glob("*.cu"))
-)
 
 
 class CompileOnly(CpuBackend):
@@ -36,17 +29,11 @@ class CompileOnly(CpuBackend):
         return SimpleNamespace(parameters=read_signature(image), launch=lambda call: [])
 
 
-@pytest.mark.parametrize("path", SUITES, ids=lambda path: path.parent.name)
-def test_suite_compiles_and_its_calls_fit(path):
-    backend, refused = CompileOnly(), []
-    for case in cases_in(path, path.parent):
-        bench = Rig(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
-        try:
-            bench.launch(STANDARD_LAUNCHES[0])
-        except (LaunchError, SuiteError):
-            refused.append(case.id)
-    assert backend.files == set(path.parent.glob("*.cu"))
-    assert refused == (["Planted.WrongPointerType_bug"] if path.parent.name == "planted" else [])
+def test_the_hopper_kernels_compile_and_their_calls_fit():
+    backend, folder = CompileOnly(), ROOT / "cases/tile_copy"
+    for case in (case for case in cases_in(folder / "suite.py", folder) if case.requires):
+        Rig(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None).launch(STANDARD_LAUNCHES[0])
+    assert folder / "hopper.cu" in backend.files
 
 
 def build(folder, name="k", options=(), file="k.cu"):

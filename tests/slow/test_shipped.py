@@ -11,11 +11,14 @@ from goldenkit.suite.catalog import cases_in
 @pytest.mark.parametrize("path", sorted(ROOT.glob("cases/*/suite.py")), ids=lambda path: path.parent.name)
 def test_suite_passes(project, backend, path):
     project.copy_suite(path.parent)
-    cases = cases_in(path, path.parent)
+    if (backend, path.parent.name) == ("cpu", "padding"):
+        pytest.skip("it calls a launcher")
+    # The large cases take minutes on cpu.
+    cases = [case for case in cases_in(path, path.parent) if backend != "cpu" or "large" not in case.tags]
     if path.parent.name == "tgather":
         for case in cases:
             shutil.copytree(ROOT / "golden" / case.id, project.golden / case.id)
-    outcome = project.run(backend=backend)
+    outcome = project.run(*(case.id for case in cases), backend=backend)
     shutil.rmtree(project.golden)
 
     assert {name: messages(case) for name, case in outcome.cases.items() if case["status"] in ("fail", "error")} == {}

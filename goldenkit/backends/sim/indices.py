@@ -34,7 +34,7 @@ class Indices:
         while pending:
             name, is_signed = pending.pop()
             for setter in filter(self._keeps_magnitude, self._flow.setters[name]):
-                if operation := _operation(setter):
+                if (operation := _operation(setter)) and not self._is_shortcut(setter):
                     found[setter] = Step(operation, is_signed or (setter in found and found[setter].is_signed))
                 _, modifiers, types = split_name(setter.form)
                 reads_sign = setter.opcode in _READS_SIGN or modifiers & {"wide", "hi"}
@@ -61,6 +61,11 @@ class Indices:
         if "lo" in modifiers and any(number % 2 and abs(number) > _LARGEST_STRIDE for number in constants):
             return False
         return opcode == "setp" or not self._is_remainder(statement)
+
+    def _is_shortcut(self, statement: Statement) -> bool:
+        """The compiler divides 64-bit numbers in 32 bits, once it has tested that they fit."""
+        users = self._flow.users[statement.operands[0]]
+        return statement.form == "cvt.u32.u64" and any(user.form in ("div.u32", "rem.u32") for user in users)
 
     def _is_remainder(self, statement: Statement) -> bool:
         """The compiler writes x % n as x - x / n * n."""

@@ -27,7 +27,7 @@ u64 from_nan(const Instruction& in, u64 a) {
     Format format = format_of(to);
     if (in.has(Mod::sat)) return 0;
     if (in.has(Mod::rna)) return (a & ~low_bits(13)) - (u64(in.has(Mod::satfinite)) << 13);
-    if (from == Type::bf16 && to == Type::f32) return a << 16;
+    if (from == Type::bf16 && to == Type::f32 && !in.has(Mod::ftz)) return a << 16;
     if (from != Type::f64) return format.nan() << 13 * (to == Type::tf32);
     u64 payload = ((a & low_bits(52)) | u64(1) << 51) >> (52 - format.fraction_bits);
     return (a >> 63) * format.sign() | format.infinity() | payload;
