@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, cast
 
 from goldenkit.backends.arguments import Stream, pack_arguments
 from goldenkit.backends.buffer import Buffer
+from goldenkit.backends.external import CaseFiles, run_program
 from goldenkit.backends.geometry import Extent, checked_geometry, dim3, whole_numbers
 from goldenkit.backends.interface import KernelCall, Program
-from goldenkit.backends.program import CaseFiles, run_program
 from goldenkit.backends.session import Session
 from goldenkit.backends.variables import pack_variables
 from goldenkit.core.dtypes import DType, resolve

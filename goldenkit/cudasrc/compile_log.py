@@ -33,7 +33,9 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
     cause = errors[0]["text"] if errors else "error"
     start = lines.index(errors[0].string) + 1 if errors else 0
     rest = [line.replace(f"{Path.cwd()}/", "") for line in lines[start : start + _MOST_LINES]]
-    advice = [] if source.functions else _advice(cause, _line_at(source, own[0]) if own else "")
+    advice = _advice(cause, _line_at(source, own[0]) if own else "")
+    if source.functions and advice:
+        advice = ['dev.function compiles the whole file. Give the folders of its headers with options="-I...".']
     lines = [f"{place}: {cause} (while compiling {source.name})", *advice, *rest]
     return CompileError("\n".join(lines), subject=f"{place}: {cause}")
 

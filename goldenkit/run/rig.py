@@ -9,8 +9,8 @@ import numpy as np
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.device import Device
+from goldenkit.backends.external import CaseFiles
 from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, Readings, Span
-from goldenkit.backends.program import CaseFiles
 from goldenkit.backends.session import Session, from_the_start
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import SuiteError

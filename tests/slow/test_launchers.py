@@ -8,7 +8,7 @@ from harness import DOUBLE_KERNEL, TEST_CASES, Project, kinds, messages, needs_g
 
 RIGHT = (
     *("plain", "workspace", "leak", "side_stream", "pinned", "from_the_host", "constant", "large_shared"),
-    *("ordered_free", "cached", "arguments", "libraries"),
+    *("ordered_free", "cached", "per_thread", "arguments", "libraries"),
 )
 FAULTS = {
     "floored_grid": ("unwritten", "from element 64 on"),

@@ -20,7 +20,15 @@ from goldenkit.backends.host.toolchain import find_toolchain
 from goldenkit.backends.interface import Clue
 from goldenkit.backends.launchers.bridge import CALL_THE_REAL_ONE
 from goldenkit.backends.launchers.configuration import Configuration
-from goldenkit.backends.launchers.runtime import SUCCESS, Runtime, demangled, fault, serves, text_at
+from goldenkit.backends.launchers.runtime import (
+    PER_THREAD_SUFFIXES,
+    SUCCESS,
+    Runtime,
+    demangled,
+    fault,
+    serves,
+    text_at,
+)
 from goldenkit.backends.session import Session
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
@@ -29,7 +37,6 @@ from goldenkit.cudasrc.nvrtc import status_name
 from goldenkit.cudasrc.source import KernelSource
 
 _HOLD_NANOSECONDS, _MOST_HOLDS = 20_000_000, 4  # of one stream in one call
-_LEGACY = 1
 
 
 def build(source: KernelSource) -> Built:
@@ -74,7 +81,7 @@ class CudaRuntime(Runtime):
 
     @classmethod
     def wrapped(cls) -> tuple[str, ...]:
-        return tuple(name for name in cls._methods if "cuda" in name)
+        return tuple(name + suffix for name in cls._methods if "cuda" in name for suffix in ("", *PER_THREAD_SUFFIXES))
 
     @property
     def _library(self) -> CudaLibrary:
@@ -101,7 +108,7 @@ class CudaRuntime(Runtime):
 
     def _before_work(self, stream: int) -> int:
         """The second launch of a case holds back the stream that a call uses first, and the third all others."""
-        stream, order = 0 if stream == _LEGACY else stream, self.session.conditions.order
+        stream, order = self.stream_meant(stream), self.session.conditions.order
         held = self._holds.setdefault(stream, 0)
         holding = Order.REVERSE if stream == next(iter(self._holds)) else Order.INTERLEAVED
         if self._library.overlaps and held < _MOST_HOLDS and order is holding:
@@ -133,7 +140,7 @@ class CudaRuntime(Runtime):
 
     @serves("cudaFreeAsync")
     def _free_in_turn(self, address: int, stream: int) -> int:
-        checked(driver.cuStreamSynchronize(stream))
+        checked(driver.cuStreamSynchronize(self.stream_meant(stream)))
         return SUCCESS if self.release(address) else CALL_THE_REAL_ONE
 
     @serves("cudaMemset", "cudaMemcpy", "cudaMemcpyToSymbol", "cudaMemcpyFromSymbol")
@@ -162,7 +169,7 @@ class CudaRuntime(Runtime):
         self.check_launch(self._kernel, given.grid, given.block)
         self._before_work(given.stream)
         if self._poisoner:
-            self._poisoner.enqueue(self.session.conditions.shared_byte, given.stream)
+            self._poisoner.enqueue(self.session.conditions.shared_byte, self.stream_meant(given.stream))
         return CALL_THE_REAL_ONE
 
     @serves("refused")
@@ -187,4 +194,4 @@ class BareRuntime(CudaRuntime):
         function()
 
     def serve(self, name: str, words: Sequence[int]) -> int:
-        return CALL_THE_REAL_ONE if name in self.wrapped() else super().serve(name, words)
+        return CALL_THE_REAL_ONE if "cuda" in name else super().serve(name, words)

@@ -1,6 +1,7 @@
 """What every backend does about a launcher's calls: it guards its memory, checks its launches, and words its end."""
 
 import ctypes
+import re
 import signal
 from collections.abc import Callable, Sequence
 from functools import cache
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from goldenkit.backends.session import Session
 
 SUCCESS, OUT_OF_MEMORY = 0, 2
+_LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
+PER_THREAD_SUFFIXES = ("_ptsz", "_ptds")
 _ALIGNMENT, _PITCH = 256, 512
 _LARGEST_ALLOCATION = 1 << 37
 _LONGEST_NAME = 80
@@ -79,18 +82,24 @@ class Runtime:
         self.called = ""  # the latest call that it served
         self.heap: dict[int, Allocation] = {}  # by address
         self.freed: list[Allocation] = []
-        self._allocations = 0
+        self._allocations = self._default_stream = 0
 
     def __init_subclass__(cls) -> None:
         members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
         cls._methods = {call: name for name, member in members for call in getattr(member, "serves", ())}
 
     def serve(self, name: str, words: Sequence[int]) -> int:
+        name, suffix = re.subn(f"({'|'.join(PER_THREAD_SUFFIXES)})$", "", name)
+        self._default_stream = PER_THREAD_STREAM if suffix else 0
         if name not in self._methods:
             raise self.lacking(name)
         method = getattr(self, self._methods[name])
         self.called = name
         return method(*words[: method.__code__.co_argcount - 1]) or SUCCESS
+
+    def stream_meant(self, handle: int) -> int:
+        """Returns 0 for the default stream, unless the call was compiled to have one for each thread."""
+        return 0 if handle == _LEGACY_STREAM else handle or self._default_stream
 
     def lacking(self, name: str) -> UnsupportedError:
         return UnsupportedError(

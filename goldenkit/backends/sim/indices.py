@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
 
 from goldenkit.backends.sim.abi import Arithmetic
-from goldenkit.backends.sim.dataflow import dataflow_of, names_in
+from goldenkit.backends.sim.dataflow import dataflow_of, names_in, results_of
 from goldenkit.backends.sim.forms import split_name
 from goldenkit.backends.sim.operands import literal
 from goldenkit.backends.sim.ptx import Function, Statement
@@ -26,10 +27,26 @@ class Indices:
     def __init__(self, function: Function) -> None:
         self._function, self._flow = function, dataflow_of(function)
 
-    def steps(self, ends: Iterable[Statement] = ()) -> dict[Statement, Step]:
-        """Returns the steps that lead to `ends`, or by default to any access or ordering comparison."""
+    @cached_property
+    def all_steps(self) -> dict[Statement, Step]:
+        """The steps that lead to any access or ordering comparison."""
+        return self.steps(self._function.statements)
+
+    @cached_property
+    def by_data(self) -> set[Statement]:
+        """The steps to an address that take a value from memory."""
+        accesses = [each for each in self._function.statements if each.opcode != "setp"]
+        front = {each for each in accesses if each.opcode in ("ld", "atom") and ".param" not in each.form}
+        reached = set(front)
+        while (
+            front := {user for each in front for name in results_of(each) for user in self._flow.users[name]} - reached
+        ):
+            reached |= front
+        return reached & self.steps(accesses).keys()
+
+    def steps(self, ends: Iterable[Statement]) -> dict[Statement, Step]:
         found: dict[Statement, Step] = {}
-        pending = [pair for end in ends or self._function.statements for pair in _demands(end)]
+        pending = [pair for end in ends for pair in _demands(end)]
         seen = set(pending)
         while pending:
             name, is_signed = pending.pop()
@@ -43,12 +60,6 @@ class Indices:
                 pending += new - seen
                 seen |= new
         return found
-
-    def depends_on_data(self, step: Statement) -> bool:
-        loads = (
-            each for each in self._flow.ancestors(step, len(self._function.statements)) if each.opcode in ("ld", "atom")
-        )
-        return any(".param" not in load.form for load in loads)
 
     def _keeps_magnitude(self, statement: Statement) -> bool:
         """A hash ends in a mask or a remainder, or mixes with xor and large multipliers. None of these leads on."""
@@ -73,6 +84,9 @@ class Indices:
             return False
         quotients = (each for each in self._flow.ancestors(statement, _REMAINDER_STEPS) if _divides(each))
         return any(each.operands[1] in statement.operands[1:] for each in quotients)
+
+
+indices_of = lru_cache(maxsize=256)(Indices)
 
 
 def _demands(end: Statement) -> list[tuple[str, bool]]:

@@ -1,4 +1,4 @@
-"""Launches one kernel for one case. What each launch sees decides how hard the later ones look."""
+"""Launches one kernel of a case. What each launch sees decides how hard the later ones look."""
 
 from collections.abc import Callable
 from dataclasses import replace

@@ -7,7 +7,7 @@ from typing import TypeAlias
 
 from goldenkit.backends.interface import Peak
 from goldenkit.backends.sim.abi import Event, Tally
-from goldenkit.backends.sim.indices import Indices
+from goldenkit.backends.sim.indices import indices_of
 from goldenkit.backends.sim.lines import Lines
 from goldenkit.backends.sim.linking import Image
 from goldenkit.backends.sim.narration import Narrator
@@ -25,9 +25,9 @@ def blank_tallies(image: Image) -> Tallies:
 def watching_indices(image: Image, access: int | None = None) -> Tallies:
     """Watches the steps to every index, or only those to the address of the instruction `access`."""
     if access is None:
-        steps = {each: step for function in image.functions for each, step in Indices(function).steps().items()}
+        steps = {each: step for function in image.functions for each, step in indices_of(function).all_steps.items()}
     else:
-        steps = Indices(image.owners[access]).steps([image.statements[access]])
+        steps = indices_of(image.owners[access]).steps([image.statements[access]])
     tallies = blank_tallies(image)
     for statement, number in _last_instructions(image).items():
         if step := steps.get(statement):
@@ -41,7 +41,7 @@ def peaks(tallies: Tallies, narrator: Narrator) -> Iterator[tuple[str, Peak]]:
     for number, tally in enumerate(tallies):
         if tally.watched and tally.active:
             place, text = lines.of(Event(instruction=number)) or (lines.source.name, "")
-            from_data = Indices(image.owners[number]).depends_on_data(image.statements[number])
+            from_data = image.statements[number] in indices_of(image.owners[number]).by_data
             wrapped_in = narrator.who(tally.wrap) if tally.wrap.happened else ""
             peak = Peak(place, text, tally.peak, 32 - tally.is_signed, from_data, wrapped_in)
             yield f"{image.kernel.name} {number}", peak

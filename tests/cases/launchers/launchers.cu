@@ -41,7 +41,8 @@ static void by_workspace(Way way, const float* in, float* out, int n, int blocks
     float* work;
     if (way == Way::ordered_free) cudaMallocAsync(&work, n * sizeof(float), stream);
     else cudaMalloc(&work, (n - (way == Way::workspace_too_small)) * sizeof(float));
-    if (way != Way::workspace_unset && way != Way::workspace_too_small) cudaMemsetAsync(work, 0, n * sizeof(float), stream);
+    if (way != Way::workspace_unset && way != Way::workspace_too_small)
+        cudaMemsetAsync(work, 0, n * sizeof(float), stream);
     add<<<blocks, 64, 0, stream>>>(in, work, n);
     if (way == Way::use_after_free || way == Way::double_free) cudaFree(work);
     if (way != Way::double_free) scale<<<blocks, 64, 0, stream>>>(work, out, n, 2);
@@ -89,7 +90,8 @@ cudaError_t run(Way way, const float* in, float* out, int n, cudaStream_t stream
             cudaMemcpyToSymbolAsync(factor, &two, sizeof two, 0, cudaMemcpyHostToDevice, stream);
             scale<<<blocks, 64, 0, stream>>>(in, out, n, 0);
             break;
-        case Way::large_shared: cudaFuncSetAttribute(through_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10);
+        case Way::large_shared:
+            cudaFuncSetAttribute(through_shared, cudaFuncAttributeMaxDynamicSharedMemorySize, 64 << 10);
         case Way::shared_not_asked_for: through_shared<<<1, 64, 64 << 10, stream>>>(in, out, n, true); break;
         case Way::shared_unset: through_shared<<<1, 64, 4 * n, stream>>>(in, out, n, false); break;
         case Way::from_the_host:
@@ -97,7 +99,9 @@ cudaError_t run(Way way, const float* in, float* out, int n, cudaStream_t stream
             cudaMemcpy(host.data(), in, (n + (way == Way::copy_too_long)) * sizeof(float), cudaMemcpyDeviceToHost);
             for (float& each : host) each *= 2;
             return cudaMemcpy(out, host.data(), n * sizeof(float), cudaMemcpyHostToDevice);
-        case Way::side_stream: case Way::not_forked: case Way::not_joined: by_side_stream(way, in, out, n, blocks, stream); break;
+        case Way::side_stream:
+        case Way::not_forked:
+        case Way::not_joined: by_side_stream(way, in, out, n, blocks, stream); break;
         case Way::pinned: case Way::not_waited_for: by_pinned(way, in, out, n, stream); break;
         case Way::error_returned: return cudaErrorNotSupported;
         case Way::exception: throw std::invalid_argument("n must be a multiple of 8");

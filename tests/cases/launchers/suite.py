@@ -29,6 +29,11 @@ class Double:
         dev.function("launchers.cu", "doubling::run")(self.way, x, output, self.n, dev.stream)
 
 
+class PerThread(Double):
+    def launch(self, dev, x, output):
+        dev.function("launchers.cu", "doubling::run", "--default-stream=per-thread")(self.way, x, output, self.n, None)
+
+
 class Arguments(Double):
     def launch(self, dev, x, output):
         def function(name):
@@ -51,6 +56,5 @@ class Libraries(Double):
         dev.function("libraries.cu", "sorted_sums")(x, output, x.size)
 
 
-suite = gk.Suite(
-    "Launchers", {way.name: Double(way) for way in Way} | {"arguments": Arguments(), "libraries": Libraries()}
-)
+OTHERS = {"per_thread": PerThread(Way.side_stream), "arguments": Arguments(), "libraries": Libraries()}
+suite = gk.Suite("Launchers", {way.name: Double(way) for way in Way} | OTHERS)

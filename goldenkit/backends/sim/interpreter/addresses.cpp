@@ -68,7 +68,8 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
     if (is_stale) FOR_LANES(lane, access.mask) places[lane] = oldest_visible(warp, access, lane);
     else if (launch.staling) remember(warp, access);
     if (access.in.has(Mod::strong) && access.action != Action::atomic) {
-        FOR_LANES(lane, access.mask) (reads ? observe : publish)(warp, access.in, lane, access.place(lane), access.size);
+        FOR_LANES(lane, access.mask)
+            (reads ? observe : publish)(warp, access.in, lane, access.place(lane), access.size);
     }
     return is_stale;
 }
@@ -103,7 +104,8 @@ void test_space(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, mask) {
         u64 address = warp.get(in.operands[1], lane);
         const Region* region = find_region(*warp.block->launch, address, 1);
-        bool constant = region && region->space == Space::constant, parameter = region && region->space == Space::parameter;
+        bool constant = region && region->space == Space::constant,
+             parameter = region && region->space == Space::parameter;
         bool global = address < kSharedWindow && !constant && !parameter;
         bool inside = window(in) ? address >> 60 == window(in) >> 60 : in.has(Mod::constant) ? constant : global;
         warp.set(in.operands[0], lane, inside);

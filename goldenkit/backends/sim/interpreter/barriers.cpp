@@ -41,13 +41,17 @@ void require_none_skipped(Block& block, const Barrier& barrier, u32 number) {
 void open(Block& block, u32 number) {
     Barrier barrier = std::exchange(block.barriers[number], {});
     if (!barrier.expected) require_none_skipped(block, barrier, number), block.last_opened = barrier;
-    if (block.launch->stamp_budget) warps_met(block, barrier.expected ? barrier.warps : u32(low_bits(block.warps.size())));
+    if (block.launch->stamp_budget)
+        warps_met(block, barrier.expected ? barrier.warps : u32(low_bits(block.warps.size())));
     FOR_LANES(index, barrier.warps & block.live_warps) {
         Warp& warp = block.warps[index];
         u32 waiting = std::exchange(warp.waiting[number], 0), ayes = barrier.ayes;
         FOR_LANES(lane, barrier.votes ? waiting : 0) {
             const Instruction& in = awaited(warp, lane);
-            warp.set(in.operands[0], lane, in.has(Mod::popc) ? ayes : in.has(Mod::both) ? ayes == barrier.votes : ayes > 0);
+            warp.set(in.operands[0], lane,
+                     in.has(Mod::popc)   ? ayes
+                     : in.has(Mod::both) ? ayes == barrier.votes
+                                         : ayes > 0);
         }
         warp.ready |= waiting;
     }
@@ -68,6 +72,7 @@ void finish_barriers(Warp& warp) {
         }
         if (!barrier.warps) continue;
         bool all_here = !(block.live_warps & ~barrier.warps);
-        if (barrier.expected ? 32u * __builtin_popcount(barrier.warps) >= barrier.expected : all_here) open(block, number);
+        if (barrier.expected ? 32u * __builtin_popcount(barrier.warps) >= barrier.expected : all_here)
+            open(block, number);
     }
 }

@@ -49,7 +49,8 @@ class Queue {
     Warp& warp = collecting != block.warps.end() ? *collecting : block.warps[__builtin_ctz(block.live_warps)];
     u32 lane = __builtin_ctz(warp.collecting ? warp.collecting : warp.live);
     char text[80] = "waits at a barrier that never fills";
-    if (warp.collecting) std::snprintf(text, sizeof text, "waits for lanes of mask 0x%08x that never arrive", warp.members[lane]);
+    if (warp.collecting)
+        std::snprintf(text, sizeof text, "waits for lanes of mask 0x%08x that never arrive", warp.members[lane]);
     stop(warp, block.launch->code[warp.pc[lane] - 1], lane, Stop::barrier, text);
 }
 
@@ -76,13 +77,15 @@ void start(Block& block, u64 number) {
     forget_tenant(block);
     block.shared.assign(launch.shared_bytes, u8(launch.poison));
     FOR_LANES(used, std::exchange(block.barriers_used, 0)) block.barriers[used] = {};
-    u64 index[] = {number % launch.grid[0], number / launch.grid[0] % launch.grid[1], number / launch.grid[0] / launch.grid[1]};
+    u64 index[] = {number % launch.grid[0], number / launch.grid[0] % launch.grid[1],
+                   number / launch.grid[0] / launch.grid[1]};
     for (Warp& warp : block.warps) {
         warp.live = warp.ready = u32(low_bits(launch.block[0] * launch.block[1] * launch.block[2] - 32 * warp.number));
         warp.polled = warp.yielded = 0;
         std::fill_n(warp.pc, 32, 0);
         std::fill_n(warp.arrived, 16, 0);
-        for (u32 axis = 0; axis < 3; ++axis) std::fill_n(warp.lanes<u32>(kBlockIndex + 128 * axis), 32, u32(index[axis]));
+        for (u32 axis = 0; axis < 3; ++axis)
+            std::fill_n(warp.lanes<u32>(kBlockIndex + 128 * axis), 32, u32(index[axis]));
         if (!launch.functions[0].frame_size && launch.function_count == 1) continue;
         for (Thread& thread : warp.threads) {
             thread.local.assign(launch.functions[0].frame_size, u8(launch.local_poison));
@@ -108,7 +111,8 @@ void run_grid(Launch& launch) {
     auto is_waiting = [](const Block& block) { return block.polled && !block.wrote; };
     while (queue.left() || !running.empty()) {
         bool has_room = queue.left() && running.size() < launch.resident_blocks;
-        if (has_room && (launch.cooperative || queue.leaders_wait() || std::all_of(running.begin(), running.end(), is_waiting))) {
+        if (has_room &&
+            (launch.cooperative || queue.leaders_wait() || std::all_of(running.begin(), running.end(), is_waiting))) {
             if (rehearsing) before_rehearsing_block(launch, queue.started());
             if (spare.empty()) build(spare.emplace_back(), launch, u32(running.size()));
             start(spare.front(), queue.take(!running.empty() && !launch.cooperative));

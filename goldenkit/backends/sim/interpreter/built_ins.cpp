@@ -13,7 +13,10 @@ struct Reader {
     const Instruction& in;
     u32 lane;
 
-    template <class T> T at(u64 address) { return *reinterpret_cast<T*>(locate(warp, in, lane, address, sizeof(T), Action::read)); }
+    template <class T>
+    T at(u64 address) {
+        return *reinterpret_cast<T*>(locate(warp, in, lane, address, sizeof(T), Action::read));
+    }
 
     template <class T> T next(u64& address) {
         address = (address + sizeof(T) - 1) / sizeof(T) * sizeof(T) + sizeof(T);
@@ -37,7 +40,8 @@ u64 print(Reader reader, const std::string& format, u64 values) {
             continue;
         }
         std::string field;
-        for (; at <= end; ++at) field += format[at] == '*' ? std::to_string(reader.next<s32>(values)) : format.substr(at, 1);
+        for (; at <= end; ++at)
+            field += format[at] == '*' ? std::to_string(reader.next<s32>(values)) : format.substr(at, 1);
         char kind = format[at = end];
         if (kind == 's') std::printf(field.c_str(), reader.text(reader.next<u64>(values)).c_str());
         else if (std::strchr("aAeEfFgG", kind)) std::printf(field.c_str(), reader.next<double>(values));

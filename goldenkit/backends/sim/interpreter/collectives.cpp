@@ -61,7 +61,11 @@ void reduce(Warp& warp, const Instruction& in, u32 lane, u32 members) {
     FOR_LANES(other, members & ~(1u << lane)) {
         s64 x = extended(warp.offered[other], in.type);
         if (in.has(Mod::min) || in.has(Mod::max)) total = (x < total) == in.has(Mod::min) ? x : total;
-        else total = in.has(Mod::add) ? total + x : in.has(Mod::both) ? total & x : in.has(Mod::either) ? total | x : total ^ x;
+        else
+            total = in.has(Mod::add)      ? total + x
+                    : in.has(Mod::both)   ? total & x
+                    : in.has(Mod::either) ? total | x
+                                          : total ^ x;
     }
     warp.set(in.operands[0], lane, total);
 }
@@ -82,7 +86,8 @@ bool collect_whole_warp(Warp& warp, const Instruction& in) {
     for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
     if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce) return false;
     if (in.offset == kMeet) lanes_met(warp, kAllLanes);
-    else if (in.offset == kVote) std::fill_n(warp.lanes<u32>(in.operands[0]), 32, verdict(in, warp.truths(in.operands[1]), kAllLanes));
+    else if (in.offset == kVote)
+        std::fill_n(warp.lanes<u32>(in.operands[0]), 32, verdict(in, warp.truths(in.operands[1]), kAllLanes));
     else if (in.has(Mod::up)) shuffle_whole_warp<true, false, false>(warp, in);
     else if (in.has(Mod::down)) shuffle_whole_warp<false, true, false>(warp, in);
     else if (in.has(Mod::bfly)) shuffle_whole_warp<false, false, true>(warp, in);
@@ -96,7 +101,8 @@ void collect(Warp& warp, const Instruction& in, u32 mask) {
     u32 others = 0;
     FOR_LANES(lane, mask) {
         warp.members[lane] = u32(warp.get(in.operands[in.count], lane));
-        if (!(warp.members[lane] >> lane & 1)) stop(warp, in, lane, Stop::barrier, "uses a mask that leaves out its own lane");
+        if (!(warp.members[lane] >> lane & 1))
+            stop(warp, in, lane, Stop::barrier, "uses a mask that leaves out its own lane");
         warp.offered[lane] = warp.get(in.operands[1], lane);
         others |= (warp.members[lane] & warp.live) ^ mask;
     }
@@ -120,7 +126,8 @@ void finish_collectives(Warp& warp) {
     for (u32 unseen = warp.collecting; unseen;) {
         u32 first = __builtin_ctz(unseen), members = warp.members[first] & warp.live, met = 0;
         FOR_LANES(lane, members & warp.collecting) {
-            bool same = awaited(warp, lane).offset == awaited(warp, first).offset && (warp.members[lane] & warp.live) == members;
+            bool same = awaited(warp, lane).offset == awaited(warp, first).offset &&
+                        (warp.members[lane] & warp.live) == members;
             met |= u32(same) << lane;
         }
         unseen &= ~met;

@@ -7,10 +7,14 @@
 
 namespace {
 
-INLINE float chosen(bool first, float a, float b) { return bit_cast<float>(pick(first, bit_cast<u32>(a), bit_cast<u32>(b))); }
+INLINE float chosen(bool first, float a, float b) {
+    return bit_cast<float>(pick(first, bit_cast<u32>(a), bit_cast<u32>(b)));
+}
 INLINE float flush(float x) { return chosen(std::abs(x) < 0x1p-126f, std::copysign(0.0f, x), x); }
 INLINE float larger(float a, float b) { return chosen((a != a) | (b > a) | ((b == a) & (bit_cast<s32>(a) < 0)), b, a); }
-INLINE float smaller(float a, float b) { return chosen((a != a) | (b < a) | ((b == a) & (bit_cast<s32>(b) < 0)), b, a); }
+INLINE float smaller(float a, float b) {
+    return chosen((a != a) | (b < a) | ((b == a) & (bit_cast<s32>(b) < 0)), b, a);
+}
 
 // expf() rounds a multiply-add down.
 INLINE float fused_down(float a, float b, float c) {

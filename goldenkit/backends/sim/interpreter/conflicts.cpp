@@ -1,4 +1,5 @@
-// A conflict is only recorded. Later launches, in other orders and with stale reads, show whether it changes the result.
+// A conflict is only recorded. Later launches, in other orders and with stale reads, show whether it changes the
+// result.
 #include "conflicts.h"
 
 #include <optional>
@@ -38,7 +39,8 @@ std::optional<Gap> gap_between(Warp& warp, const Access& access, u32 lane, const
     if (earlier.has(Mod::strong) && is_flag(warp, lane, cell, !both_strong)) return Gap::none;
     if (seen) return access.action == Action::read && !later.has(Mod::strong) ? Gap::readers_fence : Gap::locks_fence;
     if (knows(warp, lane, kOverheard, past)) return Gap::scope;
-    return (apart ? warp.block->aware.listened : warp.aware.listened >> lane & 1) ? Gap::writers_fence : Gap::everything;
+    return (apart ? warp.block->aware.listened : warp.aware.listened >> lane & 1) ? Gap::writers_fence
+                                                                                  : Gap::everything;
 }
 
 }  // namespace

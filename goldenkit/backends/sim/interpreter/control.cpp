@@ -34,7 +34,8 @@ void swap_registers(Warp& warp, const Function& function, u32 lane, std::vector<
     }
 }
 
-// The operands are the function's address and the caller's frame. `offset` leads to the slots of the result and arguments.
+// The operands are the function's address and the caller's frame. `offset` leads to the slots of the result and
+// arguments.
 void call(Warp& warp, const Instruction& in, u32 mask) {
     const Launch& launch = *warp.block->launch;
     const Slot* passed = launch.slots + in.offset;
@@ -43,23 +44,28 @@ void call(Warp& warp, const Instruction& in, u32 mask) {
         s64 number = warp.get(in.operands[0], lane), caller = warp.get(in.operands[1], lane);
         if (number < 0 && !in.has(Mod::any)) {
             u64 arguments[8] = {};
-            for (u32 i = 0; i < in.count; ++i) std::memcpy(&arguments[i], &thread.local[caller + passed[1 + i].offset], passed[1 + i].size);
+            for (u32 i = 0; i < in.count; ++i)
+                std::memcpy(&arguments[i], &thread.local[caller + passed[1 + i].offset], passed[1 + i].size);
             u64 result = call_built_in(warp, in, lane, number, arguments);
             std::memcpy(thread.local.data() + caller + passed->offset, &result, passed->size);
             continue;
         }
-        if (number <= 0 || number >= launch.function_count) stop(warp, in, lane, Stop::crash, "called a pointer that is no function's");
+        if (number <= 0 || number >= launch.function_count)
+            stop(warp, in, lane, Stop::crash, "called a pointer that is no function's");
         const Function& function = launch.functions[number];
         Call entered{number_of(warp, in), u32(number), u32(thread.local.size() + 15) & ~15u, {}};
         if (entered.frame + function.frame_size > kMostLocalBytes || thread.calls.size() == kDeepestCall)
             stop(warp, in, lane, Stop::crash, "overflowed its stack");
-        if (std::any_of(thread.calls.begin(), thread.calls.end(), [&](const Call& outer) { return outer.function == number; }))
+        if (std::any_of(thread.calls.begin(), thread.calls.end(),
+                        [&](const Call& outer) { return outer.function == number; }))
             swap_registers(warp, function, lane, entered.saved, true);
         thread.local.resize(entered.frame + function.frame_size, u8(launch.local_poison));
         for (u32 i = 1; i <= in.count; ++i) {
             Slot parameter = launch.slots[function.first_slot + i];
-            if (parameter.size != passed[i].size) stop(warp, in, lane, Stop::crash, "called a function with other parameters than it has");
-            std::memcpy(&thread.local[entered.frame + parameter.offset], &thread.local[caller + passed[i].offset], parameter.size);
+            if (parameter.size != passed[i].size)
+                stop(warp, in, lane, Stop::crash, "called a function with other parameters than it has");
+            std::memcpy(&thread.local[entered.frame + parameter.offset], &thread.local[caller + passed[i].offset],
+                        parameter.size);
         }
         warp.set(function.frame, lane, entered.frame);
         warp.pc[lane] = function.entry;
@@ -77,14 +83,17 @@ void leave(Warp& warp, const Instruction&, u32 mask) {
         const Instruction& site = launch.code[left.site];
         Slot result = launch.slots[function.first_slot], wanted = launch.slots[site.offset];
         u8* local = thread.local.data();
-        std::memcpy(local + warp.get(site.operands[1], lane) + wanted.offset, local + left.frame + result.offset, std::min(wanted.size, result.size));
+        std::memcpy(local + warp.get(site.operands[1], lane) + wanted.offset, local + left.frame + result.offset,
+                    std::min(wanted.size, result.size));
         thread.local.resize(left.frame);
         warp.pc[lane] = left.site + 1;
         thread.calls.pop_back();
     }
 }
 
-void trap(Warp& warp, const Instruction& in, u32 mask) { stop(warp, in, __builtin_ctz(mask), Stop::crash, "ran into a trap"); }
+void trap(Warp& warp, const Instruction& in, u32 mask) {
+    stop(warp, in, __builtin_ctz(mask), Stop::crash, "ran into a trap");
+}
 
 void read_clock(Warp& warp, const Instruction& in, u32 mask) {
     u64 now = std::chrono::nanoseconds(std::chrono::steady_clock::now().time_since_epoch()).count();

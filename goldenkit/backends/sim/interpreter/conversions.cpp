@@ -68,7 +68,8 @@ void pack(Warp& warp, const Instruction& in, u32 mask) {
     u32 width = bits_of(in.type) / in.count;
     FOR_LANES(lane, mask) {
         u64 packed = 0;
-        for (u32 i = 0; i < in.count; ++i) packed |= (warp.get(in.operands[1 + i], lane) & low_bits(width)) << i * width;
+        for (u32 i = 0; i < in.count; ++i)
+            packed |= (warp.get(in.operands[1 + i], lane) & low_bits(width)) << i * width;
         warp.set(in.operands[0], lane, packed);
     }
 }

@@ -13,7 +13,8 @@ u64 written(const Instruction& in, double value) {
     return clamped(in, in.has(Mod::ftz) ? encode_flushed(in, value, in.type) : encode(in, value, in.type), in.type);
 }
 
-// The operands and the result pass through volatile, so that the compiler keeps the operation between the changes of mode.
+// The operands and the result pass through volatile, so that the compiler keeps the operation between the changes of
+// mode.
 template <class Operation> double in_mode(int mode, Operation operation, double a, double b, double c) {
     std::fesetround(mode);
     std::feclearexcept(FE_INEXACT);
@@ -25,7 +26,10 @@ template <class Operation> double in_mode(int mode, Operation operation, double 
 
 // For a narrower format the double is rounded to odd, after which rounding again gives what rounding once would.
 template <class Operation> u64 rounded(const Instruction& in, Operation operation, u64 a, u64 b = 0, u64 c = 0) {
-    int mode = in.has(Mod::rz) ? FE_TOWARDZERO : in.has(Mod::rm) ? FE_DOWNWARD : in.has(Mod::rp) ? FE_UPWARD : FE_TONEAREST;
+    int mode = in.has(Mod::rz)   ? FE_TOWARDZERO
+               : in.has(Mod::rm) ? FE_DOWNWARD
+               : in.has(Mod::rp) ? FE_UPWARD
+                                 : FE_TONEAREST;
     double x = read(in, a), y = read(in, b), z = read(in, c);
     // A double has more than twice the digits, so rounding a sum, product, quotient or root twice is harmless.
     if (mode == FE_TONEAREST) return written(in, operation(x, y, z));
@@ -49,7 +53,8 @@ u64 fused(const Instruction& in, u64 a, u64 b, u64 c, u64) {
 
 u64 divide(const Instruction& in, u64 a, u64 b, u64, u64) {
     // div.approx multiplies by a reciprocal, which is 0 for so large a divisor.
-    if (double y = read(in, b); in.has(Mod::approx) && std::abs(y) > 0x1p126) return written(in, read(in, a) * (0 * (1 / y)));
+    if (double y = read(in, b); in.has(Mod::approx) && std::abs(y) > 0x1p126)
+        return written(in, read(in, a) * (0 * (1 / y)));
     return rounded(in, [](double x, double y, double) { return x / y; }, a, b);
 }
 
@@ -81,7 +86,10 @@ u64 copy_sign(const Instruction& in, u64 a, u64 b, u64, u64) {
     return (a & format_of(in.type).sign()) | (b & format_of(in.type).nan());
 }
 
-template <bool largest> u64 extreme(const Instruction& in, u64 a, u64 b, u64, u64) { return float_extreme(in, a, b, largest); }
+template <bool largest>
+u64 extreme(const Instruction& in, u64 a, u64 b, u64, u64) {
+    return float_extreme(in, a, b, largest);
+}
 
 u64 test(const Instruction& in, u64 a, u64, u64, u64) {
     double x = read(in, a);

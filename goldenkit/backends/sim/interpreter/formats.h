@@ -67,7 +67,8 @@ inline u64 encode(const Instruction& in, double value, Type type) {
     bool negative = std::signbit(value);
     if (std::isinf(value)) return (negative ? format.sign() : 0) | (format.infinity() - in.has(Mod::satfinite));
     u64 bits = bit_cast<u64>(value), exponent = bits >> 52 & 2047;
-    return encode(in, negative, (bits & low_bits(52)) | u64(exponent > 0) << 52, std::max(int(exponent), 1) - 1075, type);
+    return encode(in, negative, (bits & low_bits(52)) | u64(exponent > 0) << 52, std::max(int(exponent), 1) - 1075,
+                  type);
 }
 
 // .ftz flushes a result that would be below the smallest normal number if its exponent had no lower bound.

@@ -8,18 +8,25 @@ namespace {
 __extension__ using Big = __int128;
 __extension__ using UnsignedBig = unsigned __int128;
 
-#define OPERATION(name) \
-    u64 name([[maybe_unused]] const Instruction& in, u64 a, [[maybe_unused]] u64 b, [[maybe_unused]] u64 c, [[maybe_unused]] u64 d)
+#define OPERATION(name)                                                                                     \
+    u64 name([[maybe_unused]] const Instruction& in, u64 a, [[maybe_unused]] u64 b, [[maybe_unused]] u64 c, \
+             [[maybe_unused]] u64 d)
 
 Big value(u64 bits, Type type) { return is_signed(type) ? Big(s64(extended(bits, type))) : Big(extended(bits, type)); }
 Big value(const Instruction& in, u64 bits) { return value(bits, in.type); }
-u64 fitted(const Instruction& in, Big x) { return u64(in.has(Mod::sat) ? std::clamp<Big>(x, INT32_MIN, INT32_MAX) : x); }
+u64 fitted(const Instruction& in, Big x) {
+    return u64(in.has(Mod::sat) ? std::clamp<Big>(x, INT32_MIN, INT32_MAX) : x);
+}
 
 OPERATION(add) { return fitted(in, value(in, a) + value(in, b)); }
 OPERATION(sub) { return fitted(in, value(in, a) - value(in, b)); }
-OPERATION(mul) { return u64(UnsignedBig(value(in, a)) * UnsignedBig(value(in, b)) >> (in.has(Mod::hi) ? bits_of(in.type) : 0)); }
+OPERATION(mul) {
+    return u64(UnsignedBig(value(in, a)) * UnsignedBig(value(in, b)) >> (in.has(Mod::hi) ? bits_of(in.type) : 0));
+}
 OPERATION(mad) { return in.has(Mod::sat) ? add(in, mul(in, a, b, 0, 0), c, 0, 0) : mul(in, a, b, 0, 0) + c; }
-OPERATION(mul24) { return extended(a, 24, is_signed(in.type)) * extended(b, 24, is_signed(in.type)) >> (in.has(Mod::hi) ? 16 : 0); }
+OPERATION(mul24) {
+    return extended(a, 24, is_signed(in.type)) * extended(b, 24, is_signed(in.type)) >> (in.has(Mod::hi) ? 16 : 0);
+}
 OPERATION(mad24) { return add(in, mul24(in, a, b, 0, 0), c, 0, 0); }
 OPERATION(sad) { return c + (value(in, a) < value(in, b) ? b - a : a - b); }
 OPERATION(divide) { return value(in, b) ? u64(value(in, a) / value(in, b)) : ~u64(0); }
@@ -41,7 +48,8 @@ template <unsigned width> OPERATION(dot) {
 template <unsigned width> OPERATION(differences) {
     u64 packed = 0, total = c;
     for (unsigned at = 0; at < 32; at += width) {
-        u64 size = std::abs(s64(extended(a >> at, width, is_signed(in.type)) - extended(b >> at, width, is_signed(in.type))));
+        u64 size =
+            std::abs(s64(extended(a >> at, width, is_signed(in.type)) - extended(b >> at, width, is_signed(in.type))));
         packed |= size << at, total += size;
     }
     return in.has(Mod::add) ? total : packed;

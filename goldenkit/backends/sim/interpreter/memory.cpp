@@ -29,8 +29,10 @@ template <class T> void load(Warp& warp, const Instruction& in, u32 mask) {
             u32 at = i * sizeof(T);
             if (uniform) std::fill_n(target, 32, fetch<T>(places[0] + at));
             else if (in_a_row && in.count == 1) std::copy_n(reinterpret_cast<T*>(places[0]), 32, target);
-            else if (in_a_row) for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[0] + lane * size + at);
-            else if (mask == kAllLanes) for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[lane] + at);
+            else if (in_a_row)
+                for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[0] + lane * size + at);
+            else if (mask == kAllLanes)
+                for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[lane] + at);
             else FOR_LANES(lane, mask) target[lane] = fetch<T>(places[lane] + at);
         });
     }
@@ -55,7 +57,9 @@ template <class T> void store(Warp& warp, const Instruction& in, u32 mask) {
             T* row = in_a_row ? reinterpret_cast<T*>(places[0]) : nullptr;
             if (row && in.count == 1) std::copy_n(source, 32, row);
             else if (row) for (u32 lane = 0; lane < 32; ++lane) row[lane * in.count + i] = T(source[lane]);
-            else in_order(warp, mask, [&](u32 lane) { std::memcpy(places[lane] + i * sizeof(T), &source[lane], sizeof(T)); });
+            else
+                in_order(warp, mask,
+                         [&](u32 lane) { std::memcpy(places[lane] + i * sizeof(T), &source[lane], sizeof(T)); });
         });
     }
 }
@@ -84,7 +88,8 @@ template <class T> void add_integer(Warp& warp, const Instruction& in, u32 mask)
 
 u64 updated(const Instruction& in, u64 old, u64 b, u64 c) {
     old = extended(old, in.type), b = extended(b, in.type);
-    if (is_float(in.type)) return in.has(Mod::add) ? float_add(in, old, b, 0, 0) : float_extreme(in, old, b, in.has(Mod::max));
+    if (is_float(in.type))
+        return in.has(Mod::add) ? float_add(in, old, b, 0, 0) : float_extreme(in, old, b, in.has(Mod::max));
     bool less = is_signed(in.type) ? s64(b) < s64(old) : b < old;
     if (in.has(Mod::add)) return old + b;
     if (in.has(Mod::min) || in.has(Mod::max)) return less == in.has(Mod::min) ? b : old;
@@ -97,7 +102,8 @@ u64 updated(const Instruction& in, u64 old, u64 b, u64 c) {
 // A vector's atomic is one of these for each element. The first has their number as its count, to check the alignment.
 void atomic(Warp& warp, const Instruction& in, u32 mask) {
     u32 size = bits_of(in.type) / 8 << in.has(Mod::x2);
-    if (in.has(Mod::add) && !is_float(in.type)) return (size == 4 ? add_integer<u32> : add_integer<u64>)(warp, in, mask);
+    if (in.has(Mod::add) && !is_float(in.type))
+        return (size == 4 ? add_integer<u32> : add_integer<u64>)(warp, in, mask);
     // A float's sum flushes subnormals in global memory, but not in shared memory.
     Instruction flushing = in;
     if (in.type == Type::f32) flushing.modifiers[0] |= u64(1) << u8(Mod::ftz);

@@ -14,7 +14,9 @@ struct Flag {
 std::unordered_map<u64, Flag> flags;  // by word of global memory
 Knowledge before_fences;
 
-bool is_shared(const Block& block, const u8* place) { return u64(place) - u64(block.shared.data()) < block.shared.size(); }
+bool is_shared(const Block& block, const u8* place) {
+    return u64(place) - u64(block.shared.data()) < block.shared.size();
+}
 
 template <class Map> auto& entry(Map& map, u64 word) {
     auto [found, is_new] = map.try_emplace(word);
@@ -23,7 +25,8 @@ template <class Map> auto& entry(Map& map, u64 word) {
 }
 
 void add_own_accesses(Knowledge& target, const Warp& warp, u32 lane, View level) {
-    if (u32 time = warp.aware.fenced_at[level][lane]) target.learn_thread(warp.block->number, 32 * warp.number + lane, time);
+    if (u32 time = warp.aware.fenced_at[level][lane])
+        target.learn_thread(warp.block->number, 32 * warp.number + lane, time);
 }
 
 void add_released(Knowledge& target, const Warp& warp, u32 lane, View level) {
@@ -143,7 +146,8 @@ void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 s
     WarpAwareness& aware = warp.aware;
     if (in.has(Mod::release)) release(warp, in, 1u << lane);
     if (in.has(Mod::cas) && !in.has(Mod::acquire)) aware.locking |= 1u << lane;
-    if (!aware.common[kReleasedNear] && !aware.own[lane][kReleasedNear] && !aware.fenced_at[kReleasedNear][lane]) return;
+    if (!aware.common[kReleasedNear] && !aware.own[lane][kReleasedNear] && !aware.fenced_at[kReleasedNear][lane])
+        return;
     for (u64 word = u64(place) / 4; word <= (u64(place) + size - 1) / 4; ++word) {
         add_released(entry(block.aware.flags, word), warp, lane, kReleasedNear);
         if (is_shared(block, place)) continue;

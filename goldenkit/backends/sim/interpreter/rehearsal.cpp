@@ -65,7 +65,8 @@ void before_rehearsing_write(Warp& warp, const Access& access) {
     if (journal.size() > kMostWrites) throw Stopped{};
     FOR_LANES(lane, access.mask) {
         u16 thread = u16(32 * warp.number + lane);
-        Write write{access.addresses[lane], warp.block->number, number_of(warp, access.in), thread, u16(access.size), {}};
+        Write write{
+            access.addresses[lane], warp.block->number, number_of(warp, access.in), thread, u16(access.size), {}};
         std::memcpy(write.bytes, reinterpret_cast<u8*>(write.address), write.size);
         journal.push_back(write);
     }

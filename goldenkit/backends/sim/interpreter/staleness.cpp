@@ -25,7 +25,8 @@ u8 copies[32][kLine];
 u16 bytes_of(const u8* place, u32 size) { return u16(low_bits(size) << u64(place) % kLine); }
 
 void append(std::vector<Entry>& history, const Entry& entry) {
-    if (history.size() == kLongestHistory || (entries >= kMostEntries && !history.empty())) history.erase(history.begin());
+    if (history.size() == kLongestHistory || (entries >= kMostEntries && !history.empty()))
+        history.erase(history.begin());
     else ++entries;
     history.push_back(entry);
 }

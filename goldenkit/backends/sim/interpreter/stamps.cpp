@@ -49,7 +49,8 @@ void split(Stamps& stamps, u64 cells, u32 halvings, u32 each) {
 void prepare(Shadow& shadow, const Access& access) {
     if (u32 shift = std::min(__builtin_ctz(access.size), 4); shift < shadow.shift) {
         for (u32 i = 0; i < 3; ++i)
-            if (shadow.stamps[i]) split(shadow.stamps[i], cell_count(access.region, shift), shadow.shift - shift, kKept[i]);
+            if (shadow.stamps[i])
+                split(shadow.stamps[i], cell_count(access.region, shift), shadow.shift - shift, kKept[i]);
         shadow.shift = shift;
     }
     u32 own = u32(access.action);
@@ -81,7 +82,8 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
                 consider(warp, access, lane, {at(reads, 2), at(writes, 1), at(atomics, 2)}, past, past_action);
             };
             if (writes) meet(writes[cell], Action::write);
-            if (action != Action::read && reads) meet(reads[2 * cell], Action::read), meet(reads[2 * cell + 1], Action::read);
+            if (action != Action::read && reads)
+                meet(reads[2 * cell], Action::read), meet(reads[2 * cell + 1], Action::read);
             if (atomics && (action != Action::atomic || saw_narrow_atomic))
                 meet(atomics[2 * cell], Action::atomic), meet(atomics[2 * cell + 1], Action::atomic);
             if (action == Action::write) {

@@ -10,14 +10,13 @@ from typing import cast
 
 from goldenkit.backends.host.memory import HostMapping
 from goldenkit.backends.interface import Clue
-from goldenkit.backends.launchers.runtime import Runtime, fault, serves, store
+from goldenkit.backends.launchers.runtime import PER_THREAD_STREAM, Runtime, fault, serves, store
 from goldenkit.backends.session import Session
 from goldenkit.backends.sim.launchers.library import SimLibrary
 from goldenkit.backends.sim.launchers.overlaps import Overlaps
-from goldenkit.backends.sim.launchers.streams import DEFAULT, Clock, Streams, Work
+from goldenkit.backends.sim.launchers.streams import Clock, Streams, Work
 from goldenkit.core.kinds import Kind
 
-_LEGACY, _PER_THREAD = 1, 2  # the handles of the two default streams
 _NON_BLOCKING = 1
 _FIRST_HANDLE = 1 << 62  # no address is this high
 
@@ -29,7 +28,7 @@ class QueueingRuntime(Runtime):
         self.handles = count(_FIRST_HANDLE, 8)
         self.stream = next(self.handles)
         self.streams.add(self.stream, "dev.stream", blocking=False)
-        self.streams.add(_PER_THREAD, "the thread's own stream", blocking=True)
+        self.streams.add(PER_THREAD_STREAM, "the thread's own stream", blocking=True)
         self.host_visible: set[int] = set()  # the addresses of pinned and managed allocations
         self._overlaps = Overlaps(self.streams)
         self._destroyed: set[int] = set()
@@ -85,9 +84,9 @@ class QueueingRuntime(Runtime):
             self.session.notes += [clue.describe()] * (clue.kind == "unchecked")
 
     def known_stream(self, handle: int) -> int:
-        if handle in self._destroyed or (handle not in self.streams.names and handle != _LEGACY):
+        if (stream := self.stream_meant(handle)) in self._destroyed or stream not in self.streams.names:
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} a stream that is destroyed or was never made")
-        return DEFAULT if handle == _LEGACY else handle
+        return stream
 
     def _known_event(self, handle: int) -> tuple[Clock, float]:
         if handle not in self._events:

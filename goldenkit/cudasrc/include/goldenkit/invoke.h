@@ -24,7 +24,8 @@ template <class T> struct Returned { using type = T; };
 template <> struct Returned<void> { using type = Nothing; };
 template <> struct Returned<cudaError_t> { using type = Checked; };
 
-template <class T> constexpr bool is_plain = std::is_void<T>::value || std::is_trivially_destructible<std::decay_t<T>>::value;
+template <class T>
+constexpr bool is_plain = std::is_void<T>::value || std::is_trivially_destructible<std::decay_t<T>>::value;
 
 // The result comes first, as if it were a parameter.
 template <class R, class... A> constexpr auto describe(R (*)(A...)) {
@@ -32,8 +33,11 @@ template <class R, class... A> constexpr auto describe(R (*)(A...)) {
     return Signature<void (*)(typename Returned<std::decay_t<R>>::type, A...)>{};
 }
 
-template <class R, class... A, std::size_t... I> void invoke(R (*function)(A...), void** places, std::index_sequence<I...>) {
-    auto call = [&]() -> R { return function(static_cast<A>(*static_cast<std::remove_reference_t<A>*>(places[1 + I]))...); };
+template <class R, class... A, std::size_t... I>
+void invoke(R (*function)(A...), void** places, std::index_sequence<I...>) {
+    auto call = [&]() -> R {
+        return function(static_cast<A>(*static_cast<std::remove_reference_t<A>*>(places[1 + I]))...);
+    };
     if constexpr (std::is_void<R>::value) {
         call();
     } else {
