@@ -127,7 +127,10 @@ def test_a_second_rounding_is_weak_and_a_vector_load_is_noted(project, backend):
     project.edit("cases/demo/kernel.cu", "float(in[i]) * float(in[i])", "float(in[i] * in[i])")
     case = probe(project, backend=backend).only
     assert (case["status"], kinds(case), "one step" in messages(case)) == ("pass", ["weak"], True)
-    pairs = "__global__ void twice(const float2* in, float2* out, int n) { float2 x = *in; *out = {2 * x.x, 2 * x.y}; }"
+    pairs = """__global__ void twice(const float2* in, float2* out, int n) {
+        float2 x = *in;
+        if (threadIdx.x == 0) *out = {2 * x.x, 2 * x.y};
+    }"""
     project.add_suite('{"a": Double(2)}', code="Double.assumes = ('any n',)", kernel=pairs)
     assert probe(project, backend=backend).only["notes"] == ["src0 and output must be aligned to 8 bytes"]
 

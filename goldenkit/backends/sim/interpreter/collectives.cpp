@@ -97,7 +97,10 @@ bool collect_whole_warp(Warp& warp, const Instruction& in) {
 
 // `count` is the place of the member mask among the operands, and `offset` is the Collective.
 void collect(Warp& warp, const Instruction& in, u32 mask) {
-    if (mask == kAllLanes && collect_whole_warp(warp, in)) return;
+    if (mask == kAllLanes && collect_whole_warp(warp, in)) {
+        if (warp.aware.has_own) lanes_exchanged(warp, mask);
+        return;
+    }
     u32 others = 0;
     FOR_LANES(lane, mask) {
         warp.members[lane] = u32(warp.get(in.operands[in.count], lane));
@@ -108,6 +111,7 @@ void collect(Warp& warp, const Instruction& in, u32 mask) {
     }
     if (!others) {
         FOR_LANES(lane, mask) kFinishers[in.offset](warp, in, lane, mask);
+        lanes_exchanged(warp, mask);
         return;
     }
     warp.collecting |= mask, warp.ready &= ~mask;
@@ -133,6 +137,7 @@ void finish_collectives(Warp& warp) {
         unseen &= ~met;
         if (met != members) continue;
         FOR_LANES(lane, members) kFinishers[awaited(warp, lane).offset](warp, awaited(warp, lane), lane, members);
+        lanes_exchanged(warp, members);
         warp.collecting &= ~members, warp.ready |= members;
     }
 }

@@ -106,6 +106,15 @@ void lanes_met(Warp& warp, u32 lanes) {
     aware.has_own |= lanes;
 }
 
+void lanes_exchanged(Warp& warp, u32 lanes) {
+    WarpAwareness& aware = warp.aware;
+    Knowledge acquired;
+    FOR_LANES(lane, lanes & aware.has_own) acquired.join(aware.own[lane][kAcquired]);
+    if (!acquired) return;
+    FOR_LANES(lane, lanes) aware.own[lane][kAcquired].join(acquired), aware.own[lane][kSeen].join(acquired);
+    aware.has_own |= lanes;
+}
+
 void warps_met(Block& block, u32 warps) {
     u32 now = ++block.aware.time, known[32] = {};
     Views pooled;

@@ -6,6 +6,8 @@
 // Everything that these lanes, or these warps, have done so far comes before all that they do next.
 void lanes_met(Warp& warp, u32 lanes);
 void warps_met(Block& block, u32 warps);
+// A shuffle or a vote passes on only what its lanes have acquired. Cooperative groups count on that, in large tiles.
+void lanes_exchanged(Warp& warp, u32 lanes);
 // A strong read and a strong write, each after it took place. An atomic is the one and then, if it changed anything,
 // the other.
 void observe(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
