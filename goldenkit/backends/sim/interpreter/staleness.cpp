@@ -35,6 +35,8 @@ bool must_see(const Warp& warp, const Access& access, u32 lane, const Stamp& pas
     bool apart = past.block != warp.block->number + 1, strong = access.in.has(Mod::strong);
     if (apart ? access.region.space == Space::shared : has_met(warp, lane, past)) return true;
     if (knows(warp, lane, strong ? kSeen : kAcquired, past)) return true;
+    // As on a GPU, an acquiring read sees what its own warp wrote. Cooperative groups count on that, in large tiles.
+    if (!apart && access.in.has(Mod::acquire) && past.thread() / 32 == warp.number) return true;
     // Only between blocks, and where a scope leaves the other out, is an atomic no longer atomic.
     if (access.action == Action::atomic)
         return !apart || !(access.in.has(Mod::cta) || warp.block->launch->code[past.instruction()].has(Mod::cta));
