@@ -122,7 +122,7 @@ class TileCopy:
 
 @dataclass(frozen=True)
 class HopperTileCopy(TileCopy):
-    requires = "sm_90"
+    requires = "compute_90"
     assumes = ("placement",)  # a bulk copy needs addresses aligned to 16 bytes
     wide_tile = 128
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
@@ -33,11 +34,14 @@ class Kernel:
         *,
         variables: Mapping[str, object] | None = None,
         cooperative: bool = False,
+        cluster: Extent | None = None,
+        dependent: bool = False,
     ) -> None:
         """Runs the kernel and waits for it. A grid with no blocks runs nothing.
 
         `variables` are copied to the __constant__ or __device__ variables of those names first.
-        A `cooperative` launch runs all blocks at once, as grid.sync() needs.
+        A `cooperative` launch runs all blocks at once, as grid.sync() needs. `cluster` counts the blocks of a cluster.
+        A `dependent` launch may start before the previous kernel has ended, and must wait for it by itself.
         """
         session, name = self._session, self._source.name
         blocks, threads = checked_geometry(name, grid, block, fewest_blocks=0)
@@ -55,7 +59,8 @@ class Kernel:
         call = KernelCall(
             blocks, threads, shared_bytes, packed, spans, session.conditions, values, cooperative, session.readings
         )
-        session.clues += self._program.launch(call)
+        clusters = None if cluster is None else dim3(name, "cluster", cluster, 1)
+        session.clues += self._program.launch(replace(call, cluster=clusters, dependent=dependent))
         session.blocks.add(threads)
 
 
@@ -79,6 +84,17 @@ class Device:
     def stream(self) -> Stream:
         """A stream to pass to a host function. It does not wait for the default stream."""
         return Stream(self._session.launchers.runtime.stream)
+
+    def tensor_map(
+        self, buffer: Buffer, box: Sequence[int], *, swizzle: int = 0, steps: Sequence[int] = (), nan: bool = False
+    ) -> bytes:
+        """Returns a CUtensorMap for copies of a `box` of a buffer, whose axes are in the buffer's order.
+
+        `swizzle` is 0, 32, 64 or 128. With `nan`, what lies outside the buffer reads as NaN and not as zero.
+        """
+        from goldenkit.backends.tensor_maps import TensorMap
+
+        return self._session.backend.encode(TensorMap.of_buffer(buffer, box, swizzle, steps, nan))
 
     def program(self, argv: Sequence[object], *, env: Mapping[str, str] | None = None) -> None:
         """Runs an executable in a fresh directory with the case's files, and takes the outputs that it writes there."""

@@ -18,6 +18,7 @@ from goldenkit.rules.language import Rule
 if TYPE_CHECKING:
     from goldenkit.backends.launchers.runtime import Runtime
     from goldenkit.backends.session import Session
+    from goldenkit.backends.tensor_maps import TensorMap
 
 Dim3: TypeAlias = tuple[int, int, int]
 
@@ -78,6 +79,8 @@ class Readings:
 
     coverage: list[FileCoverage] = field(default_factory=list)
     peaks: dict[str, Peak] = field(default_factory=dict)
+    # The buffers that the latest kernel wrote, each with its place and, for a stale read, what the buffer held before.
+    last_written: dict[Span, tuple[str, Array | None]] = field(default_factory=dict)
     cut_short: bool = False  # a hollow launch took too long
 
 
@@ -92,6 +95,8 @@ class KernelCall:
     variables: dict[str, bytes]  # to set first, by name
     cooperative: bool = False  # all blocks run at once, so they can wait for each other
     readings: Readings = field(default_factory=Readings)  # for the backend to add to
+    cluster: Dim3 | None = None  # unless the kernel has its own, or none
+    dependent: bool = False  # it may start before the previous kernel has ended
     freed: Sequence[Span] = ()  # what it may no longer touch
     footprint: dict[Span, Array] | None = None  # if given, it gets a bit for each Action on each byte of each buffer
 
@@ -108,7 +113,7 @@ class Clue:
 
     kind: Literal[
         "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write",
-        "streams", "unchecked",
+        "streams", "unwaited", "unchecked",
     ]  # fmt: skip
     subject: str  # the buffer, or the two lines of a conflict where the backend can make their reads stale
     describe: Callable[[], str]  # lazy, because finding source lines takes time
@@ -205,6 +210,9 @@ class Backend(Protocol):
 
     def runtime(self, session: "Session") -> "Runtime":
         """Returns what answers those functions' calls to CUDA during one launch of a case."""
+
+    def encode(self, tensor_map: "TensorMap") -> bytes:
+        """Returns the 128 bytes of a CUtensorMap, which mean something to this backend alone."""
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
         """Compiles the kernel, and returns its instructions and constants without their source lines."""

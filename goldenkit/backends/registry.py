@@ -16,7 +16,7 @@ BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaPr
 DEFAULT_ORDER = ("cuda", "cpu")  # sim runs only where the user has chosen it
 PTX = "ptx"  # the requirement that a GPU and sim both meet
 
-_ARCHITECTURE = re.compile(r"sm_(\d{2,3})([af]?)")
+_ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,8 @@ def unmet(requirement: str | None, backend: str) -> str | None:
         return f"requires the {requirement} backend"
     # As to the compiler, sm_90a means that one architecture, and sm_100f the later ones of its family too.
     needed, found = int(architecture[1]), BACKENDS[backend].capability()
+    # compute_90 asks only that PTX for that architecture can run, which it can on sim.
+    found = found or (BACKENDS[backend].simulated if requirement.startswith("compute") else None)
     newest, later = {"a": (needed, ""), "f": (needed // 10 * 10 + 9, " or later in its family")}.get(
         architecture[2], (math.inf, " or later")
     )

@@ -139,7 +139,7 @@ def _link(nvcc: Nvcc, source: KernelSource, linkage: Linkage, folder: Path, obje
     # Only what the chosen functions can reach is left by then. A missing function matters only if it is called.
     missing = set(re.findall(r"undefined reference to [`'](.+)'", link("-Wl,-z,defs,--warn-unresolved-symbols")))
     called = set(re.findall(r"JUMP_SL\w+ +\w+ +([^\s@]+)", run_tool("readelf", "-rW", library).stdout))
-    forwarded = {name for name in missing if name in called or name.startswith("cuda")}
+    forwarded = {name for name in missing if name in called or name.startswith("cu")}
     if described := {name for name in forwarded if name.startswith(_PROPERTIES)}:
         (folder / "properties.cpp").write_bytes((_BRIDGE / "properties.cpp").read_bytes())
         nvcc.compile(replace(source, options=()), folder, "-c", "-Xcompiler=-fPIC", "properties.cpp")

@@ -25,3 +25,6 @@ class CpuBackend(HostBackend):
             "the cpu backend cannot run host functions. Use --backend sim, which needs no GPU; "
             'requires = "ptx" on the operation skips it here.'
         )
+
+    def encode(self, tensor_map: object) -> NoReturn:
+        raise UnsupportedError('the cpu backend has no tensor maps. Use --backend sim, or requires = "compute_90".')

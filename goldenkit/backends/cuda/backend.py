@@ -7,11 +7,12 @@ import cupy
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.cuda.comparer import CudaComparer
-from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, synchronize
+from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, encode_tensor_map, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.memory import WIDEST_GUARD, DeviceMapping, ExactMapping, GuardedMapping
 from goldenkit.backends.cuda.program import CudaProgram, SharedPoisoner
 from goldenkit.backends.interface import KernelFaultError, Library, Program
+from goldenkit.backends.tensor_maps import TensorMap
 from goldenkit.backends.user_arrays import torch_address
 from goldenkit.core.dtypes import DType, is_torch_tensor, resolve
 from goldenkit.core.errors import UnsupportedError
@@ -73,6 +74,9 @@ class CudaBackend:
         from goldenkit.backends.cuda.launchers import CudaRuntime
 
         return CudaRuntime(session, self._poisoner)
+
+    def encode(self, tensor_map: TensorMap) -> bytes:
+        return encode_tensor_map(tensor_map)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
         if not source.functions:

@@ -1,10 +1,12 @@
 """Checked calls into the CUDA driver, and what its errors say about a kernel."""
 
+import ctypes
 from typing import Any
 
 from cuda.bindings import driver
 
 from goldenkit.backends.interface import KernelFaultError
+from goldenkit.backends.tensor_maps import SWIZZLES, TensorMap
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -34,6 +36,23 @@ def synchronize(kernel: str) -> None:
     if status != driver.CUresult.CUDA_SUCCESS:
         kind, deed = _FAULTS.get(status.name, (Kind.CRASH, f"crashed: {_meaning(status)}"))
         raise KernelFaultError(Finding(kind, f"{kernel} {deed}"), unlocated=deed == ILLEGAL_ADDRESS)
+
+
+def encode_tensor_map(made: TensorMap) -> bytes:
+    wide = ([*map(driver.cuuint64_t, numbers)] for numbers in (made.extents, made.strides or [16]))
+    narrow = ([*map(driver.cuuint32_t, numbers)] for numbers in (made.box, made.steps))
+    encoded = driver.cuTensorMapEncodeTiled(
+        driver.CUtensorMapDataType(made.data_type),
+        len(made.extents),
+        made.address,
+        *wide,
+        *narrow,
+        driver.CUtensorMapInterleave(0),
+        driver.CUtensorMapSwizzle(SWIZZLES.index(made.swizzle)),
+        driver.CUtensorMapL2promotion(0),
+        driver.CUtensorMapFloatOOBfill(int(made.fills_with_nan)),
+    )
+    return ctypes.string_at(checked(encoded).getPtr(), 128)
 
 
 def _meaning(status: Any) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import cupy
 import numpy as np
@@ -11,7 +12,7 @@ from goldenkit.backends.cuda.driver import checked, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.symbols import module_variables
 from goldenkit.backends.interface import Dim3, KernelCall
-from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
@@ -46,7 +47,36 @@ class Function:
     def enqueue_call(self, call: KernelCall) -> None:
         if call.cooperative:
             self._require_room(call)
+        if call.cluster or call.dependent:
+            self._enqueue_with_attributes(call)
+            return
         self.enqueue(call.grid, call.block, call.arguments, call.shared_bytes, cooperative=call.cooperative)
+
+    def _enqueue_with_attributes(self, call: KernelCall) -> None:
+        config, attributes, names = driver.CUlaunchConfig(), [], driver.CUlaunchAttributeID
+        config.gridDimX, config.gridDimY, config.gridDimZ = call.grid
+        config.blockDimX, config.blockDimY, config.blockDimZ = call.block
+        config.sharedMemBytes, config.hStream = call.shared_bytes, cupy.cuda.get_current_stream().ptr
+
+        def attribute(name: str) -> Any:
+            attributes.append(added := driver.CUlaunchAttribute())
+            added.id = getattr(names, f"CU_LAUNCH_ATTRIBUTE_{name}")
+            return added.value
+
+        if call.cluster:
+            size = attribute("CLUSTER_DIMENSION").clusterDim
+            size.x, size.y, size.z = call.cluster
+        if call.dependent:
+            attribute("PROGRAMMATIC_STREAM_SERIALIZATION").programmaticStreamSerializationAllowed = 1
+        if call.cooperative:
+            attribute("COOPERATIVE").cooperative = 1
+        config.attrs, config.numAttrs = attributes, len(attributes)
+        values = [np.frombuffer(data, np.uint8) for data in call.arguments]
+        places = np.array([value.ctypes.data for value in values], np.uint64)
+        if (status := driver.cuLaunchKernelEx(config, self._function.ptr, places.ctypes.data, 0)[0]).value:
+            raise LaunchError(
+                f"{self.name} cannot be launched with grid {call.grid} and cluster {call.cluster}: {status.name}."
+            )
 
     def _require_room(self, call: KernelCall) -> None:
         """Refuses a cooperative grid that the GPU cannot hold at once, which CuPy would cut down to size."""

@@ -12,7 +12,7 @@ from goldenkit.cudasrc.signature import Parameter, read_signature
 
 CALL_THE_REAL_ONE = -1
 _ABANDON = -(2**63)
-_WORDS = 10
+_WORDS = 12
 _SIGNATURE_HEAD, _SIGNATURE_ENTRY = 28, 16  # bytes
 
 Server: TypeAlias = Callable[[str, Sequence[int]], int]

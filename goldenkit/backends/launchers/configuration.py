@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from goldenkit.backends.interface import Dim3
 from goldenkit.backends.launchers.runtime import dim3_of
 
-COOPERATIVE, CLUSTER = 2, 4  # values of cudaLaunchAttributeID
+COOPERATIVE, CLUSTER, DEPENDENT = 2, 4, 6  # values of cudaLaunchAttributeID
 _CONFIG, _ATTRIBUTE = struct.Struct("<6IQQQI"), struct.Struct("<I4x3I52x")
 
 

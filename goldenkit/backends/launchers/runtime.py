@@ -1,6 +1,7 @@
 """What every backend does about a launcher's calls: it guards its memory, checks its launches, and words its end."""
 
 import ctypes
+import inspect
 import re
 import signal
 from collections.abc import Callable, Sequence
@@ -95,7 +96,8 @@ class Runtime:
             raise self.lacking(name)
         method = getattr(self, self._methods[name])
         self.called = name
-        return method(*words[: method.__code__.co_argcount - 1]) or SUCCESS
+        takes_all = method.__code__.co_flags & inspect.CO_VARARGS
+        return method(*(words if takes_all else words[: method.__code__.co_argcount - 1])) or SUCCESS
 
     def stream_meant(self, handle: int) -> int:
         """Returns 0 for the default stream, unless the call was compiled to have one for each thread."""

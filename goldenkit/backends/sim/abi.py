@@ -26,7 +26,11 @@ class Flow(IntEnum):
 
 
 class Gap(IntEnum):
-    NONE, EVERYTHING, WRITERS_FENCE, READERS_FENCE, LOCKS_FENCE, SCOPE = range(6)
+    NONE, EVERYTHING, WRITERS_FENCE, READERS_FENCE, LOCKS_FENCE, SCOPE, WAIT, PROXY_FENCE = range(8)
+
+
+class FlightKind(IntEnum):
+    COPY, BULK_COPY, PRODUCT = range(3)
 
 
 class Arithmetic(IntEnum):
@@ -50,7 +54,11 @@ class Instruction(Structure):
 
 
 class Region(Structure):
-    _fields_ = (*_each(c_uint64, "address size"), *_each(c_uint32, "space first_write"), ("marks", c_void_p))
+    _fields_ = (
+        *_each(c_uint64, "address size"),
+        *_each(c_uint32, "space first_write"),
+        *_each(c_void_p, "marks earlier"),
+    )
 
 
 class Slot(Structure):
@@ -90,16 +98,16 @@ class Launch(Structure):
         ("constants", c_void_p),
         ("regions", POINTER(Region)),
         *_each(c_uint32, "function_count region_count register_bytes shared_bytes"),
-        *_each(c_uint32 * 3, "grid block"),
+        *_each(c_uint32 * 3, "grid block cluster"),
         *_each(c_uint32, "poison local_poison resident_blocks cooperative order unoptimised lane_by_lane"),
         ("leaders", c_uint64 * 2),
         *_each(c_uint64, "stamp_budget most_steps"),
         ("tallies", POINTER(Tally)),
         ("chosen", c_uint64 * 8),
-        *_each(c_uint32, "chosen_count staling"),
+        *_each(c_uint32, "chosen_count waits_in_clusters staling"),
         ("steps", c_uint64),
         *_each(c_uint32, "stop conflict_count atomics_met out_of_stamps"),
-        *_each(Event, "fault unset_shared unset_local absent_lane unnamed_lane"),
+        *_each(Event, "fault unset_shared unset_local absent_lane unnamed_lane early_read unwaited_store"),
         ("conflicts", Conflict * MOST_CONFLICTS),
         ("text", c_char * 512),
     )

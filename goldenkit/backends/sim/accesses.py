@@ -8,7 +8,17 @@ from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
 from goldenkit.backends.sim.forms import ATOMICS, SPACE_CHANGES, SPACE_TESTS, TRANSFERS, Name, split_name
 from goldenkit.backends.sim.ptx import bits_of
 
-_SPACES = {"global", "shared", "shared::cta", "local", "const", "param", "param::entry", "param::func"}
+_SPACES = {
+    "global",
+    "shared",
+    "shared::cta",
+    "shared::cluster",
+    "local",
+    "const",
+    "param",
+    "param::entry",
+    "param::func",
+}
 _STRONG = {"volatile", "relaxed", "acquire", "release", "acq_rel", "cg", "cv"}
 _HINT = re.compile(r"weak|cta|cluster|gpu|sys|nc|c[as]|lu|w[bt]|L[12]::\w+")
 _TRANSFERS, _ATOMICS = ({split_name(f"_.{name}")[1:] for name in names} for names in (TRANSFERS, ATOMICS))
@@ -43,6 +53,9 @@ def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
 
 
 def fence(out: Emitter, name: Name) -> None:
+    if "proxy" in name.modifiers:
+        out.emit("fence.proxy")
+        return
     sides = name.modifiers & {"acquire", "release"} or {"acquire", "release"}
     out.emit("fence", modifiers={*sides, *name.modifiers})
 

@@ -18,6 +18,7 @@ from goldenkit.cudasrc.source import KernelSource
 if TYPE_CHECKING:
     from goldenkit.backends.launchers.runtime import Runtime
     from goldenkit.backends.session import Session
+    from goldenkit.backends.tensor_maps import TensorMap
 
 _SOURCE_POSITIONS = re.compile(
     r"//.*|^\s*\.(loc|file)\b.*|\.section\b[^}]*\}|_GLOBAL__N_\w*|_INTERNAL_\w*", re.MULTILINE
@@ -48,6 +49,11 @@ class SimBackend(HostBackend):
         from goldenkit.backends.sim.launchers.runtime import SimRuntime
 
         return SimRuntime(session)
+
+    def encode(self, tensor_map: "TensorMap") -> bytes:
+        from goldenkit.backends.sim.tensor_maps import encode
+
+        return encode(tensor_map)
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
         if not source.functions:

@@ -3,13 +3,14 @@
 import math
 import re
 
-from goldenkit.backends.interface import KernelCall
+from goldenkit.backends.interface import Dim3, KernelCall
 from goldenkit.backends.sim.linking import RESERVED_SHARED, Image
 from goldenkit.backends.sim.ptx import Function
 from goldenkit.core.errors import LaunchError
 
 ARCHITECTURE = "90"
 MULTIPROCESSORS, WARPS_EACH, _BLOCKS_EACH = 132, 64, 32
+_LARGEST_CLUSTER = 16
 MOST_SHARED, USUAL_SHARED = 227 * 1024, 48 * 1024
 
 
@@ -30,6 +31,19 @@ def resident_blocks(name: str, image: Image, call: KernelCall) -> int:
     if call.cooperative and math.prod(call.grid) > most:
         raise call.too_many_blocks(name, most)
     return most
+
+
+def cluster_of(name: str, kernel: Function, call: KernelCall) -> Dim3:
+    """Returns the size of a cluster, or raises LaunchError if the card would refuse it."""
+    found = re.search(r"\.reqnctapercluster([\d,\s]+)", kernel.directives)
+    x, y, z, *_ = (*map(int, found[1].split(",")), 1, 1) if found else call.cluster or (1, 1, 1)
+    if call.cluster not in (None, (x, y, z)):
+        raise LaunchError(f"{name} has __cluster_dims__ of {(x, y, z)}, and cannot have clusters of {call.cluster}.")
+    if x * y * z > _LARGEST_CLUSTER or any(length % size for length, size in zip(call.grid, (x, y, z), strict=True)):
+        raise LaunchError(
+            f"{name}: a cluster of {(x, y, z)} must divide the grid {call.grid}, and have at most 16 blocks."
+        )
+    return x, y, z
 
 
 def blocks_on_each(threads: int, shared_bytes: int) -> int:

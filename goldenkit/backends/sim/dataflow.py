@@ -13,19 +13,8 @@ _PASSING_ON = ("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "s
 _REGISTER = re.compile(r"%[a-z]+\d+\b")  # as the compiler names them
 _SURE_TO_SET = (
     *_PASSING_ON,
-    "ld.",
-    "mul",
-    "mad",
-    "fma",
-    "setp",
-    "shl",
-    "not",
-    "min",
-    "max",
-    "div",
-    "ex2",
-    "neg",
-    "abs",
+    *("ld.", "mul", "mad", "fma", "setp", "shl", "not", "min", "max", "div", "ex2", "neg", "abs"),
+    *("mma", "ldmatrix", "wmma.load", "wmma.mma"),
 )
 _FURTHEST_TEST = 4  # statements from a read
 
@@ -35,7 +24,8 @@ def names_in(*operands: str) -> list[str]:
 
 
 def results_of(statement: Statement) -> list[str]:
-    return [] if statement.opcode in _WITHOUT_RESULT else names_in(*statement.operands[:1])
+    has_none = statement.opcode in _WITHOUT_RESULT or "".join(statement.operands[:1]).startswith("[")
+    return [] if has_none else names_in(*statement.operands[:1])
 
 
 class Dataflow:
@@ -86,6 +76,8 @@ def temporaries(function: Function) -> dict[str, int]:
         results = [] if statement.guard or not statement.form.startswith(_SURE_TO_SET) else statement.operands[:1]
         for name in _REGISTER.findall(" ".join([statement.guard, *statement.operands[len(results) :]])):
             first[name], last[name] = label if first.get(name) == label else -1, number
+        if statement.opcode == "wgmma":  # its registers are in use until its wait
+            first.update(dict.fromkeys(_REGISTER.findall("".join(statement.operands)), -1))
         for name in _REGISTER.findall("".join(results)):
             first[name], last[name] = label if first.get(name, label) == label else -1, number
     return {name: last[name] for name, start in first.items() if start >= 0}

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
-from goldenkit.backends.sim import abi, accesses, engine
+from goldenkit.backends.sim import abi, accesses, asynchrony, engine, matrices
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
 from goldenkit.backends.sim.forms import (
     BARRIERS,
@@ -61,6 +61,8 @@ def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
         out.emit("bounded", [out.register(operands[0]), *sources])
     elif known := find_form(name):
         _compute(out, name, operands, known.name, known.operands)
+    elif form in WITHOUT_EFFECT:
+        pass
     elif name.opcode in _DECODERS:
         _DECODERS[name.opcode](out, name, operands)
     elif form in BARRIERS:
@@ -71,7 +73,9 @@ def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
         out.emit("activemask", [out.register(operands[0])])
     elif form in COLLECTIVES:
         _collective(out, name, operands)
-    elif form not in WITHOUT_EFFECT:
+    elif asynchrony.is_listed(form):
+        asynchrony.decode(out, name, operands)
+    else:
         raise UnknownFormError
 
 
@@ -112,7 +116,7 @@ def _repack(out: Emitter, name: Name, operands: list[str]) -> None:
 
 
 def _collective(out: Emitter, name: Name, operands: list[str]) -> None:
-    target, *sources = operands if name.types else ["_", *operands]
+    target, *sources = operands if name.types or name.opcode == "elect" else ["_", *operands]
     first, _, second = target.partition("|")
     types = name.types or ("u32",)
     places = [out.register(first), out.value(sources[0], types[0]), *map(out.value, sources[1:])]
@@ -127,7 +131,7 @@ def _collective(out: Emitter, name: Name, operands: list[str]) -> None:
 def _barrier(out: Emitter, name: Name, operands: list[str]) -> None:
     target, number, *count, vote = operands if "red" in name.modifiers else ["_", *operands, "0"]
     places = [out.register(target), out.value(number), out.value(count[0]) if count else SINK, out.value(vote, "pred")]
-    out.emit("barrier", places, {*name.modifiers, *["counted"] * len(count)})
+    out.emit("barrier", places, {*name.modifiers - {"aligned"}, *["counted"] * len(count)})
 
 
 def _branch_by_index(out: Emitter, name: Name, operands: list[str]) -> None:
@@ -160,6 +164,10 @@ _DECODERS: dict[str, Callable[[Emitter, Name, list[str]], object]] = {
     **dict.fromkeys(("atom", "red"), accesses.atomic),
     **dict.fromkeys(("cvta", "isspacep"), accesses.change_space),
     **dict.fromkeys(("exit", "trap"), lambda out, name, _: out.emit(name.opcode)),
+    **dict.fromkeys(("ldmatrix", "stmatrix", "movmatrix"), matrices.move_matrices),
+    "mma": matrices.mma,
+    "wmma": matrices.wmma,
+    "wgmma": matrices.wgmma,
     "st": accesses.store,
     "bra": lambda out, _, operands: out.branch(operands[0]),
     "brx": _branch_by_index,

@@ -6,15 +6,24 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 
-from goldenkit.backends.sim.abi import WIDE, Flow, Instruction
+from goldenkit.backends.sim.abi import WIDE, Flow, Instruction, Slot
 from goldenkit.backends.sim.dataflow import temporaries
 from goldenkit.backends.sim.engine import load_engine
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, GROUPS_SCRATCH, Image, pack
-from goldenkit.backends.sim.operands import LANE_REGISTERS, LAUNCH_REGISTERS, PLACE_REGISTERS, SINK, literal
+from goldenkit.backends.sim.operands import (
+    CLUSTER_REGISTERS,
+    LANE_REGISTERS,
+    LAUNCH_REGISTERS,
+    PLACE_REGISTERS,
+    SINK,
+    literal,
+)
 from goldenkit.backends.sim.ptx import Function, Label, Statement, Variable, bits_of
 
 _KEYWORDS = {"and": "both", "or": "either", "xor": "one", "const": "constant"}
-_FLOWS = {"bra": Flow.BRANCH, **dict.fromkeys(("brx", "exit", "call", "ret", "collect", "barrier"), Flow.STEERS)}
+_STEERING = ("brx", "exit", "call", "ret", "collect", "barrier", "cluster.arrive", "cluster.wait")
+_FLOWS = {"bra": Flow.BRANCH, **dict.fromkeys(_STEERING, Flow.STEERS)}
+_ROLES = {"ld": "loads", "unpack": "loads", "st": "stores", "mov": "moves"}  # of its operands
 
 
 class UnknownFormError(Exception):
@@ -116,7 +125,7 @@ class Emitter:
         end = sum(variable.size for variable in self.function.frame if variable.space == "local")
         return {str(start): after - start for start, after in pairwise([*starts, end])}
 
-    def _computed(self, handler: str, sources: Sequence[int], bits: int = 32) -> int:
+    def computed(self, handler: str, sources: Sequence[int], bits: int = 32) -> int:
         target = self.image.storage.register(len(self.image.code), bits)
         self.emit(handler, (target, *sources), types=("u64",))
         return target
@@ -134,19 +143,35 @@ class Emitter:
             return PLACE_REGISTERS[text]
         if text in LANE_REGISTERS or text in LAUNCH_REGISTERS:
             return storage.constant(text, LANE_REGISTERS.get(text, [0]))
+        if text in CLUSTER_REGISTERS:
+            place = self.computed("cluster.register", ())
+            self.image.code[-1].offset = CLUSTER_REGISTERS.index(text)
+            return place
         if text == "%reserved_smem_offset_1":
             return storage.number(self.image.address(GROUPS_SCRATCH), bits)
         if text.startswith("!"):
-            return self._computed("not.pred", [self.value(text[1:], "pred")])
+            return self.computed("not.pred", [self.value(text[1:], "pred")])
         if text in ("%clock", "%clock64", "%globaltimer"):
-            return self._computed("clock", (), bits)
+            return self.computed("clock", (), bits)
         if (number := self.image.function_number(text)) is not None:
             return storage.number(number, bits)
         base, offset = self.address(text)
         if variable and variable.space == "shared" and variable.count:
             return storage.number(self.image.address(variable), bits)
         handler = f"add.s{bits}" if bits == (64 if base & WIDE else 32) else "add"
-        return self._computed(handler, (base, storage.number(offset, 64 if base & WIDE else 32)), bits)
+        return self.computed(handler, (base, storage.number(offset, 64 if base & WIDE else 32)), bits)
+
+    def pointer(self, text: str) -> int:
+        """Returns the place of the value of an address such as [%rd1+8]."""
+        base, offset = self.address(text)
+        bits = 64 if base & WIDE else 32
+        return self.computed(f"add.s{bits}", (base, self.image.storage.number(offset, bits)), bits) if offset else base
+
+    def listing(self, places: Iterable[int]) -> int:
+        """Returns the offset for an instruction that has more operands than fit in it."""
+        slots = [Slot(place) for place in places]
+        self.image.slots += slots
+        return len(self.image.slots) - len(slots)
 
     def address(self, text: str) -> tuple[int, int]:
         """Returns the base and the offset of an address such as [%rd1+8] or table+4."""
@@ -175,13 +200,20 @@ def elements(operand: str) -> list[str]:
     return operand.strip("{}()").split(",") if operand.strip("{}()") else []
 
 
+def type_number(name: str) -> int:
+    """The engine takes 4-bit integers for 8-bit ones, and bits for unsigned numbers."""
+    return load_engine().types[re.sub(r"^([su])4$", r"\g<1>8", re.sub(r"^b(?=\d)", "u", name.removesuffix("x2")))]
+
+
 @cache
 def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...]) -> bytes:
     engine = load_engine()
     words = {_KEYWORDS.get(word, word) for word in modifiers} | {"x2" for name in types if name.endswith("x2")}
+    words.add(_ROLES.get(handler.partition(".")[0], ""))
+    flow = Flow.STEERS if "aligned" in words else _FLOWS.get(handler, Flow.STRAIGHT)
     bits = sum(1 << engine.modifiers[word] for word in words if word in engine.modifiers)
-    first, last = (engine.types[re.sub(r"^b(?=\d)", "u", name.removesuffix("x2"))] for name in (types[0], types[-1]))
+    first, last = type_number(types[0]), type_number(types[-1])
     if not (address := engine.handler(handler)):
         raise UnknownFormError
     flags = (bits % 2**64, bits >> 64)
-    return bytes(Instruction(address, flags, second=SINK, type=first, source=last, flow=_FLOWS.get(handler, 0)))
+    return bytes(Instruction(address, flags, second=SINK, type=first, source=last, flow=flow))

@@ -9,7 +9,7 @@ import numpy as np
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.interface import KernelCall, Span
 from goldenkit.backends.sim import abi
-from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH, resident_blocks
+from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH, cluster_of, resident_blocks
 from goldenkit.backends.sim.decoding import decode
 from goldenkit.backends.sim.emitter import add_modifier
 from goldenkit.backends.sim.lines import Lines
@@ -34,6 +34,7 @@ class Executable:
         self._slots = (abi.Slot * len(image.slots))(*image.slots)
         forms = {statement.form for statement in image.statements}
         self.signals = any(re.search("fence|membar|cas|exch|acq|release|volatile", form) for form in forms)
+        self._waits_in_clusters = any(form.startswith("barrier.cluster") for form in forms)
         self._grid_barrier = (ctypes.c_uint32 * 4)()
 
     def prepare(self, call: KernelCall, pauses: Collection[int] = (), stale: Collection[int] = ()) -> Narrator:
@@ -78,6 +79,8 @@ class Executable:
             shared_bytes=image.dynamic_shared + call.shared_bytes,
             grid=call.grid,
             block=call.block,
+            cluster=cluster_of(self.lines.source.name, image.kernel, call),
+            waits_in_clusters=self._waits_in_clusters,
             poison=call.conditions.shared_byte,
             local_poison=call.conditions.shared_byte,
             resident_blocks=resident_blocks(self.lines.source.name, self._limited_as, call),

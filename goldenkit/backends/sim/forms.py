@@ -6,7 +6,7 @@ from functools import cache
 from itertools import product
 from typing import NamedTuple
 
-_TYPE = re.compile(r"pred|(?:[bus]|b?f|tf)\d+(?:x2)?|e\dm\dx2")
+_TYPE = re.compile(r"pred|(?:[bus]|b?f|tf)\d+(?:x2)?|e\dm\d(?:x2)?")
 _WIDE = "{u16,u32,u64,s16,s32,s64}"
 _INTEGER = "{u8,u16,u32,u64,s8,s16,s32,s64}"
 _BITS = "{b16,b32,b64}"
@@ -102,6 +102,7 @@ COLLECTIVES = {
             "match.{any,all}.sync.{b32,b64}",
             "redux.sync.{add,min,max}.{u32,s32} redux.sync.{and,or,xor}.b32",
             "bar.warp.sync",
+            "elect.sync",
         )
     )
     for name in expand(patterns)
@@ -110,14 +111,18 @@ BARRIERS = expand(
     "bar.{,cta}.{sync,arrive,red.popc.u32,red.and.pred,red.or.pred} barrier.{,cta}.{sync,arrive}.{,aligned} "
     "barrier.{,cta}.red.popc.{,aligned}.u32 barrier.{,cta}.red.{and,or}.{,aligned}.pred"
 )
-SPACE_CHANGES = expand("cvta.{,to}.{global,shared,shared::cta,local,const,param}.u64")
+SPACE_CHANGES = expand("cvta.{,to}.{global,shared,shared::cta,shared::cluster,local,const,param}.u64")
 SPACE_TESTS = expand("isspacep.{global,shared,shared::cta,local,const}")
-FENCES = expand("membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys}")
-# Nothing is cached and kernels run one after another, so these have nothing to do.
+FENCES = expand(
+    "membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys} fence.mbarrier_init.release.cluster "
+    "fence.proxy.async.{,global,shared::cta,shared::cluster}"
+)
+# Nothing is cached, registers are not counted and a wgmma reads its own at once, so these have nothing to do.
 WITHOUT_EFFECT = expand(
-    "nanosleep.u32 prefetchu.L1 "
-    "prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
-    "griddepcontrol.{wait,launch_dependents}"
+    "nanosleep.u32 prefetchu.L1 prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
+    "griddepcontrol.launch_dependents prefetch.tensormap cp.async.bulk.prefetch.L2.global wgmma.fence.sync.aligned "
+    "setmaxnreg.{inc,dec}.sync.aligned.u32 "
+    "createpolicy.fractional.{L2::evict_first,L2::evict_last,L2::evict_normal,L2::evict_unchanged}.b64"
 )
 
 

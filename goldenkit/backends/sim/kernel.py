@@ -6,6 +6,7 @@ from dataclasses import replace
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Order, Poison, Watch
 from goldenkit.backends.interface import Clue, KernelCall, KernelFaultError, NoWitnessError
 from goldenkit.backends.sim import abi, watching
+from goldenkit.backends.sim.dependence import Dependence
 from goldenkit.backends.sim.engine import load_engine
 from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.meetings import Meetings
@@ -63,6 +64,7 @@ class SimKernel:
         launch.stamp_budget = STAMP_BYTES * (conditions.order is Order.FORWARD or self._is_eventful)
         if conditions.stale:
             launch.most_steps = _PATIENCE + _SLOWDOWN * self._most_steps
+        dependence = Dependence(narrator)
         load_engine().run(launch)
         if launch.stop:
             raise self._with_stale_reads(narrator) if conditions.stale else _with_cause(narrator, build)
@@ -72,7 +74,13 @@ class SimKernel:
         self._is_eventful |= bool(launch.conflict_count or takes_turns or launch.unset_shared.happened)
         if launch.unnamed_lane.happened:
             self._note(narrator.unnamed_lane())
-        return [*race_clues(narrator), *narrator.clues(), *self._unset_locals, *self._gaps_in_checking(launch)]
+        return [
+            *race_clues(narrator),
+            *dependence.clues(),
+            *narrator.clues(),
+            *self._unset_locals,
+            *self._gaps_in_checking(launch),
+        ]
 
     def _gaps_in_checking(self, launch: abi.Launch) -> list[Clue]:
         if not launch.out_of_stamps and launch.conflict_count <= abi.MOST_CONFLICTS:

@@ -43,6 +43,8 @@ class Narrator:
         launch = self.launch
         if launch.unset_shared.happened:
             yield Clue("unset-shared", "", self._unset_read)
+        if launch.unwaited_store.happened:
+            yield Clue("unwaited", f"{self.lines.source.name} exits", self._unwaited_store, is_race=True)
         if launch.absent_lane.happened:
             yield Clue("absent-lane", "", self._absent_read)
         for span, region in zip(self.spans, launch.regions, strict=False):
@@ -79,6 +81,11 @@ class Narrator:
     def _unset_read(self) -> str:
         read = self.launch.unset_shared
         return f"{self.who(read)} read {self.place(read)}{self.lines.at(read)} before anything wrote it"
+
+    def _unwaited_store(self) -> str:
+        store = self.launch.unwaited_store
+        began = f"{self.who(store)} began a bulk store{self.lines.at(store)}"
+        return f"{began}, and its block exited with that in flight. Missing: cp.async.bulk.wait_group"
 
     def _absent_read(self) -> str:
         read = self.launch.absent_lane

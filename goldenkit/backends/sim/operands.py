@@ -20,6 +20,10 @@ LANE_REGISTERS = {
     "%lanemask_ge": [-1 << lane for lane in range(32)],
     "%lanemask_gt": [-2 << lane for lane in range(32)],
 }
+CLUSTER_REGISTERS = (
+    *(f"%{name}.{axis}" for name in ("clusterid", "nclusterid", "cluster_ctaid", "cluster_nctaid") for axis in "xyz"),
+    *("%cluster_ctarank", "%cluster_nctarank"),
+)
 # The program sets these before each launch.
 LAUNCH_REGISTERS = (
     *(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz"),

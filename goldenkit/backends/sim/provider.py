@@ -15,6 +15,7 @@ class SimProvider(CpuProvider):
     needs = ("NVRTC", "compiler")
     runs_ptx = True
     observes = True
+    simulated = 90
 
     def device(self) -> str:
         if not (find_spec("cuda") and find_spec("cuda.bindings")):

@@ -39,7 +39,15 @@ def race_clues(narrator: Narrator) -> Iterator[Clue]:
 
 def describe(conflict: Conflict, narrator: Narrator) -> str:
     first, second, lines = conflict.earlier, conflict.later, narrator.lines
+    if not second.address:
+        return (
+            f"{narrator.who(second)} used an accumulator{lines.at(second)}, while the wgmma{lines.at(first)} was in "
+            "flight. Missing: wgmma.wait_group"
+        )
     between = "no barrier between" if first.block == second.block else "nothing to order the two blocks"
+    between = {Gap.WAIT: "the first still in flight", Gap.PROXY_FENCE: "the second by the asynchronous proxy"}.get(
+        conflict.gap, between
+    )
     return (
         f"{narrator.who(first)} {VERBS[first.action]} {_element(conflict, narrator)}{lines.at(first)}, and "
         f"{narrator.who(second)} {VERBS[second.action]} it{lines.at(second)}, with {between}. "
@@ -65,6 +73,12 @@ def _missing(conflict: Conflict, lines: Lines) -> str:
     distance, events = _distance(conflict), (conflict.earlier, conflict.later)
     fence = "__threadfence()" if distance == 2 else "__threadfence_block()"
     barrier = ("__syncwarp()", "__syncthreads()", "a second kernel, grid.sync(), or a flag with fences")[distance]
+    if conflict.gap == Gap.WAIT:
+        form = lines.image.statements[conflict.earlier.instruction].form
+        wait = "on its mbarrier" if "mbarrier" in form else "for its group"
+        return f"a wait {wait}, and a barrier after that if another thread does the waiting"
+    if conflict.gap == Gap.PROXY_FENCE:
+        return "fence.proxy.async, after the store"
     if conflict.gap == Gap.SCOPE:
         return "a wider scope, since a fence or an atomic there holds for its own block only"
     if conflict.gap == Gap.READERS_FENCE:
@@ -75,7 +89,7 @@ def _missing(conflict: Conflict, lines: Lines) -> str:
         return f"the writer's fence, a {fence} before it raises the flag" + f"; or {barrier}" * (distance < 2)
     statements = [lines.image.statements[each.instruction] for each in events]
     stores = [each for each in statements if each.opcode == "st"]
-    addresses = {each.operands[each.opcode != "st"] for each in statements}
+    addresses = {"".join(each.operands[each.opcode != "st" :][:1]) for each in statements}
     flow = dataflow_of(lines.image.owners[conflict.later.instruction])
     is_update = len(addresses) == 1 and stores and flow.is_update(stores[0])
     if is_update or (distance == 2 and Action.ATOMIC in (each.action for each in events)):

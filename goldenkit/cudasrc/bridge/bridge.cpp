@@ -29,7 +29,7 @@ Word ask(const char* name, const Word* arguments) {
 }
 
 template <class A, class B = Word> void report(const char* name, A first, B second = 0) {
-    Word arguments[10] = {Word(first), Word(second)};
+    Word arguments[12] = {Word(first), Word(second)};
     ask(name, arguments);
 }
 
@@ -42,19 +42,19 @@ void on_crash(int number, siginfo_t* information, void*) {
 }  // namespace
 
 // Every call that is handed on takes only integers, pointers and dim3s, which all travel as whole words.
-#define PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j
+#define PARAMETERS Word a, Word b, Word c, Word d, Word e, Word f, Word g, Word h, Word i, Word j, Word k, Word l
 #define FORWARD(number, name)                                   \
     extern "C" Word forward##number(PARAMETERS) __asm__(name);  \
     extern "C" Word forward##number(PARAMETERS) {               \
-        Word arguments[] = {a, b, c, d, e, f, g, h, i, j};      \
+        Word arguments[] = {a, b, c, d, e, f, g, h, i, j, k, l};\
         return ask(name, arguments);                            \
     }
 #define WRAP(name)                                                                 \
     extern "C" Word __real_##name(PARAMETERS);                                     \
     extern "C" Word __wrap_##name(PARAMETERS) {                                    \
-        Word arguments[] = {a, b, c, d, e, f, g, h, i, j};                         \
+        Word arguments[] = {a, b, c, d, e, f, g, h, i, j, k, l};                   \
         if (Word answer = ask(#name, arguments); answer != kCallTheRealOne) return answer; \
-        int status = int(__real_##name(a, b, c, d, e, f, g, h, i, j));             \
+        int status = int(__real_##name(a, b, c, d, e, f, g, h, i, j, k, l));       \
         if (status) report("refused", #name, status);                              \
         return status;                                                             \
     }
@@ -69,7 +69,7 @@ extern "C" void __wrap_exit(int status) {
 }
 
 extern "C" void __wrap___assert_fail(const char* condition, const char* file, unsigned line, const char*) {
-    Word arguments[10] = {Word(condition), Word(file), line};
+    Word arguments[12] = {Word(condition), Word(file), line};
     ask("failed_assert", arguments);
     std::abort();
 }

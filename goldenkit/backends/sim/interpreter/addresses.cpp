@@ -3,6 +3,7 @@
 #include <cstdlib>
 #include <map>
 
+#include "flights.h"
 #include "ordering.h"
 #include "rehearsal.h"
 #include "staleness.h"
@@ -44,13 +45,9 @@ Region* usable_region(const Launch& launch, const Instruction& in, u64 address, 
     return region;
 }
 
-u64 shift_to_host(const Warp& warp, const Region& region) {
-    return region.space == Space::shared ? u64(warp.block->shared.data()) - kSharedWindow : 0;
-}
-
 // Tells the observers of an access. Returns true if they have filled in `places` with others than the real ones.
 bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
-    const Launch& launch = *warp.block->launch;
+    Launch& launch = *warp.block->launch;
     bool reads = access.action == Action::read;
     if (!reads && !region.first_write) region.first_write = number_of(warp, access.in) + 1;
     if (!reads && region.space != Space::shared) {
@@ -62,11 +59,17 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
         u8* marks = region.marks + (access.addresses[lane] - region.address);
         for (u32 i = 0; i < access.size; ++i) marks[i] |= 1 << u32(access.action);
     }
+    if (reads && region.earlier && !warp.has_waited && !warp.block->has_waited) {
+        u32 first = __builtin_ctz(access.mask);
+        if (!launch.early_read.happened) launch.early_read = event(warp, access.in, first, access.addresses[first]);
+        FOR_LANES(lane, access.mask) places[lane] = region.earlier + (access.addresses[lane] - region.address);
+        return true;
+    }
     if (!launch.stamp_budget) return false;
     stamp(warp, access);
     bool is_stale = launch.staling && reads;
     if (is_stale) FOR_LANES(lane, access.mask) places[lane] = oldest_visible(warp, access, lane);
-    else if (launch.staling) remember(warp, access);
+    else if (launch.staling && !launching) remember(warp, access);
     if (access.in.has(Mod::strong) && access.action != Action::atomic) {
         FOR_LANES(lane, access.mask)
             (reads ? observe : publish)(warp, access.in, lane, access.place(lane), access.size);
@@ -120,6 +123,7 @@ const bool provided = provide({
 
 u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, Action action) {
     const Launch& launch = *warp.block->launch;
+    Block& owner = address >> 32 == kSharedWindow >> 32 && u32(address) >> 24 ? owner_of(warp, in, lane, address) : *warp.block;
     bool local = is_local(address) && !in.has(Mod::global);
     bool aligned = !(address & (size - 1)) || (local && launch.unoptimised);
     Region* region = local ? nullptr : usable_region(launch, in, address, size);
@@ -127,13 +131,42 @@ u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, A
         u64 addresses[32];
         addresses[lane] = address;
         u8* places[32];
-        Access access{in, 1u << lane, size, action, *region, addresses, shift_to_host(warp, *region)};
+        Access access{in, 1u << lane, size, action, *region, addresses, owner};
         return admit(warp, *region, access, places) ? places[lane] : access.place(lane);
     }
     u8* place = local ? in_local(warp, lane, address, size) : in_heap(address, size);
     if (place && aligned) return place;
     Stop why = place || region ? Stop::misaligned : Stop::out_of_bounds;
     stop(warp, event(warp, in, lane, address, action), why, std::to_string(size));
+}
+
+static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, const u64* addresses, u64 first, u32 size,
+                                Action action, u8** places) {
+    if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
+        // The top bit of `outside` is set by an address below the region's first or above its last.
+        u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
+#pragma omp simd reduction(| : outside, all, scattered)
+        for (u32 lane = 0; lane < 32; ++lane) {
+            outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
+            all |= addresses[lane], scattered |= addresses[lane] - first - lane * size;
+        }
+        if (!(outside >> 63) && !(all & (size - 1))) {
+            Access access{in, mask, size, action, *region, addresses, *warp.block};
+            if (admit(warp, *region, access, places)) return false;
+            u64 shift = access.shift();
+            places[0] = reinterpret_cast<u8*>(first + shift);
+            if (!scattered && mask == kAllLanes) return true;
+            ALL_LANES(lane) places[lane] = reinterpret_cast<u8*>(addresses[lane] + shift);
+            return false;
+        }
+    }
+    const u64 tested = in.has(Mod::global) ? 0 : u64(15) << 60 | (size - 1);
+    FOR_LANES(lane, mask) {
+        bool is_plain_local = (addresses[lane] & tested) == kLocalWindow;
+        places[lane] = is_plain_local ? in_local(warp, lane, addresses[lane], size) : nullptr;
+        if (!places[lane]) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
+    }
+    return false;
 }
 
 bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
@@ -156,30 +189,14 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
     };
     if (base & kWide) compute(warp.lanes<u64>(base));
     else compute(warp.lanes<u32>(base));
-    if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
-        // The top bit of `outside` is set by an address below the region's first or above its last.
-        u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
-#pragma omp simd reduction(| : outside, all, scattered)
-        for (u32 lane = 0; lane < 32; ++lane) {
-            outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
-            all |= addresses[lane], scattered |= addresses[lane] - first - lane * size;
-        }
-        if (!(outside >> 63) && !(all & (size - 1))) {
-            u64 shift = shift_to_host(warp, *region);
-            if (admit(warp, *region, {in, mask, size, action, *region, addresses, shift}, places)) return false;
-            places[0] = reinterpret_cast<u8*>(first + shift);
-            if (!scattered && mask == kAllLanes) return true;
-            ALL_LANES(lane) places[lane] = reinterpret_cast<u8*>(addresses[lane] + shift);
-            return false;
-        }
-    }
-    const u64 tested = in.has(Mod::global) ? 0 : u64(15) << 60 | (size - 1);
-    FOR_LANES(lane, mask) {
-        bool is_plain_local = (addresses[lane] & tested) == kLocalWindow;
-        places[lane] = is_plain_local ? in_local(warp, lane, addresses[lane], size) : nullptr;
-        if (!places[lane]) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
-    }
-    return false;
+    return locate_lanes(warp, in, mask, addresses, first, size, action, places);
+}
+
+void locate_each(Warp& warp, const Instruction& in, u32 mask, u64* addresses, u32 size, Action action, u8** places) {
+    u64 first = addresses[__builtin_ctz(mask)];
+    FOR_LANES(lane, ~mask) addresses[lane] = first;
+    if (locate_lanes(warp, in, mask, addresses, first, size, action, places))
+        for (u32 lane = 1; lane < 32; ++lane) places[lane] = places[0] + lane * size;
 }
 
 u64 allocate(u64 size, u8 poison) {

@@ -32,5 +32,6 @@ struct WarpAwareness {
 struct BlockAwareness {
     u32 time;  // it counts meetings and fences
     bool has_views, listened;
+    Knowledge proxied;                         // what a proxy fence has followed
     std::unordered_map<u64, Knowledge> flags;  // what its threads have released to each other, by word
 };

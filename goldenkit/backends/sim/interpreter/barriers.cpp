@@ -11,7 +11,7 @@ void arrive_at(Warp& warp, const Instruction& in, u32 mask, u32 number, u32 expe
     barrier.expected = expected, barrier.threads += __builtin_popcount(mask);
     if (barrier.sites[0] != &in) barrier.sites[barrier.sites[0] != nullptr] = &in;
     if (in.has(Mod::red)) FOR_LANES(lane, mask) barrier.votes += 1, barrier.ayes += u32(warp.get(in.operands[3], lane));
-    warp.arrived[number] |= mask;
+    warp.arrived[number] |= mask, warp.block->has_waited |= warp.has_waited;
     if (!in.has(Mod::arrive)) warp.waiting[number] |= mask, warp.ready &= ~mask;
 }
 
@@ -41,6 +41,8 @@ void require_none_skipped(Block& block, const Barrier& barrier, u32 number) {
 void open(Block& block, u32 number) {
     Barrier barrier = std::exchange(block.barriers[number], {});
     if (!barrier.expected) require_none_skipped(block, barrier, number), block.last_opened = barrier;
+    block.cluster->idle_turns = 0;
+    FOR_LANES(index, number >= kNamedBarriers ? barrier.warps : 0) finish_products(block.warps[index], awaited(block.warps[index], 0));
     if (block.launch->stamp_budget)
         warps_met(block, barrier.expected ? barrier.warps : u32(low_bits(block.warps.size())));
     FOR_LANES(index, barrier.warps & block.live_warps) {
@@ -60,6 +62,11 @@ void open(Block& block, u32 number) {
 const bool provided = provide({{"barrier", arrive}});
 
 }  // namespace
+
+void meet_warpgroup(Warp& warp, const Instruction& in) {
+    arrive_at(warp, in, kAllLanes, kNamedBarriers + warp.number / 4, 128);
+    finish_barriers(warp);
+}
 
 // A warp counts for 32 threads once all of its lanes that have not exited are there.
 void finish_barriers(Warp& warp) {

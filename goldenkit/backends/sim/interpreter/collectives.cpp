@@ -74,9 +74,14 @@ void meet(Warp& warp, const Instruction&, u32 lane, u32 members) {
     if (members >> lane == 1) lanes_met(warp, members);
 }
 
+void elect(Warp& warp, const Instruction& in, u32 lane, u32 members) {
+    warp.set(in.operands[0], lane, __builtin_ctz(members));
+    warp.set(in.second, lane, lane == u32(__builtin_ctz(members)));
+}
+
 using Finisher = void (*)(Warp&, const Instruction&, u32 lane, u32 members);
-enum Collective { kShuffle, kVote, kMatch, kReduce, kMeet };
-constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet};
+enum Collective { kShuffle, kVote, kMatch, kReduce, kMeet, kElect };
+constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet, elect};
 
 // Returns false unless it is the common case: all 32 lanes, with a full mask, in a shuffle, a vote or __syncwarp().
 bool collect_whole_warp(Warp& warp, const Instruction& in) {
@@ -84,7 +89,7 @@ bool collect_whole_warp(Warp& warp, const Instruction& in) {
     u32 common = kAllLanes;
 #pragma omp simd reduction(& : common)
     for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
-    if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce) return false;
+    if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce || in.offset == kElect) return false;
     if (in.offset == kMeet) lanes_met(warp, kAllLanes);
     else if (in.offset == kVote)
         std::fill_n(warp.lanes<u32>(in.operands[0]), 32, verdict(in, warp.truths(in.operands[1]), kAllLanes));
@@ -97,10 +102,7 @@ bool collect_whole_warp(Warp& warp, const Instruction& in) {
 
 // `count` is the place of the member mask among the operands, and `offset` is the Collective.
 void collect(Warp& warp, const Instruction& in, u32 mask) {
-    if (mask == kAllLanes && collect_whole_warp(warp, in)) {
-        if (warp.aware.has_own) lanes_exchanged(warp, mask);
-        return;
-    }
+    if (mask == kAllLanes && collect_whole_warp(warp, in)) return lanes_exchanged(warp, mask);
     u32 others = 0;
     FOR_LANES(lane, mask) {
         warp.members[lane] = u32(warp.get(in.operands[in.count], lane));
@@ -111,8 +113,7 @@ void collect(Warp& warp, const Instruction& in, u32 mask) {
     }
     if (!others) {
         FOR_LANES(lane, mask) kFinishers[in.offset](warp, in, lane, mask);
-        lanes_exchanged(warp, mask);
-        return;
+        return lanes_exchanged(warp, mask);
     }
     warp.collecting |= mask, warp.ready &= ~mask;
     finish_collectives(warp);
@@ -129,15 +130,26 @@ const bool provided = provide({{"collect", collect}, {"activemask", active_mask}
 void finish_collectives(Warp& warp) {
     for (u32 unseen = warp.collecting; unseen;) {
         u32 first = __builtin_ctz(unseen), members = warp.members[first] & warp.live, met = 0;
+        const Instruction& in = awaited(warp, first);
         FOR_LANES(lane, members & warp.collecting) {
-            bool same = awaited(warp, lane).offset == awaited(warp, first).offset &&
-                        (warp.members[lane] & warp.live) == members;
-            met |= u32(same) << lane;
+            const Instruction& other = awaited(warp, lane);
+            bool same = in.has(Mod::aligned) || other.has(Mod::aligned) ? &other == &in : other.offset == in.offset;
+            met |= u32(same && (warp.members[lane] & warp.live) == members) << lane;
         }
         unseen &= ~met;
         if (met != members) continue;
-        FOR_LANES(lane, members) kFinishers[awaited(warp, lane).offset](warp, awaited(warp, lane), lane, members);
-        lanes_exchanged(warp, members);
         warp.collecting &= ~members, warp.ready |= members;
+        if (in.has(Mod::aligned)) in.handler(warp, in, members);
+        else FOR_LANES(lane, members) kFinishers[awaited(warp, lane).offset](warp, awaited(warp, lane), lane, members);
+        lanes_exchanged(warp, members);
     }
+}
+
+bool is_whole(Warp& warp, const Instruction& in, u32 mask) {
+    if (mask == kAllLanes) return true;
+    if (warp.live != kAllLanes) stop(warp, in, __builtin_ctz(mask), Stop::barrier, "needs all 32 lanes of its warp, and some have exited");
+    FOR_LANES(lane, mask) warp.members[lane] = kAllLanes;
+    warp.collecting |= mask, warp.ready &= ~mask;
+    finish_collectives(warp);
+    return false;
 }

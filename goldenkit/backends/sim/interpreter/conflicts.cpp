@@ -31,6 +31,7 @@ bool is_flag(const Warp& warp, u32 lane, const Cell& cell, bool by_this_thread) 
 std::optional<Gap> gap_between(Warp& warp, const Access& access, u32 lane, const Cell& cell, const Stamp& past) {
     const Instruction &earlier = warp.block->launch->code[past.instruction()], &later = access.in;
     bool apart = past.block != warp.block->number + 1, both_strong = earlier.has(Mod::strong) && later.has(Mod::strong);
+    if (past.time == kInFlight) return Gap::wait;
     if (knows(warp, lane, kAcquired, past)) return {};
     bool seen = knows(warp, lane, kSeen, past), locking = warp.aware.locking >> lane & 1;
     if (seen && !locking && (access.action != Action::read || later.has(Mod::strong))) return {};
@@ -46,19 +47,26 @@ std::optional<Gap> gap_between(Warp& warp, const Access& access, u32 lane, const
 }  // namespace
 
 // Keeps one for each pair of places in the source, each gap, and each distance: within a warp, a block or the grid.
-void consider(Warp& warp, const Access& access, u32 lane, const Cell& cell, const Stamp& past, Action past_action) {
+void record(Warp& warp, const Instruction& in, u32 lane, Action action, u64 address, const Stamp& past,
+            Action past_action, Gap gap) {
     Launch& launch = *warp.block->launch;
-    std::optional<Gap> gap = gap_between(warp, access, lane, cell, past);
-    if (!gap) return;
-    if (past_action == Action::atomic && access.action == Action::atomic && gap != Gap::scope) return;
     u64 distance = past.block != warp.block->number + 1 ? 2 : past.thread() / 32 != warp.number;
-    u64 kinds = 1 + u32(*gap) + 8 * (distance + 4 * (u32(past_action) + 4 * u32(access.action)));
-    u64 key = kinds << 44 | u64(launch.code[past.instruction()].site) << 22 | access.in.site;
+    u64 kinds = 1 + u32(gap) + 8 * (distance + 4 * (u32(past_action) + 4 * u32(action)));
+    u64 key = kinds << 44 | u64(launch.code[past.instruction()].site) << 22 | in.site;
     if (key == std::exchange(latest, key) || !known.insert(key).second) return;
     if (launch.conflict_count++ >= kMostConflicts) return;
-    Event earlier{past.block - 1, access.addresses[lane], past.thread(), past.instruction(), past_action, 1, {}};
-    Event later = event(warp, access.in, lane, earlier.address, access.action);
-    launch.conflicts[launch.conflict_count - 1] = {earlier, later, *gap};
+    Event earlier{past.block - 1, address, past.thread(), past.instruction(), past_action, 1, {}};
+    Event later = event(warp, in, lane, earlier.address, action);
+    launch.conflicts[launch.conflict_count - 1] = {earlier, later, gap};
+}
+
+bool consider(Warp& warp, const Access& access, u32 lane, const Cell& cell, const Stamp& past, Action past_action) {
+    std::optional<Gap> gap = gap_between(warp, access, lane, cell, past);
+    if (!gap) return true;
+    if (past_action == Action::atomic && access.action == Action::atomic && gap != Gap::scope) return false;
+    if (gap == Gap::wait && past_action == Action::read && access.in.has(Mod::stale)) access.owner.spoiled = true;
+    record(warp, access.in, lane, access.action, access.addresses[lane], past, past_action, *gap);
+    return false;
 }
 
 void forget_conflicts() { known.clear(), latest = 0; }

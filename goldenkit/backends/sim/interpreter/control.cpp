@@ -22,6 +22,7 @@ void exit_lanes(Warp& warp, const Instruction&, u32 mask) {
     if (!warp.live) warp.block->live_warps &= ~(1u << warp.number);
     finish_collectives(warp);
     finish_barriers(warp);
+    if (warp.block->launch->waits_in_clusters) finish_cluster_barrier(*warp.block->cluster);
 }
 
 // Saves or restores one lane's part of a function's registers.

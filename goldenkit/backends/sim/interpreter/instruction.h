@@ -24,7 +24,8 @@ using s64 = std::int64_t;
     X(infinite) X(number) X(notanumber) X(normal) X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up)     \
     X(down) X(bfly) X(all) X(any) X(uni) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive)        \
     X(red) X(global) X(shared) X(local) X(strong) X(negated) X(counted) X(constant) X(param) X(cta) X(acquire)   \
-    X(release) X(listens) X(stale)
+    X(release) X(listens) X(stale) X(aligned) X(async) X(proxy) X(relaxed) X(trans) X(parity) X(expect_tx)   \
+    X(drop) X(noinc) X(sp) X(raw) X(loads) X(stores) X(moves)
 
 #define GK_ENUMERATOR(name) name,
 enum class Type : u8 { GK_TYPES(GK_ENUMERATOR) };

@@ -6,6 +6,8 @@
 
 #include "launch.h"
 
+constexpr u32 kInFlight = ~0u;  // the time of an access that has not ended
+
 // Who made an access, and when by its block's clock.
 struct Stamp {
     u32 block;  // 1 + its number, or 0 if there was no access

@@ -17,6 +17,7 @@ struct Region {
     Space space;
     u32 first_write;  // 1 + the number of the first instruction that wrote it
     u8* marks;        // if not null, each byte of it gets a bit for each Action
+    u8* earlier;  // for a dependent launch: what it held before the previous kernel wrote it
 };
 
 // A parameter or a result, as an offset into a frame of local memory.
@@ -48,6 +49,8 @@ enum class Gap : u32 {
     readers_fence,
     locks_fence,    // the same after taking a lock, for an access that a GPU gets right without it
     scope,
+    wait,         // the earlier one is a copy or a wgmma that is still in flight
+    proxy_fence,  // the later one is such, and the earlier a plain store
 };
 
 struct Conflict {
@@ -73,7 +76,7 @@ struct Launch {
     u8* constants;
     Region* regions;  // in order of address
     u32 function_count, region_count, register_bytes, shared_bytes;
-    u32 grid[3], block[3];
+    u32 grid[3], block[3], cluster[3];
     u32 poison, local_poison, resident_blocks, cooperative;
     Order order;
     u32 unoptimised;   // so local arrays that would be registers need no alignment
@@ -84,12 +87,13 @@ struct Launch {
     Tally* tallies;    // one for each instruction, or null
     u64 chosen[8];     // if there are any, only these blocks run, and their stores to global memory are dropped
     u32 chosen_count;
+    u32 waits_in_clusters;
     u32 staling;  // reads marked `stale` see the oldest value that they may
 
     u64 steps;
     Stop stop;
     u32 conflict_count, atomics_met, out_of_stamps;
-    Event fault, unset_shared, unset_local, absent_lane, unnamed_lane;
+    Event fault, unset_shared, unset_local, absent_lane, unnamed_lane, early_read, unwaited_store;
     Conflict conflicts[kMostConflicts];
     char text[512];
 };

@@ -1,6 +1,7 @@
 // The state of a launch: its blocks, their warps, and the memory that they may touch.
 #pragma once
 
+#include <deque>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@
 // The compiler takes such a loop with vector instructions.
 #define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
 
-constexpr u32 kAllLanes = ~0u;
+constexpr u32 kAllLanes = ~0u, kLargestCluster = 16;
 
 struct Call {
     u32 site, function, frame;
@@ -25,6 +26,42 @@ struct Thread {
 };
 
 struct Block;
+struct Warp;
+
+// A copy or a wgmma between its start and the wait that covers it.
+struct Flight {
+    enum Kind { kCopy, kBulkCopy, kProduct };
+    struct Touch {
+        const Region* region;
+        Block* owner;
+        u64 address;
+        u8 size, lane;
+        Action action;
+    };
+    struct Move {
+        u8* to;
+        const u8* from;  // or null, for the bytes that are held
+        u8 size, lane, held[16];
+    };
+
+    const Instruction* in;
+    Stamp first_lane;
+    Kind kind;
+    u32 lanes, group[32];
+    u32 bytes;  // that it tells an mbarrier of
+    std::vector<Touch> touches;
+    std::vector<Move> moves;
+};
+
+struct Mbarrier {
+    s32 expected, pending, bytes;
+    u32 phase;
+    Knowledge arriving, completed;
+    std::deque<Flight> flights;  // one with no instruction stands for an arrival
+};
+
+// Sixteen are the kernel's own, and one more serves each warpgroup.
+constexpr u32 kNamedBarriers = 16, kBarriers = kNamedBarriers + 8;
 
 struct Warp {
     u8* bases[2];  // of the registers and of the constants
@@ -37,7 +74,15 @@ struct Warp {
     u32 collecting;  // wait for the other members of a shuffle, vote or __syncwarp()
     u32 members[32];
     u64 offered[32];
-    u32 arrived[16], waiting[16];  // at each barrier
+    u32 arrived[kBarriers], waiting[kBarriers];
+    u32 cluster_arrived, cluster_passed, cluster_waiting;
+    u32 stuck;  // have found an mbarrier's phase unfinished in this turn
+    const Instruction* stuck_at;
+    u32 stuck_on;  // its address
+    bool has_waited;  // for the previous kernel
+    std::vector<Flight> flights;
+    u32 committed[3][32];                     // groups, by Flight::Kind
+    std::unordered_map<Operand, std::pair<const Instruction*, u32>> accumulating;  // registers, each with its wgmma and group
     u32 laps;
     WarpAwareness aware;
     std::vector<u64> registers;
@@ -64,18 +109,37 @@ struct Barrier {
     u32 threads = 0;
 };
 
+struct Cluster;
+
 struct Block {
     Launch* launch;
+    Cluster* cluster;
     u64 number;
     u32 seat;  // blocks that run at once have different ones
     BlockAwareness aware;
     std::vector<Warp> warps;
     std::vector<u8> shared;
-    Barrier barriers[16];
+    std::unordered_map<u32, Mbarrier> mbarriers;  // by address
+    Barrier barriers[kBarriers];
     Barrier last_opened;
     u32 barriers_used;  // a bit for each
     u32 live_warps;     // likewise
     bool polled, wrote;  // in its latest turn
+    bool has_waited;     // some thread that had waited for the previous kernel has met others
+    bool spoiled;        // the operand of a wgmma was overwritten in flight
+};
+
+// A launch with no clusters has one for each block.
+struct Cluster {
+    std::vector<Block> blocks;  // by rank
+    Knowledge arriving, completed;  // at its barrier
+    u32 idle_turns;  // since an mbarrier last changed
+
+    bool holds(const Stamp& stamp) const {
+        for (const Block& block : blocks)
+            if (stamp.block == block.number + 1) return true;
+        return false;
+    }
 };
 
 // The accesses that some lanes make to one region by one instruction.
@@ -85,9 +149,10 @@ struct Access {
     Action action;
     const Region& region;
     const u64* addresses;  // by lane
-    u64 shift;             // from those to the host's
+    Block& owner;          // of the memory, if it is shared
 
-    u8* place(u32 lane) const { return reinterpret_cast<u8*>(addresses[lane] + shift); }
+    u64 shift() const { return region.space == Space::shared ? u64(owner.shared.data()) - kSharedWindow : 0; }
+    u8* place(u32 lane) const { return reinterpret_cast<u8*>(addresses[lane] + shift()); }
 };
 
 inline u32 number_of(const Warp& warp, const Instruction& in) { return u32(&in - warp.block->launch->code); }
@@ -106,11 +171,27 @@ Event event(const Warp& warp, const Instruction& in, u32 lane, u64 address = 0, 
 u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, Action action);
 // The same for all lanes of a mask. Returns true if all 32 lie one after another from places[0], and sets only that.
 bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places);
+// The same for generic addresses that are given, with every place set.
+void locate_each(Warp& warp, const Instruction& in, u32 mask, u64* addresses, u32 size, Action action, u8** places);
+// Returns the block that a generic address of shared memory lies in, and makes the address that block's own.
+Block& owner_of(Warp& warp, const Instruction& in, u32 lane, u64& address);
+// An address in another block of the cluster has 1 + that block's rank in its top byte.
+inline u32 in_block(u64 address, u32 rank) { return (rank + 1) << 24 | (address & 0xffffff); }
+// Within `span` bytes, the 16-byte pieces of each row of 128 are in an order of that row's own.
+inline u64 swizzled(u64 address, u32 span) { return span ? address ^ (address >> 3 & (span - 16)) : address; }
+inline u64 in_shared(u64 address) { return kSharedWindow + u32(address); }
+// An instruction with more operands than fit has them in the slots that its offset leads to.
+inline const Slot* listed(const Warp& warp, const Instruction& in) { return warp.block->launch->slots + in.offset; }
 u64 allocate(u64 size, u8 poison);
 bool release(u64 address);
 // Lets lanes go on, if those that they waited for have now arrived or exited.
 void finish_collectives(Warp& warp);
 void finish_barriers(Warp& warp);
+void finish_cluster_barrier(Cluster& cluster);
+// Returns true if all 32 lanes are there. If not, these wait, and the handler is called again with all of them.
+bool is_whole(Warp& warp, const Instruction& in, u32 mask);
+void meet_warpgroup(Warp& warp, const Instruction& in);
+void finish_products(Warp& warp, const Instruction& wait);
 // Runs a function that PTX only declares, such as vprintf. Those have negative numbers.
 u64 call_built_in(Warp& warp, const Instruction& in, u32 lane, s64 function, const u64* arguments);
 

@@ -80,7 +80,27 @@ void fence(Warp& warp, const Instruction& in, u32 mask) {
     if (in.has(Mod::release)) release(warp, in, mask);
 }
 
-const bool provided = provide({{"fence", fence}});
+// Adds all that comes before what these lanes do next.
+void add_known(Knowledge& target, Warp& warp, u32 mask) {
+    Block& block = *warp.block;
+    WarpAwareness& aware = warp.aware;
+    u32 now = ++block.aware.time;
+    target.join(aware.common[kSeen]);
+    for (u32 other = 0; other < block.warps.size(); ++other) target.learn_warp(block.number, other, aware.met_warp[other]);
+    if (mask == warp.live) target.learn_warp(block.number, warp.number, now);
+    FOR_LANES(lane, mask) {
+        target.join(aware.own[lane][kSeen]);
+        target.learn_thread(block.number, 32 * warp.number + lane, now);
+        for (u32 other = 0; other < 32 && aware.last_partial > aware.met_warp[warp.number]; ++other)
+            target.learn_thread(block.number, 32 * warp.number + other, aware.met_lane[lane][other]);
+    }
+}
+
+void proxy_fence(Warp& warp, const Instruction&, u32 mask) {
+    if (warp.block->launch->stamp_budget) add_known(warp.block->aware.proxied, warp, mask);
+}
+
+const bool provided = provide({{"fence", fence}, {"fence.proxy", proxy_fence}});
 
 }  // namespace
 
@@ -108,6 +128,7 @@ void lanes_met(Warp& warp, u32 lanes) {
 
 void lanes_exchanged(Warp& warp, u32 lanes) {
     WarpAwareness& aware = warp.aware;
+    if (!aware.has_own) return;
     Knowledge acquired;
     FOR_LANES(lane, lanes & aware.has_own) acquired.join(aware.own[lane][kAcquired]);
     if (!acquired) return;
@@ -166,6 +187,24 @@ void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 s
     }
 }
 
+void arrive_into(Knowledge& target, Warp& warp, const Instruction& in, u32 mask) {
+    warp.block->has_waited |= warp.has_waited;
+    if (!warp.block->launch->stamp_budget) return;
+    if (!in.has(Mod::relaxed)) return add_known(target, warp, mask);
+    FOR_LANES(lane, mask) add_released(target, warp, lane, kReleasedNear);
+}
+
+void learn_from(const Knowledge& source, Warp& warp, u32 mask) {
+    if (!warp.block->launch->stamp_budget) return;
+    warp.block->aware.has_views = true;
+    bool all = mask == warp.live;
+    for (View view : {kSeenNear, kSeen, kAcquired}) {
+        if (all) warp.aware.common[view].join(source);
+        else FOR_LANES(lane, mask) warp.aware.own[lane][view].join(source);
+    }
+    warp.aware.has_own |= all ? 0 : mask;
+}
+
 bool was_fenced(const Stamp& past) { return before_fences.covers(past); }
 
 // The block's clock runs on, so the times of earlier meetings mean nothing to the next block in its seat.
@@ -177,7 +216,7 @@ void forget_tenant(Block& block) {
         aware.has_own = aware.fenced = aware.listened = aware.locking = 0;
     }
     refund(kBytesPerFlag * block.aware.flags.size());
-    block.aware = {block.aware.time, false, false, {}};
+    block.aware = {block.aware.time, false, false, {}, {}};
 }
 
 void forget_flags() { flags = {}, before_fences = {}; }

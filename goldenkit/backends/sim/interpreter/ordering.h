@@ -12,6 +12,9 @@ void lanes_exchanged(Warp& warp, u32 lanes);
 // the other.
 void observe(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
 void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
+// The two sides of an mbarrier or of a cluster's barrier.
+void arrive_into(Knowledge& target, Warp& warp, const Instruction& in, u32 mask);
+void learn_from(const Knowledge& source, Warp& warp, u32 mask);
 void forget_tenant(Block& block);
 void forget_flags();
 
@@ -20,7 +23,7 @@ inline bool has_met(const Warp& warp, u32 lane, const Stamp& past) {
     const WarpAwareness& aware = warp.aware;
     if (past.time < aware.met_warp[past.thread() / 32]) return true;
     if (past.thread() / 32 != warp.number) return false;
-    return past.thread() % 32 == lane || past.time < aware.met_lane[lane][past.thread() % 32];
+    return (past.thread() % 32 == lane && past.time != kInFlight) || past.time < aware.met_lane[lane][past.thread() % 32];
 }
 
 inline bool knows(const Warp& warp, u32 lane, View view, const Stamp& past) {
@@ -29,3 +32,11 @@ inline bool knows(const Warp& warp, u32 lane, View view, const Stamp& past) {
 
 // Whether a fence of its own thread followed `past`. All fences have one order, which a strong read must respect.
 bool was_fenced(const Stamp& past);
+
+// Whether an asynchronous read of shared memory may miss a plain store, for want of a proxy fence.
+inline bool lacks_proxy_fence(const Access& access, const Stamp& written) {
+    if (!access.in.has(Mod::proxy) || access.action != Action::read || access.region.space != Space::shared) return false;
+    const Block& block = access.owner;
+    return written.block == block.number + 1 && !block.launch->code[written.instruction()].has(Mod::async) &&
+           !block.aware.proxied.covers(written);
+}

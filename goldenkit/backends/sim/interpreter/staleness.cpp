@@ -33,7 +33,9 @@ void append(std::vector<Entry>& history, const Entry& entry) {
 
 bool must_see(const Warp& warp, const Access& access, u32 lane, const Stamp& past) {
     bool apart = past.block != warp.block->number + 1, strong = access.in.has(Mod::strong);
-    if (apart ? access.region.space == Space::shared : has_met(warp, lane, past)) return true;
+    if (lacks_proxy_fence(access, past)) return false;
+    bool is_foreign = access.region.space == Space::shared && !warp.block->cluster->holds(past);
+    if (apart ? is_foreign : has_met(warp, lane, past)) return true;
     if (knows(warp, lane, strong ? kSeen : kAcquired, past)) return true;
     // As on a GPU, an acquiring read sees what its own warp wrote. Cooperative groups count on that, in large tiles.
     if (!apart && access.in.has(Mod::acquire) && past.thread() / 32 == warp.number) return true;

@@ -6,6 +6,7 @@
 #include <deque>
 
 #include "conflicts.h"
+#include "flights.h"
 #include "ordering.h"
 
 namespace {
@@ -57,14 +58,17 @@ void prepare(Shadow& shadow, const Access& access) {
     if (!shadow.stamps[own]) shadow.stamps[own] = fresh(kKept[own] * cell_count(access.region, shadow.shift));
 }
 
-// Shared memory that another block stamped is not this block's.
+// Shared memory that a block of another cluster stamped is not this one's.
 template <bool shared> INLINE bool unordered(const Warp& warp, u32 lane, const Stamp& past, u32 block) {
-    return past.block != block ? !shared && past.block : !has_met(warp, lane, past);
+    if (past.block == block) return !has_met(warp, lane, past);
+    return shared ? warp.block->cluster->holds(past) : past.block;
 }
 
 template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
     Launch& launch = *warp.block->launch;
-    const Stamp first_lane = stamp_of(warp, access.in, 0);
+    Stamp first_lane = stamp_of(warp, access.in, 0), ordered{};
+    if (launching) first_lane.time = kInFlight;
+    const bool by_proxy = access.in.has(Mod::proxy);
     Stamp *reads = shadow.stamps[0].get(), *writes = shadow.stamps[1].get(), *atomics = shadow.stamps[2].get();
     const u32 shift = shadow.shift, cells = access.size >> shift;
     const u64 start = access.region.address & ~u64(15);
@@ -75,13 +79,18 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
         // Lanes that read one place alike add nothing, once two of them are kept.
         if (action == Action::read && repeats > 1 && !warp.aware.has_own && !warp.aware.last_partial) continue;
         const Stamp present{first_lane.block, first_lane.time, first_lane.packed + lane};
+        if (warp.aware.has_own || warp.aware.last_partial) ordered = {};
         for (u64 cell = first; cell < first + cells; ++cell) {
             auto meet = [&](const Stamp& past, Action past_action) __attribute__((always_inline)) {
                 if (__builtin_expect(!unordered<shared>(warp, lane, past, present.block), 1)) return;
+                if (!std::memcmp(&past, &ordered, sizeof past)) return;
                 auto at = [&](Stamp* all, u32 each) { return all ? all + each * cell : nullptr; };
-                consider(warp, access, lane, {at(reads, 2), at(writes, 1), at(atomics, 2)}, past, past_action);
+                Cell stamps{at(reads, 2), at(writes, 1), at(atomics, 2)};
+                if (consider(warp, access, lane, stamps, past, past_action)) ordered = past;
             };
             if (writes) meet(writes[cell], Action::write);
+            if (by_proxy && writes && lacks_proxy_fence(access, writes[cell]))
+                record(warp, access.in, lane, action, access.addresses[lane], writes[cell], Action::write, Gap::proxy_fence);
             if (action != Action::read && reads)
                 meet(reads[2 * cell], Action::read), meet(reads[2 * cell + 1], Action::read);
             if (atomics && (action != Action::atomic || saw_narrow_atomic))
@@ -90,7 +99,7 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
                 writes[cell] = present;
                 continue;
             }
-            bool unset = shared && !(writes && writes[cell].block == present.block);
+            bool unset = shared && !(writes && (writes[cell].block == present.block || warp.block->cluster->holds(writes[cell])));
             if (unset && !launch.unset_shared.happened)
                 launch.unset_shared = event(warp, access.in, lane, access.addresses[lane], action);
             Stamp* kept = (action == Action::read ? reads : atomics) + 2 * cell;
@@ -107,6 +116,13 @@ template <bool shared> void stamp_lanes(Warp& warp, const Access& access, Shadow
     else stamp_lanes<shared, Action::atomic>(warp, access, shadow);
 }
 
+Shadow& shadow_of(const Access& access) {
+    const Launch& launch = *access.owner.launch;
+    size_t row = access.region.space == Space::shared ? 1 + access.owner.seat : 0;
+    while (shadows.size() <= row) shadows.emplace_back(launch.region_count);
+    return shadows[row][&access.region - launch.regions];
+}
+
 }  // namespace
 
 void stamp(Warp& warp, const Access& access) {
@@ -114,14 +130,23 @@ void stamp(Warp& warp, const Access& access) {
     Space space = access.region.space;
     // Nothing can race for what is only read.
     if (space != Space::global && space != Space::shared && !access.region.first_write) return;
-    size_t row = space == Space::shared ? 1 + warp.block->seat : 0;
-    while (shadows.size() <= row) shadows.emplace_back(launch.region_count);
-    Shadow& shadow = shadows[row][&access.region - launch.regions];
+    FOR_LANES(lane, launching ? access.mask : 0)
+        launching->touches.push_back({&access.region, &access.owner, access.addresses[lane], u8(access.size), u8(lane), access.action});
+    Shadow& shadow = shadow_of(access);
     prepare(shadow, access);
     if (!launch.stamp_budget) return;
     saw_narrow_atomic |= space != Space::shared && access.in.has(Mod::cta);
     if (space == Space::shared) stamp_lanes<true>(warp, access, shadow);
     else stamp_lanes<false>(warp, access, shadow);
+}
+
+void restamp(const Access& access, u32 lane, const Stamp& in_flight, const Stamp& ended) {
+    Shadow& shadow = shadow_of(access);
+    u32 kept = kKept[u32(access.action)];
+    u64 first = (access.addresses[lane] - (access.region.address & ~u64(15))) >> shadow.shift;
+    Stamp* stamps = shadow.stamps[u32(access.action)].get() + first * kept;
+    for (u32 i = 0; i < (access.size >> shadow.shift) * kept; ++i)
+        if (!std::memcmp(&stamps[i], &in_flight, sizeof in_flight)) stamps[i] = ended;
 }
 
 void forget_stamps() { shadows.clear(), saw_narrow_atomic = false; }

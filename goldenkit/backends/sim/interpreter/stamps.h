@@ -4,6 +4,8 @@
 #include "machine.h"
 
 void stamp(Warp& warp, const Access& access);
+// Gives an access that was in flight the time and the thread of its end.
+void restamp(const Access& access, u32 lane, const Stamp& in_flight, const Stamp& ended);
 void forget_stamps();
 
 inline Stamp stamp_of(const Warp& warp, const Instruction& in, u32 lane) {

@@ -28,13 +28,13 @@ void move(Warp& warp, u32 mask, u32 pc) {
 bool gives_way(Warp& warp, u32 looping) {
     bool polling = warp.polled & looping;
     warp.block->polled |= polling, warp.polled &= ~looping;
-    if (!polling && ++warp.laps % kLapsPerTurn) return false;
+    if (!polling && !(warp.stuck & looping) && ++warp.laps % kLapsPerTurn) return false;
     warp.yielded |= looping;
     return true;
 }
 
 // Runs the lanes that are furthest behind, until they part, steer or catch up with others. Returns false at a pause.
-template <bool tallying> bool run_lanes(Warp& warp, u32 candidates) {
+template <bool watched> bool run_lanes(Warp& warp, u32 candidates) {
     const Instruction* code = warp.block->launch->code;
     u32 pc = warp.pc[__builtin_ctz(candidates)], mask = lanes_equal(warp.pc, pc) & candidates;
     if (mask != candidates) pc = lowest_pc(warp, candidates), mask = lanes_equal(warp.pc, pc) & candidates;
@@ -44,8 +44,9 @@ template <bool tallying> bool run_lanes(Warp& warp, u32 candidates) {
         const Instruction& in = code[pc++];
         ++count;
         active = in.guard ? mask & (warp.truths(in.guard) ^ -u32(in.has(Mod::negated))) : mask;
-        if (tallying) tally(warp, in, mask, active);
+        if (watched && warp.block->launch->tallies) tally(warp, in, mask, active);
         if (!active) continue;
+        if (watched && !warp.accumulating.empty()) check_accumulators(warp, in, active);
         if (in.flow == Flow::straight) {
             in.handler(warp, in, active);
         } else if (in.flow == Flow::branch && !(in.offset < pc && gives_way(warp, active)) && active == mask) {
@@ -65,6 +66,7 @@ template <bool tallying> bool run_lanes(Warp& warp, u32 candidates) {
 }  // namespace
 
 bool run_warp(Warp& warp) {
+    warp.stuck = 0;
     if (!warp.ready) return false;
     const Launch& launch = *warp.block->launch;
     if (!(warp.ready & ~warp.yielded)) warp.yielded = 0;
@@ -73,7 +75,8 @@ bool run_warp(Warp& warp) {
         if (time_is_up) stop(warp, launch.code[warp.pc[lane]], lane, Stop::timeout, "was still running");
         if (launch.steps > launch.most_steps) stop(warp, launch.code[warp.pc[lane]], lane, Stop::out_of_steps, "");
         u32 lanes = launch.lane_by_lane ? 1u << lane : candidates;
-        if (!(launch.tallies ? run_lanes<true>(warp, lanes) : run_lanes<false>(warp, lanes))) break;
+        bool watched = launch.tallies || !warp.accumulating.empty();
+        if (!(watched ? run_lanes<true>(warp, lanes) : run_lanes<false>(warp, lanes))) break;
     }
     return true;
 }

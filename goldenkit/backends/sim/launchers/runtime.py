@@ -1,19 +1,19 @@
 """The runtime's calls that register and launch kernels, and those that ask about the device."""
 
 import ctypes
-import math
 import re
 from dataclasses import dataclass, replace
 from functools import partial
 
 from goldenkit.backends.interface import KernelCall
-from goldenkit.backends.launchers.configuration import CLUSTER, COOPERATIVE, Configuration
+from goldenkit.backends.launchers.configuration import CLUSTER, COOPERATIVE, DEPENDENT, Configuration
 from goldenkit.backends.launchers.runtime import demangled, fault, int_of, serves, store, text_at
 from goldenkit.backends.session import Session
 from goldenkit.backends.sim import card
 from goldenkit.backends.sim.launchers.library import SimLibrary
 from goldenkit.backends.sim.launchers.streams import Footprint
 from goldenkit.backends.sim.launchers.transfers import TransferringRuntime
+from goldenkit.backends.sim.tensor_maps import ENCODE_TILED, NOT_SUPPORTED, encode_tiled
 from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.cudasrc.nvrtc import find_nvrtc, status_name
@@ -115,8 +115,6 @@ class SimRuntime(TransferringRuntime):
         found, session = self._registered(stub), self.session
         name, parameters = demangled(found.symbol), found.library.function(found.unit, found.symbol).parameters
         self.check_launch(name, given.grid, given.block)
-        if math.prod(given.attributes.get(CLUSTER, (1,))) > 1:
-            raise self.lacking("cudaLaunchKernelEx with a cluster")
         if given.shared_bytes > (most := found.allowed_dynamic):
             limit = f"{name}: {given.shared_bytes} bytes of dynamic shared memory are more than its {most}"
             raise self.refusal(f"{limit}. cudaFuncSetAttribute can raise that.")
@@ -125,6 +123,9 @@ class SimRuntime(TransferringRuntime):
         kernel, together = found.library.kernel(found.unit, found.symbol), given.attributes.get(COOPERATIVE, (0,))[0]
         call = KernelCall(
             given.grid, given.block, given.shared_bytes, arguments, (), session.conditions, {}, bool(together)
+        )
+        call = replace(
+            call, cluster=given.attributes.get(CLUSTER), dependent=bool(given.attributes.get(DEPENDENT, (0,))[0])
         )
 
         def run(footprint: Footprint | None) -> None:
@@ -167,6 +168,20 @@ class SimRuntime(TransferringRuntime):
         fits = 0 < int_of(threads) <= card.most_threads(found.library.function(found.unit, found.symbol))
         blocks = fits and card.blocks_on_each(int_of(threads), found.static_shared + dynamic)
         store(out, blocks * (dynamic <= found.allowed_dynamic), ctypes.c_int32)
+
+    @serves("cuTensorMapEncodeTiled")
+    def _encode_tensor_map(self, *words: int) -> int:
+        if (status := encode_tiled(*words)) == NOT_SUPPORTED:
+            raise self.lacking("cuTensorMapEncodeTiled with an interleave, or with that type or swizzle")
+        return status
+
+    @serves("cudaGetDriverEntryPoint", "cudaGetDriverEntryPointByVersion")
+    def _entry_point(self, name: int, out: int, a: int, b: int, c: int) -> None:
+        if text_at(name) != "cuTensorMapEncodeTiled":
+            raise self.lacking(text_at(name))
+        store(out, ctypes.cast(ENCODE_TILED, ctypes.c_void_p).value or 0)
+        if status := c if self.called.endswith("Version") else b:
+            store(status, 0, ctypes.c_int32)
 
     @serves("cudaGetDevice")
     def _device(self, out: int) -> None:

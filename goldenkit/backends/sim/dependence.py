@@ -1,0 +1,50 @@
+"""Lets a dependent kernel, until it waits, see buffers as they were before the previous kernel."""
+
+import ctypes
+from collections.abc import Iterator
+from functools import partial
+
+import numpy as np
+
+from goldenkit.backends.interface import Clue, KernelCall, Span
+from goldenkit.backends.sim.abi import Event
+from goldenkit.backends.sim.narration import Narrator
+from goldenkit.core.dtypes import Array
+
+_SUBJECT = "a read before the wait of "
+
+
+class Dependence:
+    """Make one before a launch, and ask for its clues afterwards."""
+
+    def __init__(self, narrator: Narrator) -> None:
+        self._narrator, call = narrator, narrator.call
+        self._subject = _SUBJECT + narrator.lines.source.name
+        self._previous = call.readings.last_written if call.dependent else {}
+        self._copies = _copies(call)
+        for span, region in zip(narrator.spans, narrator.launch.regions, strict=False):
+            if span in self._previous:
+                held = self._previous[span][1] if self._subject in call.conditions.stale else None
+                region.earlier = span.address if held is None else held.ctypes.data
+
+    def clues(self) -> Iterator[Clue]:
+        narrator, launch = self._narrator, self._narrator.launch
+        written = ((span, region.first_write) for span, region in zip(narrator.spans, launch.regions, strict=False))
+        narrator.call.readings.last_written = {
+            span: (narrator.lines.source.name + narrator.lines.at(Event(instruction=first - 1)), self._copies.get(span))
+            for span, first in written
+            if first and span in narrator.call.buffers
+        }
+        if (read := launch.early_read).happened:
+            words = (
+                f"{narrator.who(read)} read {narrator.place(read)}{narrator.lines.at(read)} before its wait, and the "
+                f"previous kernel, {self._previous[narrator.nearest(read.address)][0]}, wrote that buffer. "
+                "Missing: cudaGridDependencySynchronize()"
+            )
+            yield Clue("conflict", self._subject, partial(str, words))
+
+
+def _copies(call: KernelCall) -> dict[Span, Array]:
+    if not any(subject.startswith(_SUBJECT) for subject in call.conditions.stale):
+        return {}
+    return {span: np.frombuffer(ctypes.string_at(span.address, span.size), np.uint8) for span in call.buffers}
