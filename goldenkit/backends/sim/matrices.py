@@ -38,7 +38,7 @@ def _emit_product(
     places: list[int],
     **fields: int,
 ) -> None:
-    _, a, _, c = types
+    d, a, b, c = types
     modifiers = {*_WHOLE_WARP, *(word.partition("::")[0] for word in name.modifiers), *["proxy"] * (handler == "wgmma")}
     operands = [*shape, bits_of(a), type_number(b), type_number(c)]
     out.emit(handler, operands, modifiers, (d, a), offset=out.listing(places), **fields)
@@ -56,7 +56,7 @@ def wmma(out: Emitter, name: Name, operands: list[str]) -> None:
         _move_fragment(out, name, operands)
         return
     rows, columns, depth = _shape(out, re.sub(r"\.(row|col)\b", "", out.statement.form))
-    d, a, b, c = types = name.types if len(name.types) == 4 else (name.types[0], "f16", "f16", name.types[1])
+    _, a, _, c = types = name.types if len(name.types) == 4 else (name.types[0], "f16", "f16", name.types[1])
     # A fragment of halves holds its matrix more than once.
     factors = [_values(out, operands[n], a)[: _registers(lines, depth, a)] for n, lines in ((1, rows), (2, columns))]
     places = [*map(out.register, elements(operands[0])), *factors[0], *factors[1], *_values(out, operands[3], c)]
