@@ -18,6 +18,7 @@ from goldenkit.backends.session import Session
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import digest
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.cudasrc.emitted import EmittedSource
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.covering import lines_reached
 from goldenkit.run.rig import Rig
@@ -55,7 +56,11 @@ class _Redirected:
     """A backend with another way to compile."""
 
     def __init__(self, backend: Backend, compile: Callable[[KernelSource], Program | Library]) -> None:
-        self._backend, self.compile = backend, compile
+        self._backend, self._compile = backend, compile
+
+    def compile(self, source: KernelSource) -> Program | Library:
+        """Leaves Triton's kernels as they are, since only C++ is mutated."""
+        return (self._backend.compile if isinstance(source, EmittedSource) else self._compile)(source)
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)
@@ -97,7 +102,11 @@ class RunOriginal:
         if BACKENDS[given.backend.name].observes:
             with suppress(UnsupportedError, KernelFaultError):
                 files = lines_reached(rig, Watch.LINES_OF_KERNELS)
-                lines = {self.original.original_of(Path(file.path)): file.lines for file in files}
+                lines = {
+                    self.original.original_of(Path(file.path)): file.lines
+                    for file in files
+                    if not file.path.endswith(".py")
+                }
         return replace(done, answer=Usage(kernels, compiling, elapsed - compiling, lines))
 
 

@@ -48,6 +48,7 @@ class Conditions:
     stale: frozenset[str] = frozenset()  # the subjects of the conflicts whose reads see the oldest value that they may
     watch: Watch | None = None
     hollow: bool = False  # buffers are never filled or written, and only the blocks at the grid's corners run
+    configuration: int = 0  # the one that each autotuned kernel takes, counting round its list
 
     def output_byte(self, name: str, dtype: DType) -> int:
         return self._byte(name, dtype, 0)

@@ -53,15 +53,9 @@ class Kernel:
         if not math.prod(blocks):
             session.notes.append(f"{name} had a grid of no blocks, and ran nothing. From C++, that launch would fail")
             return
-        if session.has_launchers:
-            session.launchers.runtime.settle()
-        spans = [*(allocation.span for allocation in session.allocations), *arrays]
-        call = KernelCall(
-            blocks, threads, shared_bytes, packed, spans, session.conditions, values, cooperative, session.readings
-        )
+        call = KernelCall(blocks, threads, shared_bytes, packed, arrays, session.conditions, values, cooperative)
         clusters = None if cluster is None else dim3(name, "cluster", cluster, 1)
-        session.clues += self._program.launch(replace(call, cluster=clusters, dependent=dependent))
-        session.blocks.add(threads)
+        session.run(self._program, replace(call, cluster=clusters, dependent=dependent))
 
 
 class Device:

@@ -2,12 +2,15 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
 
 from goldenkit.backends.buffer import Allocation, element_bits, flush_end_offset
 from goldenkit.backends.conditions import Conditions
-from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, Readings, Span
+from goldenkit.backends.interface import Backend, Clue, Dim3, KernelCall, Library, Program, Readings, Span
+from goldenkit.backends.triton.arrival import attending_to_triton
+from goldenkit.backends.triton.usage import TritonUsage
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import GoldenkitError, UnstoppableError
 from goldenkit.cudasrc.source import KernelSource
@@ -21,7 +24,7 @@ _Result = TypeVar("_Result")
 
 
 class StartOverError(UnstoppableError):
-    """`launch` asked for another function of a file whose code has run already, and they must share its variables."""
+    """`launch` has shown a need that had to be met from its start, as that two functions of a file share variables."""
 
 
 class Session:
@@ -36,6 +39,8 @@ class Session:
         self.blocks: set[Dim3] = set()  # of the kernels that ran
         self.scratch_buffers = 0
         self.ran_host_code = False
+        self.triton: TritonUsage | None = None  # where the case is launched again and again
+        self.choices: tuple[str, ...] = ()  # the configurations that autotuned kernels took
 
     @cached_property
     def launchers(self) -> "Launchers":
@@ -54,7 +59,8 @@ class Session:
         with ExitStack() as on_error:
             on_error.callback(self._abandon)
             try:
-                launch()
+                with attending_to_triton(self):
+                    launch()
             except GoldenkitError:
                 # A fault that surfaces as another library's exception is still the kernel's fault.
                 self.backend.finish()
@@ -63,6 +69,23 @@ class Session:
             on_error.pop_all()
         if self.has_launchers:
             self.launchers.close()
+
+    def run(self, program: Program, call: KernelCall) -> None:
+        """Runs one kernel, after all that host functions have queued. It adds its own buffers to those of the call."""
+        if self.has_launchers:
+            self.launchers.runtime.settle()
+        buffers = [*(allocation.span for allocation in self.allocations), *call.buffers]
+        self.clues += program.launch(replace(call, buffers=buffers, readings=self.readings))
+        self.blocks.add(call.block)
+
+    def choose(self, choices: tuple[str, ...]) -> None:
+        self.choices = tuple(dict.fromkeys(choices))
+        if self.triton:
+            self.triton.on_choice()
+
+    def holds(self, address: int) -> bool:
+        """Tells whether an address lies in one of its buffers, or at the end of one."""
+        return any(not allocation.span.distance(address) for allocation in self.allocations)
 
     def _abandon(self) -> None:
         if self.has_launchers:

@@ -11,6 +11,7 @@ from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.backends.device import Device
 from goldenkit.backends.interface import Backend, DeviceComparer, KernelFaultError
 from goldenkit.backends.session import Session, from_the_start
+from goldenkit.backends.triton.arrival import attending_to_triton
 from goldenkit.core.dtypes import Array, DType, label
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import digest, shown
@@ -77,7 +78,8 @@ class _Buffers:
             self._comparer.copy(span.address, start.address, span.size)
 
     def launch(self) -> None:
-        self._case.launch(Device(self._session, self._case.module.directory), self._buffers)
+        with attending_to_triton(self._session, timed=True):
+            self._case.launch(Device(self._session, self._case.module.directory), self._buffers)
 
 
 @cache

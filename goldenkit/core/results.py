@@ -1,7 +1,7 @@
 """What happened, as frozen plain data. Every report reads these and nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Annotated, TypeAlias
 
@@ -55,6 +55,9 @@ class Finding:
     @classmethod
     def of(cls, error: GoldenkitError) -> "Finding":
         return cls(error.kind, str(error), subject=error.subject)
+
+    def led_by(self, details: tuple[str, ...]) -> "Finding":
+        return replace(self, details=(*details, *self.details))
 
     def __str__(self) -> str:
         return "\n".join([self.message, *(f"  {line}" for line in self.details)])

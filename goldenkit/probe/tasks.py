@@ -86,7 +86,7 @@ class Try:
 
     def __call__(self, given: Assignment) -> Done:
         rig, only = rig_for(given), self.only
-        done = judge_quickly(rig, lambda launches: launches.make(only) if only else launches.make_round())
+        done = judge_quickly(rig, lambda launches: launches.make_only(only) if only else launches.make_round())
         return replace(done, answer=rig.second_opinion is None)
 
 

@@ -18,8 +18,11 @@ _SLOWDOWN = 20  # of code that is not optimised
 
 
 def lines_reached(rig: Rig, watch: Watch) -> tuple[FileCoverage, ...]:
-    rig.launch(replace(STANDARD_LAUNCHES[0], watch=watch))
-    return merged(rig.readings.coverage)
+    parts = list[FileCoverage]()
+    for conditions in rig.in_each_configuration(replace(STANDARD_LAUNCHES[0], watch=watch)):
+        rig.launch(conditions)
+        parts += rig.readings.coverage
+    return merged(parts)
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
+from itertools import takewhile
 
 import numpy as np
 
@@ -39,8 +40,23 @@ class Launches:
         self._passed: dict[Conditions, bool] = {}
 
     def make_round(self) -> None:
+        for first in self._configurations(STANDARD_LAUNCHES[0]):
+            self._make_round([replace(each, configuration=first.configuration) for each in STANDARD_LAUNCHES])
+
+    def make_only(self, conditions: Conditions) -> None:
+        """Makes one launch of each configuration, in place of a round."""
+        for each in self._configurations(conditions):
+            self.make(each)
+
+    def _configurations(self, conditions: Conditions) -> Iterator[Conditions]:
+        """Stays with the first configuration that fails, since all that is then learnt must be about that one."""
+        if self.shown and self.failed:
+            yield replace(conditions, configuration=self.shown.conditions.configuration)
+        yield from takewhile(lambda _: not self.failed, self.rig.in_each_configuration(conditions))
+
+    def _make_round(self, standard: list[Conditions]) -> None:
         unwritten = Unwritten(self.rig.tensors.outputs)
-        for conditions in STANDARD_LAUNCHES:
+        for conditions in standard:
             trial = self.make(conditions)
             unwritten.add(trial)
         # Zero is the one value that no poison is below, when shared memory holds an unsigned minimum.
@@ -49,7 +65,7 @@ class Launches:
         if unwritten and not self.unwritten:
             self.unwritten = unwritten
             self._fail(trial)
-        for conditions in STANDARD_LAUNCHES[:2]:
+        for conditions in standard[:2]:
             if self.conflicts and not self.failed:
                 with suppress(NoWitnessError):
                     self.make(replace(conditions, stale=frozenset(self.conflicts)))
@@ -57,6 +73,9 @@ class Launches:
     def make(self, conditions: Conditions) -> Trial:
         os.write(1, NEXT_LAUNCH)
         trial = self.rig.launch(conditions)
+        # Two configurations may round differently.
+        if self.shown and self.shown.conditions.configuration != conditions.configuration:
+            self.shown = None
         if self.shown and self.shown.ok and trial.ok and self.rig.case.is_deterministic:
             trial.misconduct += tuple(_unequal_bytes(self.shown, trial))
         self._note_conflicts(trial)

@@ -33,6 +33,8 @@ class ResultBuilder:
         status = Status.FAIL if launches.failed else status
         if status is Status.PASS:
             findings += (warning for warnings in launches.warnings.values() for warning in warnings)
+        else:
+            findings[:1] = (finding.led_by(launches.rig.configuration) for finding in findings[:1])
         races = [clue for clue in launches.conflicts.values() if clue.is_race and status is Status.PASS]
         harmless = (f"a race that changed no result: {clue.describe()}" for clue in races)
         notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes, *harmless]))

@@ -12,6 +12,7 @@ from goldenkit.backends.device import Device
 from goldenkit.backends.external import CaseFiles
 from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, Readings, Span
 from goldenkit.backends.session import Session, from_the_start
+from goldenkit.backends.triton.usage import TritonUsage
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.kinds import Kind
@@ -47,11 +48,24 @@ class Rig:
         self.may_idle = False  # whether a launch that runs no kernel is judged by its outputs alone
         self.races_fail = False  # with no witness too
         self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
+        self.triton = TritonUsage(lambda: announce(Phase("launch", resumed=True, details=self.configuration)))
 
     @property
     def conditions(self) -> Conditions | None:
         """The conditions of the latest launch."""
         return self._session.conditions if self._session else None
+
+    @property
+    def configuration(self) -> tuple[str, ...]:
+        """A line for each autotuned kernel of the latest launch, on what it ran with."""
+        return tuple(f"autotuned: {choice}" for choice in self._session.choices) if self._session else ()
+
+    def in_each_configuration(self, conditions: Conditions) -> Iterator[Conditions]:
+        """Yields the conditions for each configuration of autotuned kernels. Only a launch shows how many there are."""
+        number = 0
+        while number < self.triton.configurations:
+            yield replace(conditions, configuration=number)
+            number += 1
 
     @property
     def buffers(self) -> tuple[Span, ...]:
@@ -81,6 +95,7 @@ class Rig:
 
     def _launch(self, conditions: Conditions) -> Trial:
         self._session = session = Session(self.backend, conditions, self._compile)
+        session.triton = self.triton
         before = {name: self._first_content(name, conditions) for name in self.tensors.outputs}
         allocations = self._allocate(session)
         contents = self.tensors.inputs | before
@@ -98,7 +113,7 @@ class Rig:
             *self._idleness(session, list(outputs.values())),
             *filter(None, (allocation.overrun(self.backend.comparer) for allocation in session.allocations)),
         )
-        clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers)
+        clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers) or self.triton.has_temporaries
         trial = Trial(conditions, self.tensors, before, clues, used_scratch, outputs, misconduct=misconduct)
         if self._resident and not misconduct and (cleared := self._resident.clear(inputs, outputs)):
             return replace(trial, cleared=cleared)

@@ -59,7 +59,7 @@ def judge_and_explain(
 def judge_once(given: Assignment) -> Done:
     """Makes one launch, which is all that a sanitizer needs and as much as it has time for."""
     launches = Launches(rig_for(given), lambda *_: None)
-    return _finished(launches, ResultBuilder(), lambda launches: launches.make(STANDARD_LAUNCHES[0]))
+    return _finished(launches, ResultBuilder(), lambda launches: launches.make_only(STANDARD_LAUNCHES[0]))
 
 
 class _FailedError(Exception):
@@ -89,7 +89,8 @@ class Locate:
     def __call__(self, given: Assignment) -> Done:
         rig = rig_for(given)
         finding = given.backend.locate(lambda: rig.launch(self.conditions))
-        return Done(CaseResult(given.case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
+        findings = (finding.led_by(rig.configuration),) if finding else ()
+        return Done(CaseResult(given.case.id, Status.FAIL, findings), spent=True)
 
 
 def rig_for(given: Assignment, tensors: Tensors | None = None) -> Rig:

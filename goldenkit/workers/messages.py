@@ -52,6 +52,7 @@ class Phase:
 
     name: Literal["preparing", "golden", "compiling", "launch", "check", "judging"]
     resumed: bool = False  # after compiling; otherwise the clock starts from zero
+    details: tuple[str, ...] = ()  # for the finding, if the worker does not survive this launch
 
     @property
     def timed(self) -> bool:

@@ -86,13 +86,15 @@ class WorkerProcess:
                     if isinstance(message, SoFar):
                         so_far = message.result
                     else:
-                        phase, spent = message, spent if message.resumed or message.name == "compiling" else 0.0
+                        goes_on = message.resumed or message.name == "compiling"
+                        phase = replace(message, details=message.details or phase.details * goes_on)
+                        spent *= goes_on
                 elif phase.timed and spent > timeout:
                     time_up = BACKENDS[job.options.backend].time_up_signal
                     if time_up is None or spent > timeout + _GRACE:
-                        return _cut_short(so_far, _timed_out(phase, timeout), blame=phase.name == "launch")
+                        return _cut_short(so_far, _timed_out(phase, timeout), phase)
                     self._process.send_signal(time_up)
-        return _cut_short(so_far, self._crashed(phase), blame=phase.name == "launch")
+        return _cut_short(so_far, self._crashed(phase), phase)
 
     def _crashed(self, phase: Phase) -> Finding:
         with suppress(subprocess.TimeoutExpired):
@@ -129,6 +131,6 @@ def _timed_out(phase: Phase, timeout: float) -> Finding:
     return Finding(Kind.TIMEOUT, f"{phase.name}() did not finish within {timeout:g} s")
 
 
-def _cut_short(so_far: CaseResult, finding: Finding, *, blame: bool) -> Done:
-    status = Status.FAIL if blame else so_far.status
-    return Done(replace(so_far, status=status, findings=(*so_far.findings, finding)), spent=True)
+def _cut_short(so_far: CaseResult, finding: Finding, phase: Phase) -> Done:
+    status = Status.FAIL if phase.name == "launch" else so_far.status
+    return Done(replace(so_far, status=status, findings=(*so_far.findings, finding.led_by(phase.details))), spent=True)

@@ -8,11 +8,13 @@ from goldenkit.backends.host.backend import HostBackend
 from goldenkit.backends.interface import Library, Program
 from goldenkit.backends.sim.card import ARCHITECTURE
 from goldenkit.backends.sim.decoded import executable, module_of
+from goldenkit.backends.sim.emitted import EmittedProgram
 from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.program import SimProgram
 from goldenkit.backends.sim.unoptimised import compile_unoptimised
 from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.elf import host_sections
+from goldenkit.cudasrc.emitted import EmittedSource
 from goldenkit.cudasrc.source import KernelSource
 
 if TYPE_CHECKING:
@@ -36,6 +38,8 @@ class SimBackend(HostBackend):
             from goldenkit.backends.sim.launchers.library import SimLibrary
 
             return SimLibrary(source)
+        if isinstance(source, EmittedSource):
+            return EmittedProgram(source)
         cubin = _compile(source)
         optimised = executable(source, source.files_digest, module_of(cubin.ptx), cubin.symbol, None)
 

@@ -25,7 +25,7 @@ _PATIENCE, _SLOWDOWN = 1_000_000, 10
 
 class SimKernel:
     def __init__(
-        self, optimised: Executable, unoptimised: Callable[[], Executable], notes: tuple[str, ...] = ()
+        self, optimised: Executable, unoptimised: Callable[[], Executable | None], notes: tuple[str, ...] = ()
     ) -> None:
         self.notes, self._name, self._optimised = notes, optimised.lines.source.name, optimised
         self._unoptimised: Executable | None = None

@@ -10,6 +10,7 @@ from goldenkit.backends.sim.forms import split_name
 from goldenkit.backends.sim.lines import Lines
 from goldenkit.backends.sim.narration import VERBS, Narrator
 from goldenkit.backends.sim.ptx import bits_of
+from goldenkit.cudasrc.emitted import EmittedSource
 
 
 def conflicts_of(launch: Launch) -> list[Conflict]:
@@ -25,6 +26,8 @@ def subject_of(conflict: Conflict, lines: Lines) -> str:
 def race_clues(narrator: Narrator) -> Iterator[Clue]:
     # Of the conflicts between two lines, the one between the furthest threads says what would order them all.
     for conflict in sorted(conflicts_of(narrator.launch), key=lambda each: (not each.gap, -_distance(each))):
+        if _is_compilers_own(conflict, narrator.lines):
+            continue
         actions, subject = {conflict.earlier.action, conflict.later.action}, subject_of(conflict, narrator.lines)
         clue = partial(
             Clue, subject=subject, describe=partial(describe, conflict, narrator), is_race=bool(conflict.gap)
@@ -35,6 +38,13 @@ def race_clues(narrator: Narrator) -> Iterator[Clue]:
             yield clue("missing-barrier")
         else:
             yield clue("conflict")
+
+
+def _is_compilers_own(conflict: Conflict, lines: Lines) -> bool:
+    """Triton has all the threads that hold a copy of a value store it in shared memory, by one instruction."""
+    first, second = conflict.earlier, conflict.later
+    is_one_store = first.instruction == second.instruction and first.action == second.action == Action.WRITE
+    return isinstance(lines.source, EmittedSource) and is_one_store and second.address >= SHARED_WINDOW
 
 
 def describe(conflict: Conflict, narrator: Narrator) -> str:

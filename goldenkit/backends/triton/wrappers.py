@@ -1,0 +1,88 @@
+"""Stands between `kernel[grid](...)` and Triton for the length of one launch of a case."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import triton
+
+from goldenkit.backends.registry import BACKENDS
+from goldenkit.backends.session import Session
+from goldenkit.backends.triton.driver import SimDriver
+from goldenkit.backends.triton.pointers import with_pointers
+from goldenkit.backends.triton.temporaries import notice_temporaries, poisoning_temporaries
+from goldenkit.backends.triton.tuning import run_one_configuration
+from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.core.files import shown
+
+TESTED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
+_SIGNS_OF_OTHER_INTERNALS = (AttributeError, ImportError, TypeError)
+
+
+def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
+    """Changes Triton until `changes` is closed. It raises nothing, since PyTorch imports Triton for its own ends."""
+    provider = BACKENDS[session.backend.name]
+    if not provider.runs_ptx:
+        return
+    driver = None if provider.is_gpu else SimDriver(session)
+
+    def run_kernel(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
+        notice_temporaries(session, (*args, *kwargs.values()))
+        with _compile_errors(kernel), ExitStack() as simulating:
+            if driver:
+                simulating.enter_context(_version_errors())
+                simulating.enter_context(driver.compiling(Path(kernel.fn.__code__.co_filename)))
+            return run(kernel, *args, **kwargs)
+
+    def run_autotuned(run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        return run_one_configuration(session, run, tuner, args, kwargs)
+
+    with suppress(*_SIGNS_OF_OTHER_INTERNALS):
+        _wrap_run(triton.runtime.JITFunction, run_kernel, changes)
+        if not timed:
+            _wrap_run(triton.runtime.Autotuner, run_autotuned, changes)
+        if driver:
+            changes.enter_context(driver.active())
+    if driver and os.environ.get("TRITON_INTERPRET") == "1":
+        session.notes.append("with TRITON_INTERPRET=1, Triton's kernels get none of sim's checks. Unset it")
+    if session.triton and session.triton.has_temporaries:
+        changes.enter_context(poisoning_temporaries(session.conditions))
+
+
+def _wrap_run(kind: Any, wrapper: Callable[..., Any], changes: ExitStack) -> None:
+    original = kind.run
+    changes.callback(setattr, kind, "run", original)
+    kind.run = lambda *args, **kwargs: wrapper(original, *args, **kwargs)
+
+
+@contextmanager
+def _compile_errors(kernel: Any) -> Iterator[None]:
+    try:
+        yield
+    except triton.CompilationError as error:
+        code = kernel.fn.__code__
+        # Triton counts lines from the `def`, which comes after the decorators.
+        lines = enumerate(Path(code.co_filename).read_text(errors="replace").split("\n"), 1)
+        first = next((n for n, text in lines if n >= code.co_firstlineno and text.lstrip().startswith("def ")), 0)
+        place = f"{shown(code.co_filename)}:{first + getattr(error.node, 'lineno', 1) - 1}"
+        cause: Any = error
+        while cause.__cause__:
+            cause = cause.__cause__
+        reason = getattr(cause, "error_message", None) or cause
+        raise CompileError(f"{place}: Triton cannot compile {code.co_name}: {reason}", subject=place) from error
+
+
+@contextmanager
+def _version_errors() -> Iterator[None]:
+    try:
+        yield
+    except _SIGNS_OF_OTHER_INTERNALS as error:
+        if ".".join(triton.__version__.split(".")[:2]) in TESTED_VERSIONS:
+            raise
+        raise UnsupportedError(
+            f"the sim backend relies on Triton's internals, and those of Triton {triton.__version__} seem to differ "
+            f"({type(error).__name__}: {error}). Install a version from {TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}."
+        ) from None

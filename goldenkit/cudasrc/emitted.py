@@ -1,0 +1,35 @@
+"""A kernel that another compiler, such as Triton, has turned into PTX."""
+
+import re
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+from goldenkit.cudasrc.source import KernelSource
+
+_INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
+_POSITION = re.compile(r"^\s*\.loc\b.*", re.MULTILINE)
+
+
+@dataclass(frozen=True)
+class EmittedSource(KernelSource):
+    ptx: str = field(default="", repr=False)
+    files: tuple[Path, ...] = ()  # the user's, among those that the PTX names
+
+    @classmethod
+    @lru_cache(maxsize=256)
+    def of(cls, name: str, ptx: str, compiler: Path) -> "EmittedSource":
+        """Files in the folder `compiler` are its library, and no finding is about their lines."""
+        named = (Path(file).resolve() for file in re.findall(r'^\s*\.file\s+\d+\s+"([^"]*)"', ptx, re.MULTILINE))
+        files = tuple(path for path in named if path.is_file() and not path.is_relative_to(compiler.resolve()))
+        # LLVM counts on through the lines of inline assembly, as if they stood in the user's file.
+        ptx = _INLINE_ASSEMBLY.sub(lambda found: _POSITION.sub("", found[0]), ptx)
+        return cls(next(iter(files), Path()), name, (), None, ptx=ptx, files=files)
+
+    @cached_property
+    def texts(self) -> dict[Path, str]:
+        return {path: path.read_text(errors="replace") for path in self.files}
+
+    @property
+    def library_headers(self) -> set[Path]:
+        return set()

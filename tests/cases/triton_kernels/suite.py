@@ -1,0 +1,126 @@
+"""Triton kernels, right and wrong, on each kind of array that `launch` may give them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+import goldenkit as gk
+
+
+def blocks(*lengths):
+    return lambda settings: [-(-length // settings["BLOCK"]) for length in lengths]
+
+
+@dataclass(frozen=True)
+class Add:
+    n: int
+    bug: str | None = None
+
+    def inputs(self, rng):
+        return {name: rng.standard_normal(self.n, np.float32) for name in "xy"}
+
+    def golden(self, x, y):
+        return x + y
+
+    def launch(self, dev, x, y, output):
+        from kernels import add
+
+        add[blocks(self.n)](x.array, y.array, output.array, self.n, BLOCK=256, BUG=self.bug)
+
+
+class TunedAdd(Add):
+    """Only its third configuration can be wrong, so the ones before it leave a right answer in PyTorch's memory."""
+
+    def launch(self, dev, x, y, output):
+        import torch
+        from kernels import add, tuned
+
+        first, second = torch.from_dlpack(x.array), torch.from_dlpack(y.array)
+        total = torch.empty_like(first)
+        kernel = tuned(add, {"BLOCK": 256}, {"BLOCK": 128}, {"BLOCK": 256, "BUG": self.bug})
+        kernel[blocks(self.n)](first, second, total, self.n)
+        torch.from_dlpack(output.array).copy_(total)
+
+
+@dataclass(frozen=True)
+class Accumulate:
+    n: int
+    bug: str | None = None
+
+    def inputs(self, rng):
+        return {"x": rng.integers(1, 100, self.n, np.int32), "total": np.int32([7])}
+
+    def golden(self, x, total):
+        return gk.Expect(total + x.sum(dtype=np.int32), start="total")
+
+    def launch(self, dev, x, total):
+        from kernels import accumulate, tuned
+
+        tuned(accumulate, {"BLOCK": 128}, {"BLOCK": 256})[blocks(self.n)](x, total, self.n, BUG=self.bug)
+
+
+@dataclass(frozen=True)
+class Matmul:
+    m: int
+    n: int
+    k: int
+
+    def inputs(self, rng):
+        shapes = {"a": (self.m, self.k), "b": (self.k, self.n)}
+        return {name: rng.integers(-8, 9, shape).astype(np.float16) for name, shape in shapes.items()}
+
+    def golden(self, a, b):
+        return gk.Expect(a.astype(np.float32) @ b.astype(np.float32), rule="exact")
+
+    def launch(self, dev, a, b, output):
+        from kernels import matmul, tuned
+
+        kernel = tuned(matmul, *({"BLOCK": 64, "STEP": 32, "num_stages": stages} for stages in (1, 3)))
+        kernel[blocks(self.m, self.n)](a.array, b.array, output.array, self.m, self.n, self.k)
+
+
+class MatmulByDescriptors(Matmul):
+    def launch(self, dev, a, b, output):
+        import torch
+        from kernels import matmul_by_descriptors
+        from triton.tools.tensor_descriptor import TensorDescriptor
+
+        boxes = ((a, [64, 32]), (b, [32, 64]), (output, [64, 64]))
+        descriptors = (TensorDescriptor.from_tensor(torch.from_dlpack(buffer.array), box) for buffer, box in boxes)
+        matmul_by_descriptors[blocks(self.m, self.n)](*descriptors, self.k, BLOCK=64, STEP=32)
+
+
+@dataclass(frozen=True)
+class Attention:
+    length: int
+
+    def inputs(self, rng):
+        return {name: rng.standard_normal((self.length, 32)).astype(np.float16) for name in "qkv"}
+
+    def golden(self, q, k, v):
+        weights = np.tril(np.exp(q.astype(np.float64) @ k.astype(np.float64).T / 32**0.5))
+        weights /= weights.sum(axis=1, keepdims=True)
+        # The kernel rounds each weight to float16, and then the result.
+        return gk.Expect((weights @ v).astype(np.float16), atol=2**-10 * (weights @ abs(v)))
+
+    def launch(self, dev, q, k, v, output):
+        from kernels import attention
+
+        attention[blocks(self.length)](q, k, v, output, self.length, 32**-0.5, WIDTH=32, BLOCK=64)
+
+
+suite = gk.Suite(
+    "Triton",
+    {
+        "add": Add(1000),
+        "add_overrun": Add(1000, "overrun"),
+        "tuned_add": TunedAdd(1000),
+        "tuned_add_tail": TunedAdd(1000, "tail"),
+        "tuned_add_overrun": TunedAdd(1000, "overrun"),
+        "accumulate": Accumulate(1000),
+        "accumulate_lost_update": Accumulate(1000, "lost_update"),
+        "matmul": Matmul(100, 80, 208),
+        "descriptors": MatmulByDescriptors(100, 80, 208),
+        "attention": Attention(150),
+    },
+)
