@@ -9,6 +9,7 @@ from goldenkit.cudasrc.source import KernelSource
 
 _INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _POSITION = re.compile(r"^\s*\.loc\b.*", re.MULTILINE)
+_NARROW_ADDRESS = re.compile(r"mov\.b32\s+(%\w+),\s*(\w+_param_\d+);")
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,9 @@ class EmittedSource(KernelSource):
         files = tuple(path for path in named if path.is_file() and not path.is_relative_to(compiler.resolve()))
         # LLVM counts on through the lines of inline assembly, as if they stood in the user's file.
         ptx = _INLINE_ASSEMBLY.sub(lambda found: _POSITION.sub("", found[0]), ptx)
+        # The address of a parameter may pass through 32 bits, which is too few on a host.
+        for register, parameter in _NARROW_ADDRESS.findall(ptx):
+            ptx = re.sub(rf"cvt\.u64\.u32(\s+%\w+,\s*){register};", rf"mov.b64\g<1>{parameter};", ptx)
         return cls(next(iter(files), Path()), name, (), None, ptx=ptx, files=files)
 
     @cached_property
