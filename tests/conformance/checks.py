@@ -136,6 +136,8 @@ def collective(name):
     asm, kind = Asm(), name.rpartition(".")[2]
     if name == "bar.warp.sync":
         return exchange(asm.code(f"{name} {asm.given('r', 'HALVES')};"), "threadIdx.x ^ 1")
+    if name == "elect.sync":
+        return asm.code(f"{name} {asm.target('b32')}|{asm.target('pred')}, {asm.given('r', 'HALVES')};")
     target = asm.target("b32" if name.startswith("match") else kind)
     if name.startswith(("shfl", "match.all")):
         target += f"|{asm.target('pred')}"

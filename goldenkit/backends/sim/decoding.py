@@ -10,6 +10,7 @@ from goldenkit.backends.sim.forms import (
     BARRIERS,
     COLLECTIVES,
     FENCES,
+    HINTS_OF_HOPPER,
     WITHOUT_EFFECT,
     Name,
     as_listed,
@@ -61,7 +62,7 @@ def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
         out.emit("bounded", [out.register(operands[0]), *sources])
     elif known := find_form(name):
         _compute(out, name, operands, known.name, known.operands)
-    elif form in WITHOUT_EFFECT:
+    elif form in WITHOUT_EFFECT or form in HINTS_OF_HOPPER:
         pass
     elif name.opcode in _DECODERS:
         _DECODERS[name.opcode](out, name, operands)

@@ -117,11 +117,15 @@ FENCES = expand(
     "membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys} fence.mbarrier_init.release.cluster "
     "fence.proxy.async.{,global,shared::cta,shared::cluster}"
 )
-# Nothing is cached, registers are not counted and a wgmma reads its own at once, so these have nothing to do.
+# Nothing is cached and nothing sleeps, so these have nothing to do.
 WITHOUT_EFFECT = expand(
     "nanosleep.u32 prefetchu.L1 prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
-    "griddepcontrol.launch_dependents prefetch.tensormap cp.async.bulk.prefetch.L2.global wgmma.fence.sync.aligned "
-    "setmaxnreg.{inc,dec}.sync.aligned.u32 "
+    "griddepcontrol.launch_dependents"
+)
+# Nor have these: registers are not counted, and a wgmma reads its own at once.
+HINTS_OF_HOPPER = expand(
+    "prefetch.tensormap cp.async.bulk.prefetch.L2.global wgmma.fence.sync.aligned "
+    "setmaxnreg.{dec,inc}.sync.aligned.u32 "
     "createpolicy.fractional.{L2::evict_first,L2::evict_last,L2::evict_normal,L2::evict_unchanged}.b64"
 )
 
@@ -148,7 +152,7 @@ def split_name(form: str) -> Name:
 
 @cache
 def _spellings() -> dict[Name, str]:
-    return {split_name(form): form for form in (*COLLECTIVES, *BARRIERS, *FENCES, *WITHOUT_EFFECT)}
+    return {split_name(form): form for form in (*COLLECTIVES, *BARRIERS, *FENCES, *WITHOUT_EFFECT, *HINTS_OF_HOPPER)}
 
 
 def as_listed(form: str) -> str:

@@ -6,7 +6,7 @@ from functools import cache
 from goldenkit.backends.sim.abi import FlightKind
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements, type_number
 from goldenkit.backends.sim.forms import Name, split_name
-from goldenkit.backends.sim.matrix_forms import MATRIX_MOVES, MMA, WGMMA, WMMA
+from goldenkit.backends.sim.matrix_forms import FRAGMENT_MOVES, MATRIX_MOVES, MMA, WGMMA, WMMA
 from goldenkit.backends.sim.ptx import bits_of
 
 _SHAPE = re.compile(r"\.m(\d+)n(\d+)k(\d+)")
@@ -15,7 +15,7 @@ _WHOLE_WARP = ("aligned", "raw")
 
 @cache
 def _known() -> set[Name]:
-    return set(map(split_name, (*MMA, *WMMA, *MATRIX_MOVES, *WGMMA)))
+    return set(map(split_name, (*MMA, *WMMA, *FRAGMENT_MOVES, *MATRIX_MOVES, *WGMMA)))
 
 
 def _shape(out: Emitter, form: str) -> tuple[int, int, int]:
@@ -38,7 +38,7 @@ def _emit_product(
     places: list[int],
     **fields: int,
 ) -> None:
-    _, a, _, c = types
+    d, a, b, c = types
     modifiers = {*_WHOLE_WARP, *(word.partition("::")[0] for word in name.modifiers), *["proxy"] * (handler == "wgmma")}
     operands = [*shape, bits_of(a), type_number(b), type_number(c)]
     out.emit(handler, operands, modifiers, (d, a), offset=out.listing(places), **fields)
@@ -56,7 +56,7 @@ def wmma(out: Emitter, name: Name, operands: list[str]) -> None:
         _move_fragment(out, name, operands)
         return
     rows, columns, depth = _shape(out, re.sub(r"\.(row|col)\b", "", out.statement.form))
-    d, a, b, c = types = name.types if len(name.types) == 4 else (name.types[0], "f16", "f16", name.types[1])
+    _, a, _, c = types = name.types if len(name.types) == 4 else (name.types[0], "f16", "f16", name.types[1])
     # A fragment of halves holds its matrix more than once.
     factors = [_values(out, operands[n], a)[: _registers(lines, depth, a)] for n, lines in ((1, rows), (2, columns))]
     places = [*map(out.register, elements(operands[0])), *factors[0], *factors[1], *_values(out, operands[3], c)]
@@ -68,10 +68,8 @@ def _registers(lines: int, length: int, kind: str) -> int:
 
 
 def _move_fragment(out: Emitter, name: Name, operands: list[str]) -> None:
-    found, (kind,), (role,) = _SHAPE.search(out.statement.form), name.types, name.modifiers & {*"abcd"}
-    if not found or not any(found[0] in form and (f".{kind}" in form or kind == "f16") for form in WMMA):
-        raise UnknownFormError
-    rows, columns, depth = map(int, found.groups())
+    rows, columns, depth = _shape(out, re.sub(r"\.(global|shared(::cta)?)\b", "", out.statement.form))
+    (kind,), (role,) = name.types, name.modifiers & {*"abcd"}
     lines, length = {"a": (rows, depth), "b": (columns, depth)}.get(role, (rows, columns))
     is_load, is_crosswise = role != "d", ("row" if role == "b" else "col") in name.modifiers
     vector, address = operands[:2] if is_load else operands[1::-1]
