@@ -8,8 +8,9 @@ import numpy as np
 
 from goldenkit.backends.interface import DeviceComparer, Mapping, Span
 from goldenkit.core.dtypes import Array, DType, label, resolve
-from goldenkit.core.errors import LaunchError
+from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.core.kinds import Kind
+from goldenkit.core.pytorch import tensor_over, torch_form, torch_module
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted, shape_text
 from goldenkit.formats.codec import byte_size, decode, is_packed
@@ -56,7 +57,7 @@ def flush_end_offset(mapping_size: int, size: int) -> int:
 
 
 class Buffer:
-    """A typed, contiguous part of an allocation. Pass it to a kernel, or use `array` or `ptr` with other libraries."""
+    """A typed part of an allocation. Pass it to a kernel; other libraries take `array`, `torch` or `ptr`."""
 
     def __init__(self, allocation: Allocation, dtype: DType, shape: tuple[int, ...], offset: int = 0) -> None:
         self._allocation, self._offset = allocation, offset
@@ -86,6 +87,17 @@ class Buffer:
         allocation.exposed = True
         form = (np.dtype(np.uint8), (self.nbytes,)) if is_packed(self.dtype) else (self.dtype, self.shape)
         return allocation.mapping.array(allocation.offset + self._offset, *form)
+
+    @property
+    def torch(self) -> Any:
+        """A tensor over the same memory. A type that PyTorch lacks appears as its flat bytes."""
+        torch, raw = torch_module(), Buffer(self._allocation, np.dtype(np.uint8), (self.nbytes,), self._offset).array
+        if not isinstance(raw, np.ndarray) and not torch.cuda.is_available():
+            raise UnsupportedError(
+                f"{self} is on the GPU, which PyTorch {torch.__version__} cannot use. Install a build for CUDA."
+            )
+        dtype, shape = torch_form(self.dtype, self.shape) or (torch.uint8, raw.shape)
+        return tensor_over(raw, dtype).view(shape)
 
     def view(self, dtype: object) -> "Buffer":
         """Returns the same bytes as another dtype. The last axis takes up a change of width, or else it is flat."""

@@ -4,7 +4,7 @@ import sys
 from math import prod
 from typing import Any, NamedTuple
 
-from goldenkit.core.dtypes import DType, is_torch_tensor, resolve, scalar, torch_dtype
+from goldenkit.core.dtypes import TORCH_PAIR, DType, is_torch_tensor, resolve, scalar, torch_dtype
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.rules.language import parse_rule
 
@@ -15,10 +15,10 @@ class _Form(NamedTuple):
     shape: tuple[int, ...]
 
 
-def torch_address(tensor: Any) -> int | None:
-    """Returns where a tensor's elements lie on a GPU, if they lie there as they are and in row-major order."""
+def torch_address(tensor: Any, device: str = "cuda") -> int | None:
+    """Returns where a tensor's elements lie, if they lie on that kind of device as they are, in row-major order."""
     dense = tensor.layout is sys.modules["torch"].strided and not (tensor.is_conj() or tensor.is_neg())
-    if not (tensor.is_cuda and dense and tensor.is_contiguous()):
+    if not (tensor.device.type == device and dense and tensor.is_contiguous()):
         return None
     # A subclass that wraps other tensors has no memory of its own, and gives its offset for an address.
     has_memory = tensor.data_ptr() != tensor.storage_offset() * tensor.element_size()
@@ -28,7 +28,7 @@ def torch_address(tensor: Any) -> int | None:
 def _located(array: Any) -> tuple[_Form, int] | None:
     """Returns an array's form and address, if its elements lie on a GPU in row-major order."""
     if is_torch_tensor(array):
-        if (address := torch_address(array)) is not None:
+        if (address := torch_address(array)) is not None and not str(array.dtype).endswith(TORCH_PAIR):
             return _Form(array.get_device(), torch_dtype(array), tuple(array.shape)), address
     elif type(array).__module__.partition(".")[0] == "cupy" and array.flags.c_contiguous:
         return _Form(array.device.id, resolve(array.dtype), array.shape), array.data.ptr

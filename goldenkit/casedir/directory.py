@@ -87,7 +87,7 @@ class CaseDirectory:
         for name, entry in manifest.outputs.items():
             options = {"atol": entry.atol, "start": entry.in_place} | {key: arrays[f] for key, f in entry.files.items()}
             with parsing(shown(self.path / MANIFEST), "is damaged"):
-                outputs[name] = Expect(arrays[entry.golden], rule=entry.rule, **options)
+                outputs[name] = Expect(arrays[entry.golden], rule=entry.rule, axes=entry.axes, **options)
         return Tensors({name: arrays[file] for name, file in manifest.inputs.items()}, outputs)
 
     def write_goldens(self, manifest: Manifest, contents: Mapping[str, Array], *, replace: bool) -> list[str] | None:

@@ -90,6 +90,7 @@ _ALL = (
     Scalar("bool", "bool", 8, "bool"),
 )
 TABLE = {row.name: row for row in _ALL}
+TORCH_PAIR = "float4_e2m1fn_x2"  # PyTorch counts two four-bit values as one element
 
 
 def _folded(spelling: str) -> str:
@@ -117,7 +118,13 @@ def scalar(dtype: DType) -> Scalar:
 
 
 def resolve(spec: object) -> DType:
-    """The native-order dtype that a spelling, NumPy type or record description stands for."""
+    """The native-order dtype that a spelling, NumPy or PyTorch type, or record description stands for."""
+    if name := _torch_name(spec):
+        if name == TORCH_PAIR:
+            raise InvalidValueError(f"{spec} holds two values in each element. Write 'fp4', and count the values.")
+        if name not in TABLE:
+            raise InvalidValueError(f"{spec} is not supported. Use its bytes, as torch.uint8.")
+        spec = name
     if isinstance(spec, str):
         row = TABLE.get(spec) or _SPELLINGS.get(_folded(spec))
         if row is None:
@@ -152,7 +159,7 @@ def offsets(record: DType) -> list[int]:
 
 def ctype(dtype: object) -> str:
     """The CUDA C++ name of a dtype, for a kernel's template arguments."""
-    resolved = resolve(dtype)
+    resolved = resolve("fp4" if _torch_name(dtype) == TORCH_PAIR else dtype)
     if resolved.names:
         raise InvalidValueError("a record has no C++ name that goldenkit could know. Write your struct's name.")
     return scalar(resolved).ctype
@@ -180,8 +187,14 @@ def is_torch_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
+def _torch_name(spec: object) -> str:
+    """Returns the name of a PyTorch dtype, and "" for anything else."""
+    is_dtype = isinstance(spec, getattr(sys.modules.get("torch"), "dtype", ()))
+    return str(spec).removeprefix("torch.") if is_dtype else ""
+
+
 def torch_dtype(tensor: Any) -> DType:
-    name = str(tensor.dtype).removeprefix("torch.")
+    name = _torch_name(tensor.dtype)
     if name not in TABLE or TABLE[name].bits < 8:
         raise InvalidValueError(f"{tensor.dtype} is not supported. Compare its bytes: tensor.view(torch.uint8).")
     return TABLE[name].dtype
@@ -189,7 +202,12 @@ def torch_dtype(tensor: Any) -> DType:
 
 def _from_torch(tensor: Any) -> Array:
     """Copies a tensor by way of its bytes, since PyTorch gives NumPy no bfloat16 or fp8."""
-    dtype, torch = torch_dtype(tensor), sys.modules["torch"]
+    torch = sys.modules["torch"]
+    if _torch_name(tensor.dtype) == TORCH_PAIR:
+        pairs = np.atleast_1d(_from_torch(tensor.view(torch.uint8)))
+        values = np.stack([pairs & 0x0F, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
+        return values.view(resolve("fp4"))
+    dtype = torch_dtype(tensor)
     flat = torch.empty(tensor.numel(), dtype=tensor.dtype, device="cpu")
     try:
         # A subclass that wraps other tensors has no bytes of its own, but can copy its values.

@@ -103,6 +103,7 @@ class OutputResult:
     wrong: Count  # elements, in the launch that the output file holds
     tolerance_used: Real | None  # the largest error over its limit in any launch; None unless the case passed
     pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
+    axes: tuple[str, ...] | None = None  # the names of the axes of `shape`
 
 
 class Fate(StrEnum):

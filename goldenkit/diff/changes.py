@@ -149,7 +149,7 @@ def _against(old: Slot, now: Slot) -> Pair:
     pair = now.pair
     form = Reading(pair.entry.dtype, pair.entry.shape) if pair.entry else pair.reading
     where = {option: file for option, file in pair.companions.items() if option == "where"}
-    return Pair(pair.name, old.pair.output, pair.output, replace(form, rule="bits"), companions=where)
+    return Pair(pair.name, old.pair.output, pair.output, replace(form, rule="bits"), companions=where, axes=pair.axes)
 
 
 def _drift_finding(name: str, outcome: Outcome, options: Options) -> Finding:

@@ -112,6 +112,7 @@ def _described_pair(place: Place, manifest: Manifest, name: str, rule: RuleSpec 
         entry.atol,
         {option: listed(file) for option, file in companions.items()},
         {name: listed(file) for name, file in manifest.inputs.items()},
+        axes=entry.axes,
     )
 
 

@@ -74,6 +74,7 @@ class Pair:
     companions: Mapping[str, Listed] = field(default_factory=dict)  # by option of Expect
     inputs: Mapping[str, Listed] = field(default_factory=dict)
     raw_size: int | None = None  # of both files, where there is no entry to say it
+    axes: tuple[str, ...] | None = None
 
 
 def judge_pair(pair: Pair, detail: Detail, tensor: str | None = None) -> list[Outcome]:
@@ -149,7 +150,7 @@ def operands_of(pair: Pair, output: Tensor, golden: Tensor) -> Operands:
         }
     if "groups" in companions and output.file.digest == golden.file.digest:
         del companions["groups"]  # nothing to reorder, however wide they are
-    return Operands(output, golden, pair.reading.rule or "default", pair.atol, companions)
+    return Operands(output, golden, pair.reading.rule or "default", pair.atol, companions, pair.axes)
 
 
 def _like(golden: Tensor, output: StoredTensor, reading: Reading) -> Tensor:

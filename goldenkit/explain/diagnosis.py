@@ -28,18 +28,20 @@ def diagnose(
     assessment: Assessment,
     sources: Mapping[str, Array] | None = None,
     unwritten: Mapping[str, Array] | None = None,
+    axes: tuple[str, ...] = (),
 ) -> Iterator[Finding]:
     """`unwritten` masks, by field, the elements that the kernel is known not to have written."""
     for part in assessment.parts:
         title = field_title(name, part.field)
         missed = (unwritten or {}).get(part.field, np.False_)
         if missed.any():
-            yield _marked(Kind.UNWRITTEN, title, np.asarray(missed), part.compared, "never written")
+            yield _marked(Kind.UNWRITTEN, title, np.asarray(missed), part.compared, "never written", axes)
         if not part.marks.ok and (wrong := np.asarray(part.marks.wrong & ~missed)).any():
-            yield _mismatch(title, replace(part, compared=np.asarray(part.compared & ~missed)), part, wrong, sources)
+            written = replace(part, compared=np.asarray(part.compared & ~missed))
+            yield _mismatch(title, written, part, wrong, sources, axes)
     if count_marked(assessment.overwritten):
         everything = np.ones(assessment.overwritten.shape, bool)
-        finding = _marked(Kind.OVERWRITTEN, name, assessment.overwritten, everything, "changed")
+        finding = _marked(Kind.OVERWRITTEN, name, assessment.overwritten, everything, "changed", axes)
         yield replace(finding, message=f"{finding.message}; the case marks that as untouched")
 
 
@@ -63,8 +65,10 @@ def field_title(name: str, field: str) -> str:
     return f"{name}.{field}" if field else name
 
 
-def _marked(kind: Kind, title: str, marked: Array, considered: Array, state: str) -> Finding:
-    count, place = int(np.count_nonzero(marked)), locate(marked, considered)
+def _marked(
+    kind: Kind, title: str, marked: Array, considered: Array, state: str, axes: tuple[str, ...] = ()
+) -> Finding:
+    count, place = int(np.count_nonzero(marked)), locate(marked, considered, axes)
     amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
     if place and not place.startswith(("most of", "scattered", "nearly")):
         plural = place.partition(" (")[0].rpartition(", ")[2].startswith(("rows ", "columns ", "elements "))
@@ -81,11 +85,13 @@ def changed_input(name: str, changed: Array) -> Finding:
 
 
 @np.errstate(all="ignore")  # a signalling NaN would warn at every step
-def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapping[str, Array] | None) -> Finding:
+def _mismatch(
+    title: str, written: Part, part: Part, wrong: Array, sources: Mapping[str, Array] | None, axes: tuple[str, ...]
+) -> Finding:
     count, total = int(np.count_nonzero(wrong)), int(np.count_nonzero(part.compared))
     if count > _MOST_STUDIED:
-        return _vast_mismatch(title, written, part, wrong)
-    place = locate(wrong, part.compared) or "scattered"
+        return _vast_mismatch(title, written, part, wrong, axes)
+    place = locate(wrong, part.compared, axes) or "scattered"
     special = _special_counts(part.output[wrong], part.golden[wrong])
     message = mismatch_text(title, count, total, part.rule.text, part.marks.reason, place, special)
     if told := stories(written, wrong, sources or {}):
@@ -96,8 +102,8 @@ def _mismatch(title: str, written: Part, part: Part, wrong: Array, sources: Mapp
     return Finding(Kind.MISMATCH, message, (*table, *text_map(wrong, part.compared, "wrong")))
 
 
-def _vast_mismatch(title: str, written: Part, part: Part, wrong: Array) -> Finding:
-    mismatch = Mismatch(wrong.shape)
+def _vast_mismatch(title: str, written: Part, part: Part, wrong: Array, axes: tuple[str, ...]) -> Finding:
+    mismatch = Mismatch(wrong.shape, axes)
     flat = {name: getattr(written, name).reshape(-1) for name in ("output", "golden", "atol", "compared")}
     for span in spans(wrong.size):
         mismatch.add(replace(written, **{name: array[span] for name, array in flat.items()}), wrong.reshape(-1)[span])

@@ -29,15 +29,17 @@ class _Cover:
     words: str
 
 
-def locate(marked: Array, considered: Array) -> str | None:
+def locate(marked: Array, considered: Array, axes: tuple[str, ...] = ()) -> str | None:
     """ "the last row", or "most of the last row" when some of it is not marked. None for scattered elements."""
     count, total = int(np.count_nonzero(marked)), int(np.count_nonzero(considered))
     if count == total:
         return "every element" if total == marked.size else "every element that is compared"
     if count == 1:
-        return _single(marked)
+        return named_index(int(marked.argmax()), marked.shape, axes) if axes else _single(marked)
     flat = _flat(marked.reshape(-1), considered.reshape(-1))
     others = [_box(marked, considered), *_triangles(marked, considered)] if marked.ndim > 1 else []
+    if axes:
+        others[:1] = [_named_box(marked, considered, axes)]
     regions = [region for region in (*others, flat) if _convincing(region, count, total)]
     if not regions:
         return "nearly every element" if count > 0.95 * total else None
@@ -47,7 +49,7 @@ def locate(marked: Array, considered: Array) -> str | None:
         words = f"{'most of' if count > 0.6 * best.size else 'scattered within'} {words}"
     if others and flat in regions and others[0] in regions and best in (flat, others[0]):
         second = flat if best is others[0] else others[0]
-        if second.size == best.size and not _one_line(marked) and " and " not in second.words:
+        if second.size == best.size and not axes and not _one_line(marked) and " and " not in second.words:
             return f"{words} ({second.words})"
         if second is not flat and best.size < second.size <= best.size * 1.25:
             return f"{words} (within {second.words})"
@@ -85,6 +87,16 @@ def index_text(position: int | np.integer, shape: tuple[int, ...]) -> str:
     return str(position) if len(shape) == 1 else f"({', '.join(map(str, index))})"
 
 
+def axis_nouns(axes: tuple[str, ...], rank: int) -> list[str]:
+    """Returns a name for each axis. A record's field may have more axes than the user has named."""
+    return [*axes, *(f"axis-{axis} index" for axis in range(len(axes), rank))]
+
+
+def named_index(position: int, shape: tuple[int, ...], axes: tuple[str, ...]) -> str:
+    index = np.unravel_index(position, shape)
+    return ", ".join(f"{noun} {at}" for noun, at in zip(axis_nouns(axes, len(shape)), index, strict=True))
+
+
 def _flat(marked: Array, considered: Array) -> Region:
     hits = np.flatnonzero(marked)
     cover = _cover(hits, marked.size, "element")
@@ -110,6 +122,15 @@ def _box(marked: Array, considered: Array) -> Region:
         pieces.append(_tile(rows, columns, marked.shape[-2:]) or f"{rows.words}, {columns.words}")
     size = int(np.count_nonzero(considered[np.ix_(*(cover.positions for cover in covers))]))
     return Region(", ".join(pieces), size, any(cover.form not in ("all", "range") for cover in covers))
+
+
+def _named_box(marked: Array, considered: Array, axes: tuple[str, ...]) -> Region:
+    # A user's name may have no plural, as "k" has none.
+    nouns = enumerate(axis_nouns(axes, marked.ndim))
+    covers = [_cover(_hits(marked, axis), marked.shape[axis], noun, noun) for axis, noun in nouns]
+    size = int(np.count_nonzero(considered[np.ix_(*(cover.positions for cover in covers))]))
+    words = ", ".join(cover.words for cover in covers if cover.form != "all")
+    return Region(words, size, any(cover.form not in ("all", "range") for cover in covers))
 
 
 def _tile(rows: _Cover, columns: _Cover, shape: tuple[int, ...]) -> str | None:
@@ -140,9 +161,9 @@ def _triangles(marked: Array, considered: Array) -> Iterator[Region]:
             yield Region(words, int(np.count_nonzero(considered & inside)), fitted=True)
 
 
-def _cover(hits: Array, length: int, noun: str) -> _Cover:
+def _cover(hits: Array, length: int, noun: str, plural: str = "") -> _Cover:
     first, last = int(hits[0]), int(hits[-1])
-    nouns = noun.replace("index", "indice") + "s"
+    nouns = plural or noun.replace("index", "indice") + "s"
     if hits.size == length:
         return _Cover("all", hits, f"every {noun}")
     breaks = np.flatnonzero(np.diff(hits) > 1)

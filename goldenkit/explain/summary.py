@@ -11,7 +11,7 @@ from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.explain.likeness import stories
-from goldenkit.explain.regions import index_text
+from goldenkit.explain.regions import axis_nouns, index_text, named_index
 from goldenkit.explain.worst import counts_text, special_counts, worst_pairs, worst_table
 from goldenkit.rules.assess import Part
 
@@ -30,8 +30,8 @@ def mismatch_text(title: str, count: int, compared: int, rule: str, reason: str,
 class Extent:
     """Where the marked elements of an array lie."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self.shape, self.count, self.seen = shape, 0, 0
+    def __init__(self, shape: tuple[int, ...], axes: tuple[str, ...] = ()) -> None:
+        self.shape, self._axes, self.count, self.seen = shape, axes, 0, 0
         self._first = self._last = 0
         self._low, self._high = list(shape), [0] * len(shape)
 
@@ -54,7 +54,7 @@ class Extent:
         if self.count == math.prod(self.shape):
             return "every element"
         if self.count == 1:
-            return f"element {first}"
+            return named_index(self._first, self.shape, self._axes) if self._axes else f"element {first}"
         box = math.prod(high - low + 1 for low, high in zip(self._low, self._high, strict=True))
         if self.count == box:
             return self._box()
@@ -66,8 +66,9 @@ class Extent:
     def _box(self) -> str:
         rank = len(self.shape)
         nouns = [f"axis-{axis} position" for axis in range(rank - 2)] + (["row", "column"] if rank > 1 else ["element"])
+        nouns, plural = (axis_nouns(self._axes, rank), "") if self._axes else (nouns, "s")
         return ", ".join(
-            f"{noun} {low}" if low == high else f"{noun}s {low}-{high}"
+            f"{noun} {low}" if low == high else f"{noun}{plural} {low}-{high}"
             for noun, low, high, length in zip(nouns, self._low, self._high, self.shape, strict=True)
             if high - low + 1 < length
         )
@@ -76,8 +77,8 @@ class Extent:
 class Mismatch:
     """The wrong elements of one part."""
 
-    def __init__(self, shape: tuple[int, ...]) -> None:
-        self._extent = Extent(shape)
+    def __init__(self, shape: tuple[int, ...], axes: tuple[str, ...] = ()) -> None:
+        self._extent = Extent(shape, axes)
         self._special: Counter[str] = Counter()
         self._worst: list[Array] = []  # outputs, goldens and positions
         self._story = ""

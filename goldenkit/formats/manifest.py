@@ -18,6 +18,7 @@ from goldenkit.formats.member import Member
 
 FORMAT = 2  # adds the limits of rule auto. A case without them is written as format 1
 COMPANIONS = ("atol", "where", "untouched", "groups", "start", "limits")  # the options of Expect that can be arrays
+_OPTIONAL = ("axes",)
 
 
 class NewerFormatError(UnmendableError):
@@ -43,6 +44,7 @@ class OutputEntry:
     files: dict[str, str]  # by option of Expect
     atol: float | None  # when it is one number
     in_place: str | None  # the input that is this output's buffer
+    axes: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +66,10 @@ class Manifest:
     def to_bytes(self) -> bytes:
         has_limits = any("limits" in entry.files for entry in self.outputs.values())
         document = {"format": FORMAT if has_limits else 1, **asdict(self)}
+        # Left out where unused, so that the manifests which earlier versions wrote stay as they are.
+        for table in (document, *document["outputs"].values()):
+            for name in [name for name in _OPTIONAL if name in table and not table[name]]:
+                del table[name]
         for entry in document["files"].values():
             entry["dtype"] = _dtype_to_json(entry["dtype"])
         return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
@@ -103,6 +109,8 @@ def _check(manifest: Manifest) -> None:
     for entry in outputs:
         if entry.output in files or entry.files.keys() - COMPANIONS or entry.in_place not in (None, *inputs):
             raise ValueError(f"the entry for {entry.output} contradicts the rest")
+        if entry.axes and len(entry.axes) != len(files[entry.golden].shape):
+            raise ValueError(f"the axes of {entry.output} do not fit its shape")
 
 
 def _dtype_to_json(dtype: DType) -> str | dict[str, Any]:

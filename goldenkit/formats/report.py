@@ -125,6 +125,8 @@ def _check(run: RunResult) -> None:
         for output in case.outputs:
             if len(output.shape) > MOST_AXES:
                 raise ValueError(f"cases[{number}] has a shape of more than {MOST_AXES} axes")
+            if output.axes is not None and len(output.axes) != len(output.shape):
+                raise ValueError(f"cases[{number}] has axes that do not fit their shape")
             if not all(map(_is_drawable, output.pictures)):
                 raise ValueError(f"cases[{number}] has a picture whose parts do not fit together")
 

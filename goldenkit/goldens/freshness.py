@@ -107,6 +107,8 @@ def identical(one: Mapping[str, Any], other: Mapping[str, Any]) -> bool:
 def _expectation(name: str, now: Expect, stored: Expect) -> Iterator[str]:
     if now.rule != stored.rule:
         yield f"the rule of {name} was {stored.rule} and is now {now.rule}"
+    if now.axes != stored.axes:
+        yield f"axes= of {name} was {stored.axes} and is now {now.axes}"
     for option in COMPANIONS:
         before, after = getattr(stored, option), getattr(now, option)
         if isinstance(before, np.ndarray) and isinstance(after, np.ndarray):

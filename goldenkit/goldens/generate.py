@@ -100,6 +100,7 @@ def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) ->
             {option: add(f"{golden}.{option}", option, array) for option, array in arrays.items()},
             atol,
             expect.start if isinstance(expect.start, str) else None,
+            expect.axes,
         )
     versions = {"goldenkit": VERSION, **library_versions()}
     return Manifest(case.id, seed, fields, fingerprint(case, outputs), {}, versions, inputs, outputs, entries), contents

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass, field
 from itertools import product
-from typing import Protocol, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
 import numpy as np
 
@@ -48,9 +48,12 @@ class Operands:
     rule: RuleSpec
     atol: float | None = None
     companions: Mapping[str, Source] = field(default_factory=dict)  # by option of Expect; each broadcasts to the golden
+    axes: tuple[str, ...] | None = None
 
     def expect(self, arrays: Mapping[str, Array]) -> Expect:
-        options = {"atol": self.atol} | {name: arrays[name] for name in self.companions if name in arrays}
+        options: dict[str, Any] = {"atol": self.atol} | {
+            name: arrays[name] for name in self.companions if name in arrays
+        }
         return Expect(arrays["golden"], rule=self.rule, **options)
 
     def blocks(self, size: int) -> Iterator[_Block]:

@@ -35,7 +35,7 @@ class Judgement:
         sources = {f"input {name}": array for name, array in self.inputs().items()}
         if self.expect.start is not None and self.before is not None:
             sources = {"its start content": self.before, **sources}
-        found = diagnose(self.name, self.assessment, sources, unwritten)
+        found = diagnose(self.name, self.assessment, sources, unwritten, self.expect.axes or ())
         return tuple(replace(finding, subject=self.name) for finding in found)
 
     @cached_property
@@ -59,7 +59,7 @@ def judge_output(
 
 def passing_result(name: str, expect: Expect, used: float) -> OutputResult:
     golden, compared = expect.array, count_marked(compared_mask(expect))
-    return OutputResult(name, label(golden.dtype), golden.shape, expect.rule, compared, 0, used)
+    return OutputResult(name, label(golden.dtype), golden.shape, expect.rule, compared, 0, used, axes=expect.axes)
 
 
 def nothing_compared(name: str) -> str:

@@ -19,7 +19,7 @@ from goldenkit.judge.blocks import Operands
 from goldenkit.judge.output import Inputs, Judgement, judge_output
 from goldenkit.rules.assess import Assessment, Part, assess
 from goldenkit.rules.elements import BoundRule, Ruling, Tally
-from goldenkit.rules.expect import compared_mask
+from goldenkit.rules.expect import changed, compared_mask
 from goldenkit.rules.language import PRESETS, parse_rule
 from goldenkit.rules.values import count_marked, root_mean_square
 
@@ -67,7 +67,7 @@ def _is_large(operands: Operands) -> bool:
 
 def _whole(name: str, operands: Operands, inputs: Inputs) -> Judgement:
     arrays = {role: source.whole() for role, source in {"golden": operands.golden, **operands.companions}.items()}
-    return judge_output(name, operands.output.whole(), operands.expect(arrays), inputs)
+    return judge_output(name, operands.output.whole(), changed(operands.expect(arrays), axes=operands.axes), inputs)
 
 
 def _weight(operands: Operands) -> int:
@@ -95,6 +95,7 @@ class _Stream:
         used = max(ruling.used for ruling in totals.rulings.values()) if totals.ok else None
         golden, rule = self._operands.golden, self._operands.rule
         result = OutputResult(self._name, label(golden.dtype), golden.shape, rule, totals.compared, totals.wrong, used)
+        result = replace(result, axes=self._operands.axes)
         if not detail.explains:
             return Examination(totals.ok, result)
         drawn = (
@@ -114,10 +115,10 @@ class _Stream:
         return totals
 
     def _describe(self, detail: Detail, blamed_by: dict[str, Ruling]) -> "_Totals":
-        golden = self._operands.golden
-        totals = _Totals(golden.shape, blamed_by)
+        golden, axes = self._operands.golden, self._operands.axes or ()
+        totals = _Totals(golden.shape, blamed_by, axes)
         for field, leaf in leaves(np.zeros((), golden.dtype)) if detail.explains else ():
-            totals.mismatches[field] = Mismatch(golden.shape + leaf.shape)
+            totals.mismatches[field] = Mismatch(golden.shape + leaf.shape, axes)
             if len(totals.painters) < _MOST_PAINTED_FIELDS:
                 totals.painters[field] = Painter(golden.shape + leaf.shape, leaf.dtype, field)
         for assessment in self.assessments():
@@ -139,12 +140,14 @@ class _Stream:
 class _Totals:
     """What one pass has seen. Its tables are by field."""
 
-    def __init__(self, shape: tuple[int, ...], blamed_by: dict[str, Ruling] | None = None) -> None:
+    def __init__(
+        self, shape: tuple[int, ...], blamed_by: dict[str, Ruling] | None = None, axes: tuple[str, ...] = ()
+    ) -> None:
         self.blamed_by = blamed_by or {}  # the rulings of an earlier pass, which say what counts as wrong
         self.compared = self.wrong = 0
         self.mismatches: dict[str, Mismatch] = {}
         self.painters: dict[str, Painter] = {}
-        self._overwritten = Extent(shape)
+        self._overwritten = Extent(shape, axes)
         self._rules: dict[str, BoundRule] = {}
         self._tallies: dict[str, Tally] = defaultdict(Tally)
         self._let_through: Counter[str] = Counter()  # by a preset, and not by the default rule

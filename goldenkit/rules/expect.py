@@ -1,7 +1,7 @@
 """A golden array with everything that decides how it is compared."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class Expect:
     groups:    integer ids; elements with the same id may come in any order.
     start:     the buffer's first content, or the name of the input that the kernel updates in place.
     baseline:  what a plain implementation in the kernel's precision gives; twice its largest error is added to `atol`.
+    axes:      a name for each axis, by which a diagnosis says where the wrong elements are.
     limits:    not for suites; goldenkit fills it in for rule `auto`.
 
     `atol`, `where`, `untouched` and `groups` broadcast to the array's shape.
@@ -40,6 +41,7 @@ class Expect:
         groups: Any = None,
         start: Any = None,
         baseline: Any = None,
+        axes: Sequence[str] | None = None,
         limits: Any = None,
     ) -> None:
         self.array = as_array(array)
@@ -49,6 +51,7 @@ class Expect:
         self.untouched = self._companion("untouched", untouched, "bool")
         self.groups = self._companion("groups", groups, "int", "uint", "bool")
         self.start = start if start is None or isinstance(start, str) else self._checked_start(start)
+        self.axes = None if axes is None else _checked_axes(axes, self.array.shape) or None
         self.limits = self._checked_limits(limits)
         self._has_baseline = baseline is not None
         if baseline is not None:
@@ -116,6 +119,17 @@ class Expect:
         if start.dtype != self.array.dtype or start.shape != self.array.shape:
             raise InvalidValueError(f"start is {form(start)}, but the golden is {form(self.array)}. Make them equal.")
         return start
+
+
+def _checked_axes(axes: object, shape: tuple[int, ...]) -> tuple[str, ...]:
+    names = tuple(axes) if isinstance(axes, tuple | list) else (axes,)
+    if not all(isinstance(name, str) and name.strip() and name.isprintable() for name in names):
+        raise InvalidValueError(f"axes is {axes!r}. Give names, as in axes=('batch', 'head', 'dim').")
+    if not len(set(names)) == len(names) == len(shape):
+        raise InvalidValueError(
+            f"axes is {axes!r}, but the golden's shape is {shape_text(shape)}. Give each axis a name of its own."
+        )
+    return names
 
 
 def form(array: Array) -> str:

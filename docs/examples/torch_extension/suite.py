@@ -32,9 +32,7 @@ class Clamp:
         return np.minimum(x, self.limit)
 
     def launch(self, dev, x, output):
-        import torch
-
-        operators().clamp(*(torch.as_tensor(buffer.array, device="cuda") for buffer in (x, output)), self.limit)
+        operators().clamp(x.torch, output.torch, self.limit)
 
 
 suite = gk.Suite("TorchExtension", {"ragged": Clamp(1000)})

@@ -24,13 +24,7 @@ class LayerNorm:
     def launch(self, dev, x, output):
         import torch
 
-        def tensor(buffer):
-            # The libraries cannot pass bfloat16 to each other, but they can pass its bits.
-            return torch.as_tensor(buffer.view(np.int16).array, device="cuda" if dev.backend == "cuda" else "cpu").view(
-                torch.bfloat16
-            )
-
-        tensor(output).copy_(torch.nn.functional.layer_norm(tensor(x), (self.width,)))
+        output.torch.copy_(torch.nn.functional.layer_norm(x.torch, (self.width,)))
 
 
 suite = gk.Suite("TorchLayerNorm", {"bf16": LayerNorm(64, 768)})

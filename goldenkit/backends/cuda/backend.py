@@ -85,7 +85,7 @@ class CudaBackend:
         if isinstance(array, cupy.ndarray):
             return (array.data.ptr, array.nbytes, array.dtype) if array.flags.c_contiguous else None
         if is_torch_tensor(array) and (address := torch_address(array)) is not None:
-            return address, array.nbytes, resolve(str(array.dtype))
+            return address, array.nbytes, resolve(array.dtype)
         return None
 
     def begin(self, conditions: Conditions) -> None:

@@ -2,13 +2,15 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.host.memory import HostMapping
 from goldenkit.backends.interface import FAR_AWAY, KernelFaultError
-from goldenkit.core.dtypes import DType
+from goldenkit.backends.user_arrays import torch_address
+from goldenkit.core.dtypes import DType, is_torch_tensor, resolve
 from goldenkit.core.results import Finding
 
 
@@ -24,9 +26,11 @@ class HostBackend:
         self._maps += 1
         return HostMapping(size, self._maps * self._shifting)
 
-    def adopt(self, array: object) -> tuple[int, int, DType] | None:
+    def adopt(self, array: Any) -> tuple[int, int, DType] | None:
         if isinstance(array, np.ndarray) and array.flags.c_contiguous:
             return array.ctypes.data, array.nbytes, array.dtype
+        if is_torch_tensor(array) and (address := torch_address(array, "cpu")) is not None:
+            return address, array.nbytes, resolve(array.dtype)
         return None
 
     def begin(self, conditions: Conditions) -> None:
