@@ -8,14 +8,16 @@ from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
 from goldenkit.backends.device import Device
 from goldenkit.backends.interface import KernelFaultError, Readings
 from goldenkit.backends.registry import BACKENDS
-from goldenkit.backends.session import Session, from_the_start
+from goldenkit.backends.session import Session, StartOverError, from_the_start
 from goldenkit.core.dtypes import DType
-from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.run.rig import Rig
 from goldenkit.run.tasks import rig_for
 from goldenkit.workers.messages import Assignment, Done, Phase
 
 _WATCHING = replace(STANDARD_LAUNCHES[0], watch=Watch.INDICES)
+_MARK = 1
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,15 @@ class Layout:
     dtypes: Mapping[str, DType]
     shapes: Mapping[str, tuple[int, ...]]
     in_place: Mapping[str, str]  # the output that each such input is
+
+    def allocate(self, session: Session) -> dict[str, Buffer]:
+        """Returns buffers of zeros."""
+        buffers = {
+            name: Buffer(session.allocate(name, dtype, self.shapes[name], 0), dtype, self.shapes[name])
+            for name, dtype in self.dtypes.items()
+            if name not in self.in_place
+        }
+        return buffers | {name: buffers[output] for name, output in self.in_place.items()}
 
 
 @dataclass(frozen=True)
@@ -43,8 +54,28 @@ def take_sample(given: Assignment) -> Done:
         return Done(CaseResult(given.case.id, Status.SKIP, (fault.finding,)))
     arrays = rig.tensors.arrays.items()
     layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place)
-    sample = Sample(layout, sum(span.size for span in rig.buffers), rig.readings, rig.is_exposed)
+    touches = rig.is_exposed and not _only_passes_buffers_to_triton(given, rig, layout)
+    sample = Sample(layout, sum(span.size for span in rig.buffers), rig.readings, touches)
     return Done(CaseResult(given.case.id, Status.PASS), answer=sample)
+
+
+def _only_passes_buffers_to_triton(given: Assignment, rig: Rig, layout: Layout) -> bool:
+    """The kernels of a hollow launch write nothing, so any change to an output is the work of `launch` itself."""
+    if not rig.triton.has_kernels or rig.triton.has_temporaries:
+        return False
+    session = Session(given.backend, replace(_WATCHING, hollow=True), given.backend.compile)
+    buffers = layout.allocate(session)
+    own = session.allocations[:]
+    outputs = [each for each in own if each.span.name in rig.tensors.outputs]
+    for output in outputs:
+        output.mapping.fill(output.offset, output.span.size, _MARK)
+    given.send(Phase("launch"))
+    try:
+        session.perform(lambda: given.case.launch(Device(session, given.case.module.directory), buffers))
+    except (GoldenkitError, KernelFaultError, StartOverError):
+        return False
+    has_written = any((piece != _MARK).any() for output in outputs for piece in output.pieces())
+    return not has_written and not any(scratch.exposed for scratch in session.allocations[len(own) :])
 
 
 @dataclass(frozen=True)
@@ -62,13 +93,8 @@ class LaunchLarge:
         if is_gpu and not (backend.comparer and backend.comparer.has_room(self.size)):
             raise UnsupportedError("it has no room")
         conditions = STANDARD_LAUNCHES[0] if is_gpu else replace(_WATCHING, hollow=True)
-        session, buffers = Session(backend, conditions, backend.compile), {}
-        for name, dtype in layout.dtypes.items():
-            if name not in layout.in_place:
-                buffers[name] = Buffer(
-                    session.allocate(name, dtype, layout.shapes[name], 0), dtype, layout.shapes[name]
-                )
-        buffers |= {name: buffers[output] for name, output in layout.in_place.items()}
+        session = Session(backend, conditions, backend.compile)
+        buffers = layout.allocate(session)
         given.send(Phase("launch"))
         try:
             session.perform(lambda: given.case.launch(Device(session, given.case.module.directory), buffers))

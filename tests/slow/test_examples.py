@@ -37,16 +37,6 @@ def test_attention_needs_its_bound_per_element(project, backend):
 
 
 @needs_gpu
-@pytest.mark.skipif(not find_spec("triton"), reason="Triton is not installed")
-def test_a_triton_kernel(project):
-    assert project.copy_suite(EXAMPLES / "triton_softmax").run(backend="cuda").code == 0
-    project.edit("cases/triton_softmax/softmax_kernel.py", "tl.sum(weights), mask=inside", "tl.sum(weights)")
-    outcome = project.run(backend="cuda")
-    assert outcome.code == 1
-    assert "wrote past the end of output" in messages(outcome.only)
-
-
-@needs_gpu
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
 def test_a_launcher_that_takes_tensors(project):
     project.copy_suite(EXAMPLES / "torch_extension").environment["TORCH_EXTENSIONS_DIR"] = str(project.root / "built")

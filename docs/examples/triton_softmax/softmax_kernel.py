@@ -2,6 +2,7 @@ import triton
 import triton.language as tl
 
 
+@triton.autotune([triton.Config({}, num_warps=warps) for warps in (2, 8)], key=["width"])
 @triton.jit
 def softmax(x, out, width, BLOCK: tl.constexpr):
     columns = tl.arange(0, BLOCK)

@@ -12,7 +12,7 @@ class Softmax:
     rows: int
     width: int
 
-    requires = "cuda"
+    requires = "ptx"  # a GPU or sim
     assumes = ("width > 8192",)  # for `probe`: a row is a block
 
     def inputs(self, rng):
@@ -23,12 +23,10 @@ class Softmax:
         return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
 
     def launch(self, dev, x, output):
-        # Imported here, so that the suite loads on a machine without them.
-        import torch
+        # Imported here, so that the suite loads on a machine without Triton.
         from softmax_kernel import softmax
 
-        tensors = (torch.as_tensor(buffer.array, device="cuda") for buffer in (x, output))
-        softmax[(self.rows,)](*tensors, self.width, BLOCK=1 << (self.width - 1).bit_length())
+        softmax[(self.rows,)](x.array, output.array, self.width, BLOCK=1 << (self.width - 1).bit_length())
 
 
 suite = gk.Suite("TritonSoftmax", {"ragged": Softmax(37, 1000)})

@@ -24,11 +24,11 @@ _SIGNS_OF_OTHER_INTERNALS = (AttributeError, ImportError, TypeError)
 def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
     """Changes Triton until `changes` is closed. It raises nothing, since PyTorch imports Triton for its own ends."""
     provider = BACKENDS[session.backend.name]
-    if not provider.runs_ptx:
-        return
-    driver = None if provider.is_gpu else SimDriver(session)
+    driver = SimDriver(session) if provider.runs_ptx and not provider.is_gpu else None
 
     def run_kernel(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        if not provider.runs_ptx:
+            _require_a_driver(provider.name)
         args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
         notice_temporaries(session, (*args, *kwargs.values()))
         with _compile_errors(kernel), ExitStack() as simulating:
@@ -56,6 +56,14 @@ def _wrap_run(kind: Any, wrapper: Callable[..., Any], changes: ExitStack) -> Non
     original = kind.run
     changes.callback(setattr, kind, "run", original)
     kind.run = lambda *args, **kwargs: wrapper(original, *args, **kwargs)
+
+
+def _require_a_driver(backend: str) -> None:
+    try:
+        triton.runtime.driver.active.get_current_target()
+    except RuntimeError:
+        advice = 'Use --backend sim; requires = "ptx" on the operation skips it here.'
+        raise UnsupportedError(f"the {backend} backend cannot run Triton's kernels. {advice}") from None
 
 
 @contextmanager

@@ -6,6 +6,7 @@ import triton.language as tl
 
 @triton.jit
 def add(x, y, out, n, BLOCK: tl.constexpr, BUG: tl.constexpr = None):
+    tl.static_assert(BLOCK >= 32, "less than a warp")
     places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
     inside = places < n
     total = tl.load(x + places, mask=inside) + tl.load(y + places, mask=inside)
@@ -25,6 +26,11 @@ def accumulate(x, total, n, BLOCK: tl.constexpr, BUG: tl.constexpr = None):
         tl.store(total, tl.load(total) + part)
     else:
         tl.atomic_add(total, part)
+
+
+@triton.jit
+def first_column(x, out, width):
+    tl.store(out + tl.program_id(0), tl.load(x + tl.program_id(0) * width))
 
 
 @triton.jit

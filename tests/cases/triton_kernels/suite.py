@@ -15,6 +15,7 @@ def blocks(*lengths):
 class Add:
     n: int
     bug: str | None = None
+    block: int = 256
 
     def inputs(self, rng):
         return {name: rng.standard_normal(self.n, np.float32) for name in "xy"}
@@ -25,21 +26,20 @@ class Add:
     def launch(self, dev, x, y, output):
         from kernels import add
 
-        add[blocks(self.n)](x.array, y.array, output.array, self.n, BLOCK=256, BUG=self.bug)
+        add[blocks(self.n)](x.array, y.array, output.array, self.n, BLOCK=self.block, BUG=self.bug)
 
 
 class TunedAdd(Add):
-    """Only its third configuration can be wrong, so the ones before it leave a right answer in PyTorch's memory."""
+    """Only its last configuration can be wrong, so the ones before it leave a right answer in PyTorch's memory."""
 
     def launch(self, dev, x, y, output):
         import torch
         from kernels import add, tuned
 
-        first, second = torch.from_dlpack(x.array), torch.from_dlpack(y.array)
-        total = torch.empty_like(first)
-        kernel = tuned(add, {"BLOCK": 256}, {"BLOCK": 128}, {"BLOCK": 256, "BUG": self.bug})
-        kernel[blocks(self.n)](first, second, total, self.n)
-        torch.from_dlpack(output.array).copy_(total)
+        total = torch.empty_like(x.torch)
+        kernel = tuned(add, {"BLOCK": 256}, {"BLOCK": 16}, {"BLOCK": 128}, {"BLOCK": 256, "BUG": self.bug})
+        kernel[blocks(self.n)](x.torch, y.torch, total, self.n)
+        output.torch.copy_(total)
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,26 @@ class Accumulate:
         from kernels import accumulate, tuned
 
         tuned(accumulate, {"BLOCK": 128}, {"BLOCK": 256})[blocks(self.n)](x, total, self.n, BUG=self.bug)
+
+
+@dataclass(frozen=True)
+class FirstColumn:
+    """Its index wraps at 2 GiB of input."""
+
+    rows: int
+
+    assumes = ("values", "padding", "placement", "seeds")
+
+    def inputs(self, rng):
+        return {"x": rng.integers(1, 100, (self.rows, 64), np.int8)}
+
+    def golden(self, x):
+        return x[:, 0]
+
+    def launch(self, dev, x, output):
+        from kernels import first_column
+
+        first_column[(self.rows,)](x.array, output.array, 64, num_warps=1)
 
 
 @dataclass(frozen=True)
@@ -81,12 +101,11 @@ class Matmul:
 
 class MatmulByDescriptors(Matmul):
     def launch(self, dev, a, b, output):
-        import torch
         from kernels import matmul_by_descriptors
         from triton.tools.tensor_descriptor import TensorDescriptor
 
         boxes = ((a, [64, 32]), (b, [32, 64]), (output, [64, 64]))
-        descriptors = (TensorDescriptor.from_tensor(torch.from_dlpack(buffer.array), box) for buffer, box in boxes)
+        descriptors = (TensorDescriptor.from_tensor(buffer.torch, box) for buffer, box in boxes)
         matmul_by_descriptors[blocks(self.m, self.n)](*descriptors, self.k, BLOCK=64, STEP=32)
 
 
@@ -113,14 +132,15 @@ suite = gk.Suite(
     "Triton",
     {
         "add": Add(1000),
-        "add_overrun": Add(1000, "overrun"),
+        "add_uncompilable": Add(1000, block=100),
         "tuned_add": TunedAdd(1000),
         "tuned_add_tail": TunedAdd(1000, "tail"),
-        "tuned_add_overrun": TunedAdd(1000, "overrun"),
         "accumulate": Accumulate(1000),
         "accumulate_lost_update": Accumulate(1000, "lost_update"),
         "matmul": Matmul(100, 80, 208),
         "descriptors": MatmulByDescriptors(100, 80, 208),
         "attention": Attention(150),
+        "first_column": FirstColumn(64),
+        "tuned_add_overrun": TunedAdd(1000, "overrun"),
     },
 )
