@@ -1,9 +1,10 @@
-"""Runs a case under compute-sanitizer and turns its reports into findings."""
+"""Runs cases under compute-sanitizer and turns its reports into findings."""
 
 import os
 import re
 import shutil
 import tempfile
+import time
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
@@ -14,15 +15,16 @@ from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
-from goldenkit.run.tasks import judge_once
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import Job
+from goldenkit.workers.messages import Done, Job
 
 TOOLS = {
     # Padding keeps an overrun of one allocation out of the next. CUDA calls that libraries expect to fail are no news.
     "memcheck": ("--padding", "4096", "--report-api-errors", "no"),
     "racecheck": (),
 }
+MOST_SHARING = 32  # cases in one process, which takes seconds to start
+_JUDGED = (Status.PASS, Status.FAIL)
 _SLOWDOWN = 20
 _PREFIX = "========="
 _SUMMARY = re.compile(r"(?:ERROR|RACECHECK) SUMMARY: (\d+) ")
@@ -44,20 +46,57 @@ def find_sanitizer() -> str:
     raise UnsupportedError("--sanitize needs compute-sanitizer, which the CUDA toolkit has. Put it on PATH.")
 
 
-def sanitize(job: Job, result: CaseResult, lane: Lane) -> CaseResult:
-    """Adds what the tools find. Each gets a process of its own, so that no report meets the wrong case."""
-    if BACKENDS[job.options.backend].is_exclusive():
+def sanitize(lane: Lane, jobs: Sequence[Job], results: Sequence[CaseResult]) -> list[CaseResult]:
+    """Adds what the tools find to the result of each job. Cases that passed without them share a process."""
+    checked = list(results)
+    due = [n for n, each in enumerate(results) if each.status in _JUDGED and not each.has(Kind.TIMEOUT)]
+    if due and BACKENDS[jobs[0].options.backend].is_exclusive():
         lane.close()
-    for tool, flags in TOOLS.items():
-        with tempfile.TemporaryDirectory() as scratch:
-            log = Path(scratch, "log")
-            wrapper = [find_sanitizer(), "--tool", tool, *flags, "--show-backtrace", "no", "--log-file", str(log)]
-            with closing(lane.new_worker(job, wrapper)) as worker:
-                done = worker.perform(replace(job, task=judge_once, sanitized=True), job.options.timeout * _SLOWDOWN)
-                worker.finish(0 if done.result.has(Kind.TIMEOUT) else 30)
-            text = log.read_text(errors="replace") if log.exists() else ""
-        result = merged(result, tool, text, done.result, done.buffers)
-    return result
+    for tool in TOOLS:
+        passed = [n for n in due if checked[n].status is Status.PASS]
+        for group in filter(None, [passed, *([n] for n in due if n not in passed)]):
+            started = time.monotonic()
+            verdicts = _check(lane, tool, [jobs[n] for n in group], [checked[n] for n in group])
+            share = (time.monotonic() - started) / len(group)
+            for n, verdict in zip(group, verdicts, strict=True):
+                checked[n] = replace(verdict, seconds=verdict.seconds + share)
+    return checked
+
+
+def _check(lane: Lane, tool: str, jobs: list[Job], results: list[CaseResult]) -> list[CaseResult]:
+    """A log does not say which case a report is about. So unless all is well, each case is run again by itself."""
+    log, dones = _under(tool, lane, jobs)
+    together = [
+        merged(plain, tool, log, done.result, done.buffers) for plain, done in zip(results, dones, strict=False)
+    ]
+    if len(jobs) == 1 or together == results:
+        return together
+    alone = [_check(lane, tool, [job], [plain])[0] for job, plain in zip(jobs, results, strict=True)]
+    summary = _SUMMARY.search(log)
+    has_report = bool(parse_log(tool, log)) or (summary is not None and summary[1] != "0")
+    # What did not come again still counts, unless the shared process merely failed to reach its end.
+    if alone != results or not (has_report or together[-1].status is Status.FAIL):
+        return alone
+    if has_report:
+        message = f"{tool} made a report while {len(dones)} cases shared a process, and none on any of them alone"
+        doubt = Finding(Kind.NONDETERMINISTIC, message, tuple(log.splitlines()[:12]))
+        together = [replace(plain, status=Status.ERROR, findings=(*plain.findings, doubt)) for plain in results]
+    return [*together[: len(dones)], *alone[len(dones) :]]
+
+
+def _under(tool: str, lane: Lane, jobs: list[Job]) -> tuple[str, list[Done]]:
+    """Does the jobs in one process under the tool, up to the first that does not pass, and returns the log too."""
+    with tempfile.TemporaryDirectory() as scratch:
+        log, dones = Path(scratch, "log"), []
+        wrapper = [find_sanitizer(), "--tool", tool, *TOOLS[tool], "--show-backtrace", "no", "--log-file", str(log)]
+        with closing(lane.new_worker(jobs[0], wrapper)) as worker:
+            for job in jobs:
+                done = worker.perform(replace(job, sanitized=True), job.options.timeout * _SLOWDOWN)
+                dones.append(done)
+                if done.result.status is not Status.PASS:
+                    break
+            worker.finish(0 if done.result.has(Kind.TIMEOUT) else 30)
+        return log.read_text(errors="replace") if log.exists() else "", dones
 
 
 def merged(plain: CaseResult, tool: str, log: str, sanitized: CaseResult, buffers: Sequence[Span]) -> CaseResult:

@@ -11,8 +11,8 @@ from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.run.covering import cover_case
-from goldenkit.run.sanitizer import sanitize
-from goldenkit.run.tasks import Locate, judge_fully
+from goldenkit.run.sanitizer import MOST_SHARING, sanitize
+from goldenkit.run.tasks import Locate, judge_fully, judge_once
 from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
 from goldenkit.workers.messages import Done, Job, RunOptions
@@ -24,8 +24,13 @@ def run_cases(
     """Reports each case's result as it comes, and returns any coverage. Ctrl-C ends it early, and raises nothing."""
     covered: list[FileCoverage] = []
 
-    def run(lane: Lane, case: Case) -> CaseResult:
-        result = run_case(lane, case, options)
+    def run(lane: Lane, batch: Sequence[Case]) -> list[CaseResult]:
+        results = [with_coverage(lane, case, run_case(lane, case, options)) for case in batch]
+        if not options.sanitize:
+            return results
+        return sanitize(lane, [Job(case.module.path, case.id, options, judge_once) for case in batch], results)
+
+    def with_coverage(lane: Lane, case: Case, result: CaseResult) -> CaseResult:
         if not options.coverage or result.status in (Status.SKIP, Status.ERROR):
             return result
         if result.has(Kind.TIMEOUT):
@@ -34,8 +39,13 @@ def run_cases(
         covered.extend(files)
         return replace(result, notes=(*result.notes, *notes))
 
+    def on_results(results: list[CaseResult]) -> None:
+        for result in results:
+            on_result(result)
+
+    size = min(MOST_SHARING, len(cases) // jobs + 1) if options.sanitize else 1
     with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
-        in_parallel(lanes, cases, run, on_result)
+        in_parallel(lanes, [cases[first : first + size] for first in range(0, len(cases), size)], run, on_results)
     return merged(covered)
 
 
@@ -52,8 +62,6 @@ def run_case(lane: Lane, case: Case, options: RunOptions, job: Job | None = None
     result = located(lane, job, lane.perform(job))
     if result.has(Kind.TIMEOUT):
         result = replace(result, notes=(*result.notes, f"if it is only slow, raise --timeout from {options.timeout:g}"))
-    elif options.sanitize and result.status is not Status.ERROR:
-        result = sanitize(job, result, lane)
     return replace(result, seconds=time.monotonic() - started)
 
 

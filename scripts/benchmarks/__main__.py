@@ -27,6 +27,7 @@ ON_HOST = {
 ON_GPU = {
     "device-compare": on_gpu.compare,
     "warm-run": on_gpu.warm_run,
+    "sanitize": on_gpu.sanitize,
     "large-case": on_gpu.large_case,
     "kernels": shipped_kernels.measure,
 }

@@ -1,5 +1,6 @@
 """The rows that measure goldenkit itself on a GPU. They need PyTorch as a peer."""
 
+import math
 import sys
 from functools import partial
 from pathlib import Path
@@ -8,8 +9,18 @@ from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
 
 import goldenkit as gk
 from goldenkit.core.words import duration
+from goldenkit.run.sanitizer import MOST_SHARING
+from goldenkit.suite.catalog import cases_in
 
 HERE = Path(__file__).parent
+SAMPLED = 50
+ONE_CASE_A_PROCESS = """
+from goldenkit.cli.main import main
+from goldenkit.run import supervisor
+
+supervisor.MOST_SHARING = 1
+main()
+"""
 
 
 def compare(scratch):
@@ -41,6 +52,29 @@ def warm_run(scratch):
     run = command(*GOLDENKIT, "run", "TGATHERTest", "--backend", "cuda", "--cases", ROOT / "cases", "--golden", scratch)
     ours, floor = medians(run, command(sys.executable, "-c", "import cupy; cupy.cuda.runtime.free(0)"), rounds=3)
     yield slower("warm `run TGATHERTest`, whole process", ours, "CuPy and a context", floor)
+
+
+def sanitize(scratch):
+    """A process for each case would take half an hour over all of them, so that peer runs a sample."""
+    every = [case.id for path in sorted(ROOT.glob("cases/*/suite.py")) for case in cases_in(path, ROOT / "cases")]
+    sample, where = (
+        every[SAMPLED // 2 :: SAMPLED],
+        ("--backend", "cuda", "--cases", ROOT / "cases", "--golden", scratch),
+    )
+    apart = (sys.executable, "-c", ONE_CASE_A_PROCESS)
+
+    def timed(program, ids):
+        return medians(command(*program, "run", *ids, *where, "--sanitize", "--jobs", 1), rounds=1, warm_ups=0)[0]
+
+    command(*GOLDENKIT, "run", *sample, *where, "--jobs", 8)()
+    ours, theirs = timed(GOLDENKIT, sample), timed(apart, sample)
+    yield faster(
+        f"`--sanitize` of every {SAMPLED}th shipped case, {len(sample)} in all", ours, "processes for each", theirs
+    )
+    command(*GOLDENKIT, "run", *every, *where, "--jobs", 8)()
+    starting, ours = (theirs - ours) / (len(sample) - 1), timed(GOLDENKIT, every)
+    theirs = ours + starting * (len(every) - math.ceil(len(every) / MOST_SHARING))
+    yield faster(f"`--sanitize` of all {len(every)}", ours, "processes for each, estimated from the sample", theirs)
 
 
 def large_case(scratch):
