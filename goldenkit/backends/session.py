@@ -40,7 +40,7 @@ class Session:
         self.scratch_buffers = 0
         self.ran_host_code = False
         self.triton: TritonUsage | None = None  # where the case is launched again and again
-        self.choices: tuple[str, ...] = ()  # the configurations that autotuned kernels took
+        self.choices: tuple[str, ...] = ()  # a line on each configuration that an autotuned kernel took
 
     @cached_property
     def launchers(self) -> "Launchers":
@@ -81,7 +81,7 @@ class Session:
     def choose(self, choices: tuple[str, ...]) -> None:
         self.choices = tuple(dict.fromkeys(choices))
         if self.triton:
-            self.triton.on_choice()
+            self.triton.on_choice(self.choices)
 
     def holds(self, address: int) -> bool:
         """Tells whether an address lies in one of its buffers, or at the end of one."""

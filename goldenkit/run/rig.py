@@ -48,7 +48,7 @@ class Rig:
         self.may_idle = False  # whether a launch that runs no kernel is judged by its outputs alone
         self.races_fail = False  # with no witness too
         self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
-        self.triton = TritonUsage(lambda: announce(Phase("launch", resumed=True, details=self.configuration)))
+        self.triton = TritonUsage(lambda lines: announce(Phase("launch", resumed=True, details=lines)))
 
     @property
     def conditions(self) -> Conditions | None:
@@ -58,7 +58,7 @@ class Rig:
     @property
     def configuration(self) -> tuple[str, ...]:
         """A line for each autotuned kernel of the latest launch, on what it ran with."""
-        return tuple(f"autotuned: {choice}" for choice in self._session.choices) if self._session else ()
+        return self._session.choices if self._session else ()
 
     def in_each_configuration(self, conditions: Conditions) -> Iterator[Conditions]:
         """Yields the conditions for each configuration of autotuned kernels. Only a launch shows how many there are."""

@@ -1,6 +1,7 @@
 """The driver that Triton is given on sim. It takes a kernel's PTX text, and leaves its machine code unread."""
 
 import sys
+import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -25,7 +26,8 @@ class SimDriver:
     """Its methods and their names are Triton's. A device is the name of an architecture, to keep their caches apart."""
 
     def __init__(self, session: Session) -> None:
-        self.utils, self.launcher_cls = self, partial(Launcher, session)
+        # Triton keeps a kernel's launcher for good, which must not keep the session's buffers.
+        self.utils, self.launcher_cls = self, partial(Launcher, weakref.proxy(session))
         self._ptx = ""
 
     @contextmanager

@@ -26,7 +26,7 @@ def run_one_configuration(
     earlier, unfit = session.choices, list[Exception]()
     for configuration in (*configurations[first:], *configurations[:first]):
         choice = _described(tuner, configuration)
-        session.choose((*earlier, choice))
+        session.choose((*earlier, f"autotuned: {choice}"))
         tuner.configs = [configuration]
         try:
             return run(tuner, *args, **kwargs)

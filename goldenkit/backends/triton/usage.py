@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 @dataclass
 class TritonUsage:
-    on_choice: Callable[[], None]  # is called before an autotuned kernel runs, since that may hang
+    on_choice: Callable[[tuple[str, ...]], None]  # is told before an autotuned kernel runs, since that may hang
     configurations: int = 1  # the most that one of its autotuned kernels has
     has_kernels: bool = False
     has_temporaries: bool = False  # a kernel was given memory that is none of goldenkit's buffers
