@@ -17,7 +17,8 @@ __all__ = ["Expect", "GoldenkitError", "Suite", "__version__", "assert_matches",
 def __getattr__(name: str) -> Any:
     if name not in __all__:
         raise AttributeError(f"module 'goldenkit' has no attribute {name!r}")
-    return getattr(import_module("goldenkit.api"), name)
+    globals()[name] = value = getattr(import_module("goldenkit.api"), name)
+    return value
 
 
 def __dir__() -> list[str]:

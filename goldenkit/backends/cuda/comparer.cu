@@ -9,7 +9,6 @@ struct Summary {
     unsigned doubts;
 };
 
-// One argument takes CuPy a third of the time that nine do.
 struct Sweep {
     const void *output, *golden;
     size_t count, step;  // packs in all; tiles from one that is visited to the next

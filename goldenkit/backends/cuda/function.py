@@ -37,6 +37,7 @@ class Function:
                 f"this GPU (sm_{device.compute_capability}) cannot load {source.name}: {error}. "
                 "Check the architecture in its options, and that the driver is as new as NVRTC."
             ) from None
+        self.ptr: int = self._function.ptr
         self._multiprocessors: int = device.attributes["MultiProcessorCount"]
         self.variables = module_variables(source, cubin.image, module)
         static = checked(driver.cuFuncGetAttribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self._function.ptr))
