@@ -56,7 +56,10 @@ class Nvcc:
         return (folder / "kernel.cubin").read_bytes()
 
     def _run(self, source: KernelSource, folder: Path, *arguments: str) -> str:
-        options = (option for option in common_options(source) if not option.startswith(_PREPROCESSOR_OPTIONS))
+        options = [option for option in common_options(source) if not option.startswith(_PREPROCESSOR_OPTIONS)]
+        # With -arch=sm_90a, nvcc compiles an object for plain sm_90 too, which has no wgmma.
+        if special := re.fullmatch(r"sm_(\d+[af])", source.architecture or ""):
+            options[0] = f"-gencode=arch=compute_{special[1]},code={special[0]}"
         result = run_tool(self.path, *options, *arguments, folder=folder)
         if result.returncode:
             error = compile_error(source, result.stderr + result.stdout)

@@ -11,6 +11,7 @@ from goldenkit.core.errors import CompileError
 from goldenkit.core.files import digest, shown, write_unless_there, writing
 
 _ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?((?:sm|compute)_\d+[a-z]?)")
+_GENCODE = re.compile(r"-gencode=?arch=compute_(\w+),code=sm_\1")
 _PRE_INCLUDE = "--pre-include="
 _LONG_OPTIONS = {
     **{"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="},
@@ -25,6 +26,7 @@ _TAKES_A_VALUE = (
     "-U",
     "-arch",
     "--gpu-architecture",
+    "-gencode",
     "-std",
     "-Xptxas",
     "-Xcompiler",
@@ -68,9 +70,12 @@ class KernelSource:
         if not path.is_file():
             raise CompileError(f"there is no kernel file {shown(path)}. Give a path relative to the suite.")
         kept, forced, architecture = [], [], None
-        for option in _one_word_each(options.split() if isinstance(options, str) else options):
+        words = [*_one_word_each(options.split() if isinstance(options, str) else options)]
+        for option in words:
             if chosen := _ARCHITECTURE.fullmatch(option):
                 architecture = chosen[1]
+            elif (target := _GENCODE.fullmatch(option)) and sum(word.startswith("-gencode") for word in words) == 1:
+                architecture = f"sm_{target[1]}"
             elif option.startswith(_PRE_INCLUDE):
                 forced.append(Path(option.removeprefix(_PRE_INCLUDE)))
             else:

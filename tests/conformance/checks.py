@@ -176,7 +176,7 @@ def change_space(name):
 
 def space_test(name):
     tests = []
-    for pointer in ("cell", "shared_cell", "local_cell", "constants"):
+    for pointer in ("cell", "shared_cell", "local_cell", "&parameter" if "param" in name else "constants"):
         asm = Asm()
         tests.append("{" + asm.code(f"{name} {asm.target('pred')}, {asm.given('l', pointer)};") + "}")
     return " ".join(tests)

@@ -161,7 +161,10 @@ def in_cluster(name):
     )
     mapped = f".reg .b{name[-2:]} t; {form.replace('getctarank', 'mapa')} t, {{1}}, {{2}};"
     use = f"{form} {{0}}, t;" if "rank" in name else f"ld{'.shared::cluster' * (not wide)}.u32 {{0}}, [t];"
-    return "fill(tile, TABLE(0), 128);" + run(mapped + use, own, "thread % 2", result="b32")
+    uses = [run(mapped + use, own, "thread % 2", result="b32")]
+    for space in ("shared", "shared::cluster") * wide:
+        uses.append(run(f"{mapped} isspacep.{space} {{0}}, t;", own, "thread % 2", result="pred"))
+    return "fill(tile, TABLE(0), 128);" + " ".join(uses)
 
 
 def remote_arrival():

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from harness import ROOT, messages
 
-from goldenkit.backends.sim import decoding, forms
+from goldenkit.backends.sim import asynchrony, decoding, forms, matrix_forms
 
 FOLDER = ROOT / "tests/conformance"
 
@@ -22,7 +22,9 @@ def test_the_answers_are_the_recorded_ones(project, backend):
 def test_every_form_has_a_recorded_answer():
     names = {form.name for form in forms.all_forms()}
     names.update(forms.COLLECTIVES, forms.BARRIERS, forms.SPACE_CHANGES, forms.SPACE_TESTS)
-    names.update(forms.FENCES, forms.WITHOUT_EFFECT)
+    names.update(forms.FENCES, forms.WITHOUT_EFFECT, forms.HINTS_OF_HOPPER, asynchrony.FORMS)
+    names.update(matrix_forms.MMA, matrix_forms.WMMA, matrix_forms.WGMMA)
+    names.update(matrix_forms.FRAGMENT_MOVES, matrix_forms.MATRIX_MOVES)
     names.update(f"{opcode}.{form}" for opcode in ("ld", "st") for form in forms.TRANSFERS)
     names.update(f"atom.{form}" for form in forms.ATOMICS)
     assert names - answers.recorded().keys() == set()

@@ -66,7 +66,8 @@ def change_space(out: Emitter, name: Name, operands: list[str]) -> None:
         raise UnknownFormError
     spaces = _spaces(name.modifiers)
     handler = name.opcode + ".to" * ("to" in name.modifiers) if is_test or spaces & {"shared", "local"} else "mov.b64"
-    out.emit(handler, [out.register(operands[0]), out.value(operands[1], "u64")], spaces)
+    modifiers = {*spaces, *["all"] * ("shared::cluster" in name.modifiers)}
+    out.emit(handler, [out.register(operands[0]), out.value(operands[1], "u64")], modifiers)
 
 
 def _spaces(modifiers: Iterable[str]) -> set[str]:

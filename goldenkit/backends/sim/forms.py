@@ -112,7 +112,7 @@ BARRIERS = expand(
     "barrier.{,cta}.red.popc.{,aligned}.u32 barrier.{,cta}.red.{and,or}.{,aligned}.pred"
 )
 SPACE_CHANGES = expand("cvta.{,to}.{global,shared,shared::cta,shared::cluster,local,const,param}.u64")
-SPACE_TESTS = expand("isspacep.{global,shared,shared::cta,local,const}")
+SPACE_TESTS = expand("isspacep.{global,shared,shared::cta,shared::cluster,local,const,param}")
 FENCES = expand(
     "membar.{cta,gl,sys} fence.{,sc,acq_rel,acquire,release}.{cta,cluster,gpu,sys} fence.mbarrier_init.release.cluster "
     "fence.proxy.async.{,global,shared::cta,shared::cluster}"

@@ -59,8 +59,19 @@ def wmma(out: Emitter, name: Name, operands: list[str]) -> None:
     _, a, _, c = types = name.types if len(name.types) == 4 else (name.types[0], "f16", "f16", name.types[1])
     # A fragment of halves holds its matrix more than once.
     factors = [_values(out, operands[n], a)[: _registers(lines, depth, a)] for n, lines in ((1, rows), (2, columns))]
-    places = [*map(out.register, elements(operands[0])), *factors[0], *factors[1], *_values(out, operands[3], c)]
-    _emit_product(out, "mma", name, (rows, columns, depth), types, places)
+    sums, addends = [*map(out.register, elements(operands[0]))], _values(out, operands[3], c)
+    first, second = factors[::-1] if _is_transposed(rows, columns) else factors
+    # A GPU sums tf32 in two steps.
+    steps = [(first[2 * n : 2 * n + 2], second[n::2]) for n in range(2)] if a == "tf32" else [(first, second)]
+    shape = (max(rows, columns), min(rows, columns), depth // len(steps))
+    for first, second in steps:
+        _emit_product(out, "mma", name, shape, types, [*sums, *first, *second, *addends])
+        addends = sums
+
+
+def _is_transposed(rows: int, columns: int) -> bool:
+    """A GPU holds a wide tile as the tall one that is its transpose, with a and b in each other's place."""
+    return columns > rows
 
 
 def _registers(lines: int, length: int, kind: str) -> int:
@@ -75,10 +86,12 @@ def _move_fragment(out: Emitter, name: Name, operands: list[str]) -> None:
     vector, address = operands[:2] if is_load else operands[1::-1]
     stride = operands[2] if len(operands) > 2 else str(lines if is_crosswise else length)
     registers = [*map(out.register, elements(vector))] if is_load else _values(out, vector, kind)
+    if _is_transposed(rows, columns) and role in "cd":
+        lines, length, is_crosswise = length, lines, not is_crosswise
     count, run = _registers(lines, length, kind), max(32 // bits_of(kind), 1) if role in "ab" else 2
     listing = out.listing([out.pointer(address), out.value(stride), *registers[:count]])
     modifiers = {*_WHOLE_WARP, *["trans"] * is_crosswise, *["shared"] * ("shared" in out.statement.form)}
-    layout = [lines, length, bits_of(kind), run, int(role == "b")]
+    layout = [lines, length, bits_of(kind), run, int(role == "b" and not _is_transposed(rows, columns))]
     out.emit("wmma.load" if is_load else "wmma.store", layout, modifiers, offset=listing)
     for number in range(count, len(registers)):
         out.emit("mov.b32", [registers[number], registers[number % count]])

@@ -28,7 +28,7 @@ def encode_tiled(*words: int) -> int:
     data_type, rank, interleave, swizzle, _, fill = (word % 2**32 for word in (*words[1:3], *words[8:]))
     if interleave or data_type >= len(DATA_TYPES) or swizzle >= len(SWIZZLES):
         return NOT_SUPPORTED
-    if not 1 <= rank <= 5 or out % 64:
+    if not 1 <= rank <= 5:
         return _INVALID_VALUE
     kinds = (
         (extents, c_uint64 * rank),

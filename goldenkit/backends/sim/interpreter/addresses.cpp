@@ -110,7 +110,10 @@ void test_space(Warp& warp, const Instruction& in, u32 mask) {
         bool constant = region && region->space == Space::constant,
              parameter = region && region->space == Space::parameter;
         bool global = address < kSharedWindow && !constant && !parameter;
-        bool inside = window(in) ? address >> 60 == window(in) >> 60 : in.has(Mod::constant) ? constant : global;
+        bool inside = in.has(Mod::constant) ? constant : in.has(Mod::param) ? parameter : global;
+        if (window(in)) inside = address >> 60 == window(in) >> 60;
+        if (u32 rank = u32(address) >> 24; inside && in.has(Mod::shared) && !in.has(Mod::all) && rank)
+            inside = rank - 1 == rank_of(*warp.block);
         warp.set(in.operands[0], lane, inside);
     }
 }

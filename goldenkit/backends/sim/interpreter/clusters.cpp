@@ -20,8 +20,6 @@ void wait(Warp& warp, const Instruction&, u32 mask) {
     release_waiters(warp, *warp.block->cluster);
 }
 
-u32 rank_of(const Block& block) { return u32(&block - block.cluster->blocks.data()); }
-
 // `offset` numbers the register as CLUSTER_REGISTERS in operands.py does.
 void read_register(Warp& warp, const Instruction& in, u32 mask) {
     const Launch& launch = *warp.block->launch;

@@ -20,7 +20,8 @@ void copy_small(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, whole) flight.move(lane, to[lane], from[lane], in.count);
     FOR_LANES(lane, mask & ~whole) {
         u8 bytes[16] = {};
-        for (u32 i = 0; i < warp.get(in.operands[2], lane); ++i) bytes[i] = *locate(warp, in, lane, sources[lane] + i, 1, Action::read);
+        for (u32 i = 0; i < warp.get(in.operands[2], lane); ++i)
+            bytes[i] = *locate(warp, in, lane, warp.get(in.operands[1], lane) + i, 1, Action::read);
         flight.move(lane, to[lane], bytes, in.count, true);
     }
 }

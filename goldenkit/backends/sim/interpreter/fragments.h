@@ -24,11 +24,16 @@ struct Layout {
     // Calls `visit` for each element that all lanes have: with its register, its first bit there, and lane 0's line
     // and place in the line.
     template <class Visit> void each(Visit visit) const {
-        u32 line_groups = lines / 8, runs = length / (4 * run);
-        for (u32 number = 0; number < line_groups * runs; ++number) {
-            u32 line = 8 * (is_b ? number / runs : number % line_groups);
-            u32 start = 4 * run * (is_b ? number % runs : number / line_groups);
-            for (u32 i = 0; i < run; ++i) visit((number * run + i) / packed(), (number * run + i) % packed() * bits, line, start + i);
+        u32 band = is_b ? 8 : std::min(lines, 16u), number = 0, bit = 0;
+        for (u32 top = 0; top < lines; top += band) {
+            for (u32 start = 0; start < length; start += 4 * run) {
+                for (u32 line = top; line < top + band; line += 8) {
+                    for (u32 i = 0; i < run; ++i) {
+                        visit(number, bit, line, start + i);
+                        if ((bit += bits) >= 32) bit = 0, ++number;
+                    }
+                }
+            }
         }
     }
 

@@ -142,6 +142,8 @@ struct Cluster {
     }
 };
 
+inline u32 rank_of(const Block& block) { return u32(&block - block.cluster->blocks.data()); }
+
 // The accesses that some lanes make to one region by one instruction.
 struct Access {
     const Instruction& in;

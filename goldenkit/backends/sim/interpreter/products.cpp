@@ -117,9 +117,9 @@ void multiply_floats(Product& product, const Instruction& in, bool by_warpgroup)
     is_finite &= unpack(b, product.b, product.depth * product.columns, product.b_type, lowest(product.b_type));
     static float addends[std::size(d)];
     widen(product.d, addends, count, product.c_type);
-    bool to_half = product.d_type == Type::f16;
-    Summing how{product.columns, product.depth, is_narrow && by_warpgroup ? 13u : 25u, to_half,
-                format_of(product.c_type).lowest_exponent(), ~u64(0)};
+    bool to_half = product.d_type == Type::f16, in_halves = to_half && product.c_type == Type::f16;
+    Summing how{product.columns, product.depth, is_narrow && by_warpgroup ? 13u : 25u, in_halves,
+                format_of(in_halves ? Type::f16 : Type::f32).lowest_exponent(), ~u64(0)};
     auto add_all = [&] {
         for (u32 row = 0; row < product.rows; ++row)
             for (u32 column = 0; column < product.columns; column += 8)
@@ -128,7 +128,7 @@ void multiply_floats(Product& product, const Instruction& in, bool by_warpgroup)
     // A warp has no 8-bit floats of its own. It sums alternate pairs as halves, and then adds the addend.
     if (as_halves) {
         std::fill_n(d, count, 0.0f);
-        how.terms = in.has(Mod::sp) ? low_bits(32) : 0x3333333333333333, add_all();
+        how.terms = in.has(Mod::sp) ? 0x0f0f0f0f0f0f0f0f : 0x3333333333333333, add_all();
         how.terms = ~how.terms, add_all();
         EACH(i, count) d[i] += addends[i];
     } else {
