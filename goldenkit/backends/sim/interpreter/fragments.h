@@ -37,24 +37,28 @@ struct Layout {
         }
     }
 
-    // The steps in a matrix from one line to the next, and from one place to the next.
-    std::pair<u32, u32> steps() const { return is_b ? std::pair(1u, lines) : std::pair(length, 1u); }
-
+    // The lambdas take copies, which no store can change.
     template <class T> const Slot* read(Warp& warp, const Slot* slots, T* matrix) const {
-        auto [across, along] = steps();
-        each([&, across = across, along = along](u32 number, u32 bit, u32 line, u32 place) {
-            const T* values = warp.lanes<T>(slots[number].offset);
-            T *first = matrix + line * across + place * along, kept = T(low_bits(bits));
-            for (u32 lane = 0; lane < 32; ++lane) first[lane / 4 * across + lane % 4 * run * along] = values[lane] >> bit & kept;
+        const u64 across = is_b ? 1 : length, along = is_b ? lines : 1, beside = run * along;
+        each([=, &warp, kept = T(low_bits(bits))](u32 number, u32 bit, u32 line, u32 place) {
+            T values[32], *row = matrix + line * across + place * along;
+            const T* whole = warp.lanes<T>(slots[number].offset);
+            ALL_LANES(lane) values[lane] = whole[lane] >> bit & kept;
+            for (const T* quad = values; quad < values + 32; quad += 4, row += across)
+                row[0] = quad[0], row[beside] = quad[1], row[2 * beside] = quad[2], row[3 * beside] = quad[3];
         });
         return slots + registers();
     }
 
+    // Only sums are written, and their runs are pairs.
     template <class T> void write(Warp& warp, const Slot* slots, const T* matrix) const {
-        each([&](u32 number, u32 bit, u32 line, u32 place) {
-            T* values = warp.lanes<T>(slots[number].offset);
-            const T* first = matrix + line * length + place;
-            for (u32 lane = 0; lane < 32; ++lane) values[lane] = (bit ? values[lane] : 0) | first[lane / 4 * length + lane % 4 * run] << bit;
+        each([=, &warp, across = length](u32 number, u32 bit, u32 line, u32 place) {
+            T values[32], *whole = warp.lanes<T>(slots[number].offset);
+            const T* row = matrix + line * across + place;
+            for (T* quad = values; quad < values + 32; quad += 4, row += across)
+                quad[0] = row[0], quad[1] = row[2], quad[2] = row[4], quad[3] = row[6];
+            if (bit) { ALL_LANES(lane) whole[lane] |= values[lane] << bit; }
+            else std::copy_n(values, 32, whole);
         });
     }
 };

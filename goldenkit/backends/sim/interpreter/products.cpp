@@ -4,23 +4,24 @@
 
 #include <algorithm>
 #include <array>
+#include <type_traits>
 
 #include "formats.h"
 #include "halves.h"
 
 #define EACH(index, count) _Pragma("omp simd") for (u32 index = 0; index < (count); ++index)
+#define FOUR_ROWS(index) _Pragma("GCC unroll 4") for (u32 index = 0; index < 4; ++index)
 
 namespace {
 
-constexpr s32 kExponentOfZero = -1000, kLowestExponent = -133;
-
-template <u32 size> struct Unpacked {
-    float values[size];
-    s32 digits[size], exponents[size];  // the digits have their sign, and 10 bits after the point
+// Real is float where no product can leave its range, since that is twice as fast, and otherwise double.
+template <class Real, u32 size> struct Unpacked {
+    Real values[size], units[size];  // a unit is the power of two that a value's exponent stands for, or 0 for 0
 };
-Unpacked<kMostRows * kMostDepth> a;
-Unpacked<kMostDepth * kMostColumns> b;
-float d[kMostRows * kMostColumns];
+template <class Real> Unpacked<Real, kMostRows * kMostDepth> a;
+template <class Real> Unpacked<Real, kMostDepth * kMostColumns> b;
+float widened_a[kMostRows * kMostDepth], widened_b[kMostDepth * kMostColumns];
+float addends[kMostRows * kMostColumns], d[kMostRows * kMostColumns];
 
 void widen(const u32* bits, float* values, u32 count, Type type) {
     static const auto e4m3 = [] {
@@ -35,26 +36,35 @@ void widen(const u32* bits, float* values, u32 count, Type type) {
     else { EACH(i, count) values[i] = bit_cast<float>(bits[i] & (type == Type::tf32 ? ~0x1fffu : ~0u)); }
 }
 
-// Returns the size of its digits, with 23 bits after the point.
-INLINE s32 split(float value, s32 lowest, s32& exponent) {
-    s32 size = bit_cast<s32>(value) & 0x7fffffff, field = size >> 23, own = std::max(field, 1) - 127;
-    exponent = size ? std::max(own, lowest) : kExponentOfZero;
-    return ((size & 0x7fffff) | s32(field > 0) << 23) >> std::min(std::max(lowest - own, 0), 31);
+constexpr u32 kExponentBits = 0x7f800000;
+constexpr u32 bits_of_power(s32 exponent) { return u32(exponent + 127) << 23; }
+
+INLINE float finite_part(float value) {
+    return bit_cast<float>(pick((~bit_cast<u32>(value) & kExponentBits) != 0, bit_cast<u32>(value), 0));
 }
 
-INLINE s32 with_sign_of(s32 size, s32 other) { return (size ^ other >> 31) - (other >> 31); }
+INLINE float unit_of(float value, s32 lowest) {
+    s32 bits = bit_cast<s32>(value);
+    return bit_cast<float>(pick((bits & 0x7fffffff) != 0, std::max<s32>(bits & kExponentBits, lowest), 0));
+}
 
-// Returns whether all are finite.
-template <class Matrix> bool unpack(Matrix& matrix, const u32* bits, u32 count, Type type, s32 lowest) {
-    widen(bits, matrix.values, count, type);
-    s32 largest = 0;
-#pragma omp simd reduction(max : largest)
+// Tells whether each value is 0, or within these powers of two.
+bool is_moderate(const float* values, u32 count, s32 lowest, s32 highest) {
+    u32 outside = 0, low = bits_of_power(lowest), range = bits_of_power(highest) - low;
+#pragma omp simd reduction(| : outside)
     for (u32 i = 0; i < count; ++i) {
-        s32 exponent, size = split(matrix.values[i], lowest, exponent) >> 13;
-        matrix.digits[i] = with_sign_of(size, bit_cast<s32>(matrix.values[i]));
-        matrix.exponents[i] = exponent, largest = std::max(largest, exponent);
+        u32 size = bit_cast<u32>(values[i]) & 0x7fffffff;
+        outside |= (size != 0) & (size - low > range);
     }
-    return largest < 128;
+    return !outside;
+}
+
+template <class Matrix> void unpack(Matrix& matrix, const float* values, u32 count, s32 lowest_exponent) {
+    s32 lowest = bits_of_power(lowest_exponent);
+    EACH(i, count) {
+        float value = finite_part(values[i]);
+        matrix.values[i] = value, matrix.units[i] = unit_of(value, lowest);
+    }
 }
 
 INLINE float cut(double exact, u32 kept_bits) {
@@ -64,93 +74,119 @@ INLINE float cut(double exact, u32 kept_bits) {
 }
 
 struct Summing {
-    u32 columns, depth, point;
-    bool to_half;
-    s32 lowest_addend;
-    u64 terms;  // a bit for each of the first 64 of a row, which the next 64 repeat
+    u32 rows, columns, depth, point;
+    u32 terms[kMostDepth], term_count;  // the places in a row of a that take part
 };
 
-// Adds the products of a row of a with eight columns of b to `sums`.
-INLINE void add_products(const Summing& how, u32 row, u32 column, float* sums) {
-    const s32 *a_digits = a.digits + row * how.depth, *a_exponents = a.exponents + row * how.depth;
-    s32 largest[8], addends[8], own[8], totals[2][8] = {}, lost = 25 - how.point;
-    EACH(j, 8) addends[j] = split(sums[j], how.lowest_addend, own[j]) << 2, largest[j] = std::max(own[j], kLowestExponent);
-    for (u32 k = 0; k < how.depth; ++k) {
-        const s32* exponents = b.exponents + k * how.columns + column;
-        if (how.terms >> k % 64 & 1) { EACH(j, 8) largest[j] = std::max(largest[j], a_exponents[k] + exponents[j]); }
-    }
-    for (u32 k = 0; k < how.depth; ++k) {
-        if (!(how.terms >> k % 64 & 1) || !a_digits[k]) continue;
-        const s32 *exponents = b.exponents + k * how.columns + column, *digits = b.digits + k * how.columns + column;
-        s32* total = totals[2 * k >= how.depth];
+// Adds the products of four rows of a with eight columns of b to d.
+template <class Real, bool in_halves> INLINE void add_products(const Summing& how, u32 top, u32 left) {
+    using Bits = std::conditional_t<sizeof(Real) == 4, s32, s64>;
+    constexpr Real kLeast = sizeof(Real) == 4 ? 0x1p-90 : 0x1p-133;
+    const u32 columns = how.columns, depth = how.depth, half = how.term_count / 2, kept = how.point < 23 ? ~0u << 10 : ~0u;
+    const Real one = Real(1 << how.point);
+    const double step = 1 / double(one);
+    float* sums = d + top * columns + left;
+    Bits largest[4][8];
+    Real scales[4][8];
+    s32 totals[2][4][8] = {};  // one alone could overflow
+    auto each_term = [&](u32 first, u32 end, const Real* of_a, const Real* of_b, auto add) __attribute__((always_inline)) {
+        for (u32 term = first; term < end; ++term) {
+            const Real *across = of_a + top * depth + how.terms[term], *down = of_b + how.terms[term] * columns + left;
+            FOUR_ROWS(i) { EACH(j, 8) add(i, j, across[i * depth] * down[j]); }
+        }
+    };
+    FOUR_ROWS(i) {
         EACH(j, 8) {
-            s32 product = a_digits[k] * digits[j], shift = std::min(largest[j] - a_exponents[k] - exponents[j] + lost, 31);
-            total[j] += with_sign_of(std::abs(product) << 5 >> shift, product);
+            Real unit = unit_of(finite_part(sums[i * columns + j]), bits_of_power(in_halves ? -14 : -126));
+            largest[i][j] = std::max(bit_cast<Bits>(unit), bit_cast<Bits>(kLeast));
         }
     }
-    EACH(j, 8) {
-        s32 addend = with_sign_of(addends[j] >> std::min(largest[j] - own[j] + lost, 31), bit_cast<s32>(sums[j]));
-        double exact = (double(totals[0][j]) + totals[1][j] + addend) * bit_cast<double>(u64(1023 + largest[j] - how.point) << 52);
-        float half = Half::widened(Half::narrowed(odd_float(exact))), single = cut(exact, how.point < 23 ? ~0u << 10 : ~0u);
-        u32 result = pick(how.to_half, bit_cast<u32>(half), bit_cast<u32>(single));
-        result = pick(result << 1, result, 0);
-        sums[j] = bit_cast<float>(pick(own[j] == 128, bit_cast<u32>(sums[j]), result));
+    each_term(0, 2 * half, a<Real>.units, b<Real>.units,
+              [&](u32 i, u32 j, Real unit) { largest[i][j] = std::max(largest[i][j], bit_cast<Bits>(unit)); });
+    FOUR_ROWS(i) { EACH(j, 8) scales[i][j] = one / bit_cast<Real>(largest[i][j]); }
+    each_term(0, half, a<Real>.values, b<Real>.values, [&](u32 i, u32 j, Real x) { totals[0][i][j] += s32(x * scales[i][j]); });
+    each_term(half, 2 * half, a<Real>.values, b<Real>.values,
+              [&](u32 i, u32 j, Real x) { totals[1][i][j] += s32(x * scales[i][j]); });
+    FOUR_ROWS(i) {
+        EACH(j, 8) {
+            float addend = sums[i * columns + j], finite = finite_part(addend);
+            s32 with_addend = totals[0][i][j] + s32(finite * scales[i][j]);
+            double exact = (double(with_addend) + totals[1][i][j]) * step * bit_cast<Real>(largest[i][j]);
+            u32 result = bit_cast<u32>(in_halves ? Half::widened(Half::narrowed(odd_float(exact))) : cut(exact, kept));
+            sums[i * columns + j] = bit_cast<float>(pick(finite == addend, pick(result << 1, result, 0), bit_cast<u32>(addend)));
+        }
     }
 }
 
+template <class Real, bool in_halves> void add_all(const Summing& how) {
+    for (u32 top = 0; top < how.rows; top += 4)
+        for (u32 left = 0; left < how.columns; left += 8) add_products<Real, in_halves>(how, top, left);
+}
+
+template <class Real> void sum_products(const Product& product, bool by_warpgroup) {
+    u32 count = product.rows * product.columns;
+    bool is_narrow = product.element_bits == 8, as_halves = is_narrow && !by_warpgroup;
+    auto lowest = [&](Type type) { return format_of(as_halves ? Type::f16 : type).lowest_exponent(); };
+    unpack(a<Real>, widened_a, product.rows * product.depth, lowest(product.a_type));
+    unpack(b<Real>, widened_b, product.depth * product.columns, lowest(product.b_type));
+    Summing how;
+    how.rows = product.rows, how.columns = product.columns, how.depth = product.depth;
+    how.point = is_narrow && by_warpgroup ? 13 : 25;
+    auto add_where = [&](u32 bit, u32 wanted) {
+        how.term_count = 0;
+        for (u32 k = 0; k < product.depth; ++k)
+            if ((k & bit) == wanted) how.terms[how.term_count++] = k;
+        bool in_halves = product.d_type == Type::f16 && product.c_type == Type::f16;
+        (in_halves ? add_all<Real, true> : add_all<Real, false>)(how);
+    };
+    if (!as_halves) return std::copy_n(addends, count, d), add_where(0, 0);
+    // A warp has no 8-bit floats of its own. It sums alternate pairs as halves, and then adds the addend.
+    u32 pair = 2 << product.is_sparse;
+    std::fill_n(d, count, 0.0f);
+    add_where(pair, 0), add_where(pair, pair);
+    EACH(i, count) d[i] += addends[i];
+}
+
 // An infinity or a NaN among the factors decides a sum by the usual rules.
-void mend_specials(const Product& product, const float* addends) {
+void mend_specials(const Product& product) {
     for (u32 at = 0; at < product.rows * product.columns; ++at) {
         double sum = addends[at];
         for (u32 k = 0, row = at / product.columns; k < product.depth; ++k)
             if (!product.is_sparse || product.a[row * product.depth + k] != kAbsent)
-                sum += double(a.values[row * product.depth + k]) * b.values[k * product.columns + at % product.columns];
+                sum += double(widened_a[row * product.depth + k]) * widened_b[k * product.columns + at % product.columns];
         if (!std::isfinite(sum)) d[at] = float(sum);
     }
 }
 
-void multiply_floats(Product& product, const Instruction& in, bool by_warpgroup) {
-    u32 count = product.rows * product.columns;
-    bool is_narrow = product.element_bits == 8, as_halves = is_narrow && !by_warpgroup;
-    auto lowest = [&](Type type) { return format_of(as_halves ? Type::f16 : type).lowest_exponent(); };
-    bool is_finite = unpack(a, product.a, product.rows * product.depth, product.a_type, lowest(product.a_type));
-    is_finite &= unpack(b, product.b, product.depth * product.columns, product.b_type, lowest(product.b_type));
-    static float addends[std::size(d)];
+void multiply_floats(Product& product, bool by_warpgroup) {
+    u32 count = product.rows * product.columns, a_count = product.rows * product.depth, b_count = product.depth * product.columns;
+    widen(product.a, widened_a, a_count, product.a_type);
+    widen(product.b, widened_b, b_count, product.b_type);
     widen(product.d, addends, count, product.c_type);
-    bool to_half = product.d_type == Type::f16, in_halves = to_half && product.c_type == Type::f16;
-    Summing how{product.columns, product.depth, is_narrow && by_warpgroup ? 13u : 25u, in_halves,
-                format_of(in_halves ? Type::f16 : Type::f32).lowest_exponent(), ~u64(0)};
-    auto add_all = [&] {
-        for (u32 row = 0; row < product.rows; ++row)
-            for (u32 column = 0; column < product.columns; column += 8)
-                add_products(how, row, column, d + row * product.columns + column);
-    };
-    // A warp has no 8-bit floats of its own. It sums alternate pairs as halves, and then adds the addend.
-    if (as_halves) {
-        std::fill_n(d, count, 0.0f);
-        how.terms = in.has(Mod::sp) ? 0x0f0f0f0f0f0f0f0f : 0x3333333333333333, add_all();
-        how.terms = ~how.terms, add_all();
-        EACH(i, count) d[i] += addends[i];
-    } else {
-        std::copy_n(addends, count, d);
-        add_all();
-    }
-    if (!is_finite) mend_specials(product, addends);
-    EACH(i, count) product.d[i] = pick(to_half, Half::narrowed(d[i]), pick(d[i] == d[i], bit_cast<u32>(d[i]), 0x7fffffff));
+    bool has_moderate_factors = is_moderate(widened_a, a_count, -32, 40) && is_moderate(widened_b, b_count, -32, 40);
+    if (has_moderate_factors && is_moderate(addends, count, -90, 120)) sum_products<float>(product, by_warpgroup);
+    else sum_products<double>(product, by_warpgroup);
+    if (!has_moderate_factors) mend_specials(product);
+    u32* results = product.d;
+    if (product.d_type == Type::f16) { EACH(i, count) results[i] = Half::narrowed(d[i]); }
+    else { EACH(i, count) results[i] = pick(d[i] == d[i], bit_cast<u32>(d[i]), 0x7fffffff); }
 }
 
 void multiply_integers(Product& product, const Instruction& in) {
+    static s32 first[std::size(widened_a)], second[std::size(widened_b)];
+    const u32 columns = product.columns;
     u32 unused = 32 - product.element_bits;
     auto extend = [&](const u32* bits, s32* values, u32 count, bool has_sign) {
         EACH(i, count) values[i] = has_sign ? s32(bits[i] << unused) >> unused : s32(bits[i] << unused >> unused);
     };
-    extend(product.a, a.digits, product.rows * product.depth, is_signed(product.a_type));
-    extend(product.b, b.digits, product.depth * product.columns, is_signed(product.b_type));
+    extend(product.a, first, product.rows * product.depth, is_signed(product.a_type));
+    extend(product.b, second, product.depth * product.columns, is_signed(product.b_type));
     for (u32 row = 0; row < product.rows; ++row) {
         s32 sums[kMostColumns];
         std::fill_n(sums, product.columns, 0);
         for (u32 k = 0; k < product.depth; ++k) {
-            EACH(j, product.columns) sums[j] += a.digits[row * product.depth + k] * b.digits[k * product.columns + j];
+            s32 factor = first[row * product.depth + k];
+            EACH(j, columns) sums[j] += factor * second[k * columns + j];
         }
         for (u32 j = 0; j < product.columns; ++j) {
             u32& result = product.d[row * product.columns + j];
@@ -163,6 +199,6 @@ void multiply_integers(Product& product, const Instruction& in) {
 }  // namespace
 
 void multiply(Product& product, const Instruction& in, bool by_warpgroup) {
-    if (is_float(product.a_type)) multiply_floats(product, in, by_warpgroup);
+    if (is_float(product.a_type)) multiply_floats(product, by_warpgroup);
     else multiply_integers(product, in);
 }
