@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 from goldenkit.core.errors import CompileError
@@ -125,15 +125,15 @@ class KernelSource:
         while pending:
             path, in_library = pending.pop()
             scan.spellings.add(path)
-            if path.resolve() in scan.texts:
+            if (resolved := path.resolve()) in scan.texts:
                 continue
             if in_library:
-                scan.libraries.add(path.resolve())
+                scan.libraries.add(resolved)
             try:
-                scan.texts[path.resolve()] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
+                scan.texts[resolved] = text = path.read_bytes().decode("utf-8-sig", "surrogateescape")
             except OSError as error:
                 raise CompileError(f"cannot read {shown(path)}: {error.strerror}.") from None
-            code = without_comments(re.sub(r"\\\r?\n", "", text))
+            code = _code_of(text)
             scan.complete &= "__has_include" not in code
             for quoted, angled, computed in _INCLUDE.findall(code):
                 scan.complete &= not computed
@@ -236,6 +236,11 @@ class KernelSource:
 def bare_name(kernel: str) -> str:
     """Returns a kernel's name without its namespace and template arguments."""
     return re.split("[<(]", kernel)[0].rpartition("::")[2].strip()
+
+
+@lru_cache(maxsize=256)
+def _code_of(text: str) -> str:
+    return without_comments(re.sub(r"\\\r?\n", "", text))
 
 
 def _borrows_short_names(text: str) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from multiprocessing import Pipe
 
+from goldenkit.backends.cuda.head_start import likely_environment
 from goldenkit.core.files import import_path
 
 _started_early: list["Child"] = []
@@ -22,7 +23,7 @@ class Child:
         self.output, output = os.pipe()
         os.set_blocking(self.output, False)
         self.process = subprocess.Popen(
-            [*wrapper, sys.executable, "-uPm", "goldenkit.workers.main", str(theirs.fileno()), str(lifeline)],
+            [*wrapper, sys.executable, "-uPm", "goldenkit.workers", str(theirs.fileno()), str(lifeline)],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -45,7 +46,7 @@ class Child:
 
 @contextmanager
 def one_started_early() -> Iterator[None]:
-    _started_early.append(Child((), _environment({})))
+    _started_early.append(Child((), _environment(likely_environment(sys.argv))))
     try:
         yield
     finally:

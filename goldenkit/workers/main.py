@@ -1,4 +1,4 @@
-"""The worker process: `python -m goldenkit.workers.main CONNECTION_FD LIFELINE_FD`.
+"""The worker process.
 
 It receives Jobs. For each it imports the suite and does the task, sending Phase and SoFar on the way and Done at
 the end. A kernel may crash or hang it at any point; the supervisor then gives the verdict.
@@ -9,7 +9,6 @@ import os
 import signal
 import sys
 import threading
-from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -76,8 +75,3 @@ def serve(connection_fd: int, lifeline_fd: int) -> None:
         # A launch that raised leaves its buffers in a reference cycle.
         if done.result.status is not Status.PASS:
             gc.collect()
-
-
-if __name__ == "__main__":
-    with suppress(KeyboardInterrupt, EOFError):
-        serve(int(sys.argv[1]), int(sys.argv[2]))

@@ -62,11 +62,3 @@ def driver_release() -> str:
     with suppress(OSError):
         return Path("/sys/module/nvidia/version").read_text().strip()
     return ""
-
-
-def open_context() -> None:
-    """Opens the context that CuPy will use. Any error is left for CuPy to meet and report."""
-    with suppress(OSError):
-        driver = ctypes.CDLL("libcuda.so.1")
-        driver.cuInit(0)
-        driver.cuDevicePrimaryCtxRetain(ctypes.byref(ctypes.c_void_p()), 0)

@@ -1,10 +1,10 @@
 """What commands know about the cuda backend."""
 
-import threading
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from goldenkit.backends.cuda.gpus import driver_release, find_gpus, open_context
+from goldenkit.backends.cuda.gpus import driver_release, find_gpus
+from goldenkit.backends.cuda.head_start import FOR_GPU
 from goldenkit.backends.provider import Provider
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.version import installed_version
@@ -29,8 +29,6 @@ class CudaProvider(Provider):
         return gpus.name
 
     def open(self, *, sanitized: bool) -> "Backend":
-        # Opening the context takes about as long as importing CuPy, and needs no interpreter.
-        threading.Thread(target=open_context, daemon=True).start()
         try:
             from goldenkit.backends.cuda.backend import CudaBackend
         except ImportError as error:
@@ -48,7 +46,7 @@ class CudaProvider(Provider):
 
     def environment(self, worker: int) -> dict[str, str]:
         gpus = find_gpus().selectors
-        return {"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if len(gpus) > 1 else {}
+        return FOR_GPU | ({"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if len(gpus) > 1 else {})
 
     def versions(self) -> dict[str, str]:
         found = {name: version for name in _PACKAGES if (version := installed_version(name))}

@@ -1,0 +1,12 @@
+"""Starts a worker: `python -m goldenkit.workers CONNECTION_FD LIFELINE_FD`."""
+
+import sys
+from contextlib import suppress
+
+from goldenkit.backends.cuda.head_start import head_start
+
+with head_start():
+    from goldenkit.workers.main import serve
+
+with suppress(KeyboardInterrupt, EOFError):
+    serve(int(sys.argv[1]), int(sys.argv[2]))
