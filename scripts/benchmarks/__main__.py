@@ -9,6 +9,7 @@ import on_gpu
 import on_host
 import shipped_kernels
 import simulator
+import triton_peers
 
 from goldenkit.backends.registry import choose_backend
 
@@ -19,6 +20,7 @@ ON_HOST = {
     "sim": simulator.suites,
     "sim-edit": simulator.edit,
     "sim-races": simulator.races,
+    "sim-triton": triton_peers.measure,
     "launcher": simulator.launcher,
     "trees": on_host.trees,
     "files": on_host.files,
