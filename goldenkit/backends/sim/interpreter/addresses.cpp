@@ -59,7 +59,7 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
         u8* marks = region.marks + (access.addresses[lane] - region.address);
         for (u32 i = 0; i < access.size; ++i) marks[i] |= 1 << u32(access.action);
     }
-    if (reads && region.earlier && !warp.has_waited && !warp.block->has_waited) {
+    if (reads && region.earlier && !region.first_write && !warp.has_waited && !warp.block->has_waited) {
         u32 first = __builtin_ctz(access.mask);
         if (!launch.early_read.happened) launch.early_read = event(warp, access.in, first, access.addresses[first]);
         FOR_LANES(lane, access.mask) places[lane] = region.earlier + (access.addresses[lane] - region.address);

@@ -69,6 +69,8 @@ struct Bulk {
     u32 box(u64 shared, const TensorMap& map, const s64* corner) {
         if (shared % 128) stop(warp, in, lane, Stop::crash, "began a tensor copy whose shared memory is not aligned to 128 bytes");
         if (corner[0] * map.element_size % 16) stop(warp, in, lane, Stop::crash, "began a tensor copy at a column that is not aligned to 16 bytes");
+        if (!loads && *std::min_element(corner, corner + map.rank) < 0)
+            stop(warp, in, lane, Stop::crash, "began a tensor store at a negative index");
         u32 counts[5], rows = 1, width = map.box[0] * map.element_size, pitch = std::max<u32>(width, map.swizzle);
         for (u32 axis = 1; axis < map.rank; ++axis) rows *= counts[axis] = (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
         for (u32 number = 0; number < rows; ++number) {

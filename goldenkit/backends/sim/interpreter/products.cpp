@@ -9,8 +9,8 @@
 #include "formats.h"
 #include "halves.h"
 
-#define EACH(index, count) _Pragma("omp simd") for (u32 index = 0; index < (count); ++index)
-#define FOUR_ROWS(index) _Pragma("GCC unroll 4") for (u32 index = 0; index < 4; ++index)
+#define EACH(index, count) _Pragma("omp simd") for (u64 index = 0; index < (count); ++index)
+#define FOUR_ROWS(index) _Pragma("GCC unroll 4") for (u64 index = 0; index < 4; ++index)
 
 namespace {
 
@@ -82,7 +82,8 @@ struct Summing {
 template <class Real, bool in_halves> INLINE void add_products(const Summing& how, u32 top, u32 left) {
     using Bits = std::conditional_t<sizeof(Real) == 4, s32, s64>;
     constexpr Real kLeast = sizeof(Real) == 4 ? 0x1p-90 : 0x1p-133;
-    const u32 columns = how.columns, depth = how.depth, half = how.term_count / 2, kept = how.point < 23 ? ~0u << 10 : ~0u;
+    const u64 columns = how.columns, depth = how.depth;
+    const u32 half = how.term_count / 2, kept = how.point < 23 ? ~0u << 10 : ~0u;
     const Real one = Real(1 << how.point);
     const double step = 1 / double(one);
     float* sums = d + top * columns + left;
@@ -102,11 +103,11 @@ template <class Real, bool in_halves> INLINE void add_products(const Summing& ho
         }
     }
     each_term(0, 2 * half, a<Real>.units, b<Real>.units,
-              [&](u32 i, u32 j, Real unit) { largest[i][j] = std::max(largest[i][j], bit_cast<Bits>(unit)); });
+              [&](u64 i, u64 j, Real unit) { largest[i][j] = std::max(largest[i][j], bit_cast<Bits>(unit)); });
     FOUR_ROWS(i) { EACH(j, 8) scales[i][j] = one / bit_cast<Real>(largest[i][j]); }
-    each_term(0, half, a<Real>.values, b<Real>.values, [&](u32 i, u32 j, Real x) { totals[0][i][j] += s32(x * scales[i][j]); });
+    each_term(0, half, a<Real>.values, b<Real>.values, [&](u64 i, u64 j, Real x) { totals[0][i][j] += s32(x * scales[i][j]); });
     each_term(half, 2 * half, a<Real>.values, b<Real>.values,
-              [&](u32 i, u32 j, Real x) { totals[1][i][j] += s32(x * scales[i][j]); });
+              [&](u64 i, u64 j, Real x) { totals[1][i][j] += s32(x * scales[i][j]); });
     FOUR_ROWS(i) {
         EACH(j, 8) {
             float addend = sums[i * columns + j], finite = finite_part(addend);
@@ -174,7 +175,7 @@ void multiply_floats(Product& product, bool by_warpgroup) {
 
 void multiply_integers(Product& product, const Instruction& in) {
     static s32 first[std::size(widened_a)], second[std::size(widened_b)];
-    const u32 columns = product.columns;
+    const u64 columns = product.columns;
     u32 unused = 32 - product.element_bits;
     auto extend = [&](const u32* bits, s32* values, u32 count, bool has_sign) {
         EACH(i, count) values[i] = has_sign ? s32(bits[i] << unused) >> unused : s32(bits[i] << unused >> unused);
