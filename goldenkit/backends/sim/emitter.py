@@ -23,7 +23,7 @@ from goldenkit.backends.sim.ptx import Function, Label, Statement, Variable, bit
 _KEYWORDS = {"and": "both", "or": "either", "xor": "one", "const": "constant"}
 _STEERING = ("brx", "exit", "call", "ret", "collect", "barrier", "cluster.arrive", "cluster.wait")
 _FLOWS = {"bra": Flow.BRANCH, **dict.fromkeys(_STEERING, Flow.STEERS)}
-_ROLES = {"ld": "loads", "unpack": "loads", "st": "stores", "mov": "moves"}  # of its operands
+_ROLES = {"ld": "loads", "unpack": "loads moves", "st": "stores", "mov": "moves", "pack": "moves"}  # of its operands
 
 
 class UnknownFormError(Exception):
@@ -209,7 +209,7 @@ def type_number(name: str) -> int:
 def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...]) -> bytes:
     engine = load_engine()
     words = {_KEYWORDS.get(word, word) for word in modifiers} | {"x2" for name in types if name.endswith("x2")}
-    words.add(_ROLES.get(handler.partition(".")[0], ""))
+    words.update(_ROLES.get(handler.partition(".")[0], "").split())
     flow = Flow.STEERS if "aligned" in words else _FLOWS.get(handler, Flow.STRAIGHT)
     bits = sum(1 << engine.modifiers[word] for word in words if word in engine.modifiers)
     first, last = type_number(types[0]), type_number(types[-1])

@@ -107,7 +107,8 @@ void check_accumulators(Warp& warp, const Instruction& in, u32 mask) {
         auto found = accumulating.find(in.operands[i]);
         if (found == accumulating.end()) continue;
         if (in.has(Mod::moves)) {
-            accumulating[in.operands[0]] = std::pair(found->second);
+            auto product = found->second;
+            for (u32 result = 0; result < results; ++result) accumulating[in.operands[result]] = product;
             return;
         }
         u32 lane = __builtin_ctz(mask);
