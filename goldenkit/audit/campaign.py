@@ -96,6 +96,7 @@ class Campaign:
             c: used for c, used in callers.items() if not self._passed[c].cannot_reach(mutant.path, mutant.statement)
         }
         codes: dict[KernelSource, str] = {}
+        raced: list[bool] = []
         with self._edited(mutant, mutant.edit) as copy:
             for case, kernels in self._in_order(mutant, users, codes) if users else self._any_includer(mutant):
                 for source in kernels - codes.keys():
@@ -109,16 +110,22 @@ class Campaign:
                 ):
                     continue
                 task = RunMutant(self._workspace.original, copy, frozenset(usage.kernels.keys() - kernels))
-                result = lane.perform(self._job(case, task)).result
-                if result.status is not Status.PASS:
+                done = lane.perform(self._job(case, task))
+                if done.result.status is not Status.PASS:
                     self._killers[mutant.path, mutant.line] = case
-                    return _ended_by(mutant, result)
+                    return _ended_by(mutant, done.result)
+                raced.append(done.answer)
         if not users:
             return outcome(mutant, Fate.SURVIVED, f"no chosen case {'reaches' if callers else 'uses'} this code")
         originals = {source: case for case, kernels in users.items() for source in kernels}
         if not mutant.probe or any(codes[s] != self._passed[case].kernels[s] for s, case in originals.items()):
-            return outcome(mutant, Fate.SURVIVED)
+            return outcome(mutant, Fate.SURVIVED, self._by_the_memory_model(mutant, any(raced)))
         return self._same_code(lane, mutant, mutant.probe, originals)
+
+    def _by_the_memory_model(self, mutant: Mutant, has_race: bool) -> str:
+        if mutant.fault not in ("barrier", *OF_MEMORY_MODEL) or not BACKENDS[self._options.backend].observes:
+            return ""
+        return "it has a race that changed no result" if has_race else "harmless in these cases: nothing races"
 
     def _same_code(self, lane: Lane, mutant: Mutant, probe: Edit, users: Mapping[KernelSource, Case]) -> MutantResult:
         """The machine code is also the same when the fault lies in a branch that no case's templates take."""

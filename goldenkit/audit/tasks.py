@@ -12,7 +12,7 @@ from goldenkit.backends.arguments import Stream
 from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
 from goldenkit.backends.device import Device
-from goldenkit.backends.interface import Backend, KernelFaultError, Library, Program
+from goldenkit.backends.interface import Backend, Clue, KernelFaultError, Library, Program
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.backends.session import Session
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
@@ -20,6 +20,7 @@ from goldenkit.core.files import digest
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.covering import lines_reached
+from goldenkit.run.launches import Launches
 from goldenkit.run.rig import Rig
 from goldenkit.run.tasks import judge_quickly, rig_for
 from goldenkit.workers.messages import Assignment, Done
@@ -143,6 +144,8 @@ class Compile:
 
 @dataclass(frozen=True)
 class RunMutant:
+    """Answers with whether any two accesses raced."""
+
     original: Copy
     mutant: Copy
     spared: frozenset[KernelSource]  # these cannot reach the fault, and are compiled already
@@ -151,4 +154,10 @@ class RunMutant:
         def compile(source: KernelSource) -> Program | Library:
             return given.backend.compile((self.original if source in self.spared else self.mutant).of(source))
 
-        return judge_quickly(_rig(given, compile))
+        races: list[Clue] = []
+
+        def work(launches: Launches) -> None:
+            launches.make_round()
+            races.extend(clue for clue in launches.conflicts.values() if clue.is_race)
+
+        return replace(judge_quickly(_rig(given, compile), work), answer=bool(races))

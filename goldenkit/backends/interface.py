@@ -113,7 +113,7 @@ class Clue:
 
     kind: Literal[
         "missing-barrier", "conflict", "read-of-atomic", "unset-shared", "unset-local", "absent-lane", "input-write",
-        "streams", "unwaited", "unchecked",
+        "streams", "unchecked",
     ]  # fmt: skip
     subject: str  # the buffer, or the two lines of a conflict where the backend can make their reads stale
     describe: Callable[[], str]  # lazy, because finding source lines takes time

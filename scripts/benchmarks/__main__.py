@@ -17,6 +17,7 @@ ON_HOST = {
     "start-up": on_host.start_up,
     "jobs": on_host.jobs,
     "sim": simulator.suites,
+    "sim-tensor-cores": simulator.tensor_cores,
     "sim-edit": simulator.edit,
     "sim-races": simulator.races,
     "launcher": simulator.launcher,

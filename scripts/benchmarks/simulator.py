@@ -31,6 +31,15 @@ def suites(scratch):
     yield faster("all of these", totals[0], "cpu", totals[1])
 
 
+def tensor_cores(scratch):
+    where = ("--cases", ROOT / "scripts/benchmarks/cases/gemm", "--golden", scratch)
+    runs = (
+        command(*GOLDENKIT, "run", *case, *where) for case in (("halves", "--backend=sim"), ("floats", "--backend=cpu"))
+    )
+    halves, floats = medians(*runs, rounds=3)
+    yield faster("warm `run` of a 1024³ GEMM on tensor cores, sim backend", halves, "a 512³ SGEMM on cpu", floats)
+
+
 def edit(scratch):
     shutil.copytree(ROOT / "docs/examples/rmsnorm", scratch / "cases/rmsnorm")
     path, numbers = scratch / "cases/rmsnorm/rmsnorm.cu", count()

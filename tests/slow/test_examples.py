@@ -31,6 +31,14 @@ def test_example(project, backend, example, right, wrong, kind, words):
     assert words in messages(failed.only)
 
 
+@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
+def test_a_gemm_on_tensor_cores(project, backend):
+    assert project.copy_suite(EXAMPLES / "tensor_cores").run(backend=backend).code == 0
+    if backend == "sim":
+        project.edit("cases/tensor_cores/tensor_cores.cu", "wait_prior(1)", "wait_prior(2)")
+        assert "with the first still in flight" in messages(project.run(backend=backend).only)
+
+
 def test_attention_needs_its_bound_per_element(project, backend):
     project.copy_suite(EXAMPLES / "attention").edit("cases/attention/suite.py", "atol=8e-3 *", "atol=0 *")
     assert kinds(project.run(backend=backend).only) == ["mismatch"]

@@ -24,4 +24,4 @@ def test_suite_passes(project, backend, path):
     assert {name: messages(case) for name, case in outcome.cases.items() if case["status"] in ("fail", "error")} == {}
     assert (outcome.code, len(outcome.cases)) == (0, len(cases))
     skipped = {name for name, case in outcome.cases.items() if case["status"] == "skip"}
-    assert skipped <= {case.id for case in cases if "hopper" in case.id.lower()}
+    assert skipped <= {case.id for case in cases if "hopper" in case.id.lower() and backend != "sim"}

@@ -44,7 +44,7 @@ class Narrator:
         if launch.unset_shared.happened:
             yield Clue("unset-shared", "", self._unset_read)
         if launch.unwaited_store.happened:
-            yield Clue("unwaited", f"{self.lines.source.name} exits", self._unwaited_store, is_race=True)
+            yield Clue("conflict", f"{self.lines.source.name} exits", self._unwaited_store, is_race=True)
         if launch.absent_lane.happened:
             yield Clue("absent-lane", "", self._absent_read)
         for span, region in zip(self.spans, launch.regions, strict=False):

@@ -23,9 +23,13 @@ def subject_of(conflict: Conflict, lines: Lines) -> str:
 
 
 def race_clues(narrator: Narrator) -> Iterator[Clue]:
+    conflicts = conflicts_of(narrator.launch)
+    unwaited = {subject_of(each, narrator.lines) for each in conflicts if each.gap == Gap.WAIT}
     # Of the conflicts between two lines, the one between the furthest threads says what would order them all.
-    for conflict in sorted(conflicts_of(narrator.launch), key=lambda each: (not each.gap, -_distance(each))):
+    for conflict in sorted(conflicts, key=lambda each: (not each.gap, -_distance(each))):
         actions, subject = {conflict.earlier.action, conflict.later.action}, subject_of(conflict, narrator.lines)
+        if subject in unwaited and conflict.gap != Gap.WAIT:
+            continue
         clue = partial(
             Clue, subject=subject, describe=partial(describe, conflict, narrator), is_race=bool(conflict.gap)
         )
@@ -73,9 +77,11 @@ def _missing(conflict: Conflict, lines: Lines) -> str:
     distance, events = _distance(conflict), (conflict.earlier, conflict.later)
     fence = "__threadfence()" if distance == 2 else "__threadfence_block()"
     barrier = ("__syncwarp()", "__syncthreads()", "a second kernel, grid.sync(), or a flag with fences")[distance]
+    if distance == 2 and conflict.later.address >= SHARED_WINDOW:
+        barrier = "cluster.sync()"
     if conflict.gap == Gap.WAIT:
         form = lines.image.statements[conflict.earlier.instruction].form
-        wait = "on its mbarrier" if "mbarrier" in form else "for its group"
+        wait = "for this phase of its mbarrier" if "mbarrier" in form else "that covers its group"
         return f"a wait {wait}, and a barrier after that if another thread does the waiting"
     if conflict.gap == Gap.PROXY_FENCE:
         return "fence.proxy.async, after the store"

@@ -83,10 +83,12 @@ class Queue {
 
 [[noreturn]] void stop_at_mbarrier(Warp& warp) {
     const Mbarrier& barrier = warp.block->mbarriers[warp.stuck_on & 0xffffff];
-    std::string lack = std::to_string(barrier.pending) + " of its " + std::to_string(barrier.expected) + " arrivals";
-    if (barrier.bytes > 0) lack += " and " + std::to_string(barrier.bytes) + " bytes";
-    if (barrier.bytes < 0) lack += ", and has had " + std::to_string(-barrier.bytes) + " bytes more than it expects";
-    std::string text = "waits for ever at an mbarrier, whose phase " + std::to_string(barrier.phase) + " lacks " + lack;
+    std::string text = "waits for ever at an mbarrier, whose phase " + std::to_string(barrier.phase);
+    if (barrier.pending)
+        text += " has had " + std::to_string(barrier.expected - barrier.pending) + " of " + std::to_string(barrier.expected) + " arrivals";
+    if (barrier.pending && barrier.bytes) text += " and";
+    if (barrier.bytes > 0) text += " expects " + std::to_string(barrier.bytes) + " bytes more than were copied";
+    if (barrier.bytes < 0) text += " expects " + std::to_string(-barrier.bytes) + " bytes fewer than were copied";
     stop(warp, *warp.stuck_at, __builtin_ctz(warp.stuck), Stop::barrier, text);
 }
 
@@ -109,7 +111,8 @@ void build(Block& block, Launch& launch, u32 seat) {
 void start(Block& block, u64 number) {
     const Launch& launch = *block.launch;
     block.number = number, block.live_warps = u32(low_bits(block.warps.size()));
-    block.polled = block.has_waited = block.spoiled = false, block.last_opened = {};
+    block.polled = block.has_waited = block.has_flights = block.spoiled = false, block.last_opened = {};
+    block.mbarriers.clear();
     forget_tenant(block);
     block.shared.assign(launch.shared_bytes, u8(launch.poison));
     FOR_LANES(used, std::exchange(block.barriers_used, 0)) block.barriers[used] = {};

@@ -12,7 +12,7 @@ TakeOff::TakeOff(Flight& flight, Warp& warp, const Instruction& in, u32 mask, Fl
     flight.in = &in, flight.kind = kind, flight.lanes = mask, flight.bytes = 0;
     flight.first_lane = stamp_of(warp, in, 0), flight.first_lane.time = kInFlight;
     std::copy_n(warp.committed[kind], 32, flight.group);
-    launching = &flight;
+    launching = &flight, warp.block->has_flights = true;
 }
 
 void TakeOff::move(u32 lane, u8* to, const u8* from, u32 size, bool is_held) {
@@ -56,6 +56,8 @@ void land_groups(Warp& warp, Flight::Kind kind, u32 mask, s64 kept) {
 }
 
 void land_at_exit(Block& block) {
+    if (!block.has_flights) return;
+    std::fill(block.shared.begin(), block.shared.end(), u8(block.launch->poison));
     for (Warp& warp : block.warps) {
         for (Flight& flight : warp.flights) {
             if (flight.kind != Flight::kBulkCopy) continue;
@@ -64,7 +66,6 @@ void land_at_exit(Block& block) {
         }
         warp.flights.clear(), warp.accumulating.clear();
     }
-    block.mbarriers.clear();
 }
 
 namespace {

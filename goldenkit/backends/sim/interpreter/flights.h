@@ -22,6 +22,6 @@ class TakeOff {
 void land(Flight& flight, u32 lanes, Warp& warp, int waiter = -1);
 // Ends all but the newest `kept` groups of a kind. With a negative number, what is in no group yet ends too.
 void land_groups(Warp& warp, Flight::Kind kind, u32 mask, s64 kept);
-// A GPU finishes a block's stores before it gives its shared memory away.
+// A store that is still in flight may find that another block has got the shared memory.
 void land_at_exit(Block& block);
 Mbarrier& mbarrier_at(Warp& warp, const Instruction& in, u32 lane, u64 address);

@@ -126,6 +126,7 @@ struct Block {
     u32 live_warps;     // likewise
     bool polled, wrote;  // in its latest turn
     bool has_waited;     // some thread that had waited for the previous kernel has met others
+    bool has_flights;    // or has had
     bool spoiled;        // the operand of a wgmma was overwritten in flight
 };
 

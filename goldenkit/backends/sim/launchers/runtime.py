@@ -120,13 +120,10 @@ class SimRuntime(TransferringRuntime):
             raise self.refusal(f"{limit}. cudaFuncSetAttribute can raise that.")
         addresses = (ctypes.c_uint64 * len(parameters)).from_address(places) if parameters else ()
         arguments = [ctypes.string_at(at, each.size) for at, each in zip(addresses, parameters, strict=True)]
-        kernel, together = found.library.kernel(found.unit, found.symbol), given.attributes.get(COOPERATIVE, (0,))[0]
-        call = KernelCall(
-            given.grid, given.block, given.shared_bytes, arguments, (), session.conditions, {}, bool(together)
-        )
-        call = replace(
-            call, cluster=given.attributes.get(CLUSTER), dependent=bool(given.attributes.get(DEPENDENT, (0,))[0])
-        )
+        kernel = found.library.kernel(found.unit, found.symbol)
+        together, dependent = (bool(given.attributes.get(each, (0,))[0]) for each in (COOPERATIVE, DEPENDENT))
+        call = KernelCall(given.grid, given.block, given.shared_bytes, arguments, (), session.conditions, {}, together)
+        call = replace(call, cluster=given.attributes.get(CLUSTER), dependent=dependent)
 
         def run(footprint: Footprint | None) -> None:
             freed = [each.span for each in self.freed]
