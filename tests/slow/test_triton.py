@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
-from harness import ROOT, TEST_CASES, kinds, messages
+from harness import ROOT, TEST_CASES, gpu_missing, kinds, messages
 
 pytestmark = pytest.mark.skipif(not (find_spec("triton") and find_spec("torch")), reason="needs Triton and PyTorch")
 
@@ -48,6 +48,7 @@ def test_right_and_wrong_kernels(project):
     assert "wrote out[1000], past the end of its 1000 elements" in messages(overrun)
     assert messages(overrun).endswith(place_of("mask=places <= n"))
     assert "BUG=overrun" in details(overrun)
+    assert "autotuned: accumulate with BLOCK=128" in details(cases["accumulate_crash"])
 
     race = cases["accumulate_lost_update"]["findings"][0]
     assert race["kind"] == "race"
@@ -79,6 +80,11 @@ def test_the_example_passes_and_fails_without_its_mask(project, backend):
     assert kinds(failed)[0] == "out-of-bounds"
     assert "autotuned: softmax with num_warps=2" in details(failed)
     assert ("softmax_kernel.py:12" if backend == "sim" else "wrote past the end of output") in messages(failed)
+
+
+@pytest.mark.skipif(not gpu_missing(), reason="Triton would find the GPU")
+def test_the_cpu_backend_points_to_sim(project):
+    assert "Use --backend sim" in messages(project.run("Triton.add", "--cases", KERNELS).only)
 
 
 def test_probe_finds_an_index_that_wraps(project):

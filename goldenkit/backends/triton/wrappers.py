@@ -38,7 +38,8 @@ def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
             return run(kernel, *args, **kwargs)
 
     def run_autotuned(run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        return run_one_configuration(session, run, tuner, args, kwargs)
+        with _version_errors():
+            return run_one_configuration(session, run, tuner, args, kwargs)
 
     with suppress(*_SIGNS_OF_OTHER_INTERNALS):
         _wrap_run(triton.runtime.JITFunction, run_kernel, changes)
@@ -91,6 +92,6 @@ def _version_errors() -> Iterator[None]:
         if ".".join(triton.__version__.split(".")[:2]) in TESTED_VERSIONS:
             raise
         raise UnsupportedError(
-            f"the sim backend relies on Triton's internals, and those of Triton {triton.__version__} seem to differ "
+            f"goldenkit relies on Triton's internals, and those of Triton {triton.__version__} seem to differ "
             f"({type(error).__name__}: {error}). Install a version from {TESTED_VERSIONS[0]} to {TESTED_VERSIONS[-1]}."
         ) from None

@@ -1,5 +1,6 @@
 """Triton kernels, right and wrong, on each kind of array that `launch` may give them."""
 
+import os
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,7 +57,12 @@ class Accumulate:
     def launch(self, dev, x, total):
         from kernels import accumulate, tuned
 
-        tuned(accumulate, {"BLOCK": 128}, {"BLOCK": 256})[blocks(self.n)](x, total, self.n, BUG=self.bug)
+        # The first would not compile.
+        settings, pruning = [{"BLOCK": 100}, {"BLOCK": 128}, {"BLOCK": 256}], lambda every, *_, **__: every[1:]
+        kernel = tuned(accumulate, *settings, prune_configs_by={"early_config_prune": pruning})
+        if self.bug == "crash":
+            kernel.configs[1].pre_hook = lambda arguments: os._exit(1)
+        kernel[blocks(self.n)](x, total, self.n, BUG=self.bug)
 
 
 @dataclass(frozen=True)
@@ -142,5 +148,6 @@ suite = gk.Suite(
         "attention": Attention(150),
         "first_column": FirstColumn(64),
         "tuned_add_overrun": TunedAdd(1000, "overrun"),
+        "accumulate_crash": Accumulate(1000, "crash"),
     },
 )
