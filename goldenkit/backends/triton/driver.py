@@ -1,10 +1,10 @@
 """The driver that Triton is given on sim. It takes a kernel's PTX text, and leaves its machine code unread."""
 
-import sys
 import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -97,4 +97,4 @@ class SimDriver:
         return 0
 
     def get_active_torch_device(self) -> Any:
-        return sys.modules["torch"].device("cpu")
+        return import_module("torch").device("cpu")
