@@ -84,5 +84,5 @@ def test_commands_and_links_exist(page):
             assert set(re.findall(r"(?<!\S)--[a-z-]+", rest)) <= options, (name, rest)
         else:
             assert f"`goldenkit {name}" not in text
-    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", re.sub(r"(?s)```.*?```", "", text)):
         assert (page.parent / target).exists(), target
