@@ -46,7 +46,8 @@ class Executable:
         self._grid_barrier[:] = [0] * 4
         barrier = Span("the grid's barrier", ctypes.addressof(self._grid_barrier), ctypes.sizeof(self._grid_barrier))
         upper, lower = divmod(barrier.address * call.cooperative, 2**32)
-        values = (*call.block, *call.grid, call.shared_bytes, upper, lower, MULTIPROCESSORS, 0, WARPS_EACH)
+        all_shared = image.dynamic_shared + call.shared_bytes
+        values = (*call.block, *call.grid, call.shared_bytes, all_shared, upper, lower, MULTIPROCESSORS, 0, WARPS_EACH)
         for name, value in zip(LAUNCH_REGISTERS, values, strict=True):
             image.storage.set_constant(name, value)
         if pauses or stale:
@@ -76,7 +77,7 @@ class Executable:
             function_count=len(self._functions),
             region_count=len(regions),
             register_bytes=image.storage.register_bytes,
-            shared_bytes=image.dynamic_shared + call.shared_bytes,
+            shared_bytes=all_shared,
             grid=call.grid,
             block=call.block,
             cluster=cluster_of(self.lines.source.name, image.kernel, call),

@@ -75,9 +75,9 @@ class SimKernel:
         if launch.unnamed_lane.happened:
             self._note(narrator.unnamed_lane())
         return [
+            *narrator.clues(),
             *race_clues(narrator),
             *dependence.clues(),
-            *narrator.clues(),
             *self._unset_locals,
             *self._gaps_in_checking(launch),
         ]

@@ -27,7 +27,7 @@ CLUSTER_REGISTERS = (
 # The program sets these before each launch.
 LAUNCH_REGISTERS = (
     *(f"%{name}.{axis}" for name in ("ntid", "nctaid") for axis in "xyz"),
-    *("%dynamic_smem_size", "%envreg1", "%envreg2", "%nsmid", "%smid", "%nwarpid"),
+    *("%dynamic_smem_size", "%total_smem_size", "%envreg1", "%envreg2", "%nsmid", "%smid", "%nwarpid"),
 )
 
 
