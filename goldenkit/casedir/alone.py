@@ -8,6 +8,7 @@ from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import MANIFEST
 from goldenkit.core.dtypes import DType
 from goldenkit.core.errors import StoreError
+from goldenkit.core.files import depends_on
 from goldenkit.formats.codec import byte_size
 from goldenkit.formats.member import Member
 from goldenkit.formats.tensorfile import Tensor, choose, open_tensors
@@ -18,6 +19,7 @@ def open_alone(
     path: Path, dtype: DType | None, shape: Sequence[int] | None, name: str | None, how_to_choose: str
 ) -> Iterator[Tensor]:
     """`name` picks one of a file's several tensors."""
+    depends_on([path], held=True)
     file = Member.at(path)
     try:
         entry, damage = CaseDirectory(path.parent).entry_of(path.name), None

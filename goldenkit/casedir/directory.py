@@ -66,6 +66,12 @@ class CaseDirectory:
         manifest = self.manifest()
         return manifest.files.get({entry.output: entry.golden for entry in manifest.outputs.values()}.get(file, file))
 
+    def given_files(self) -> list[Path]:
+        """Lists the files that a run reads here. The manifest comes first, even if it is missing."""
+        manifest = self.manifest_if_readable()
+        foreign = (path.name for path in self.path.glob("*.bin") if not path.match("output*"))
+        return [self.path / name for name in (MANIFEST, *(manifest.files if manifest else foreign))]
+
     def members(self) -> Folder:
         """Lists its tensors, manifest and record. The user named this directory, so links are followed."""
         with reading(shown(self.path)):

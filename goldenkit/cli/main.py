@@ -72,7 +72,8 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         with ExitStack() as stack:
-            if sys.argv[1:2] == ["run"]:
+            # Each session of --watch starts its own.
+            if sys.argv[1:2] == ["run"] and "--watch" not in sys.argv:
                 from goldenkit.workers.child import one_started_early
 
                 stack.enter_context(one_started_early())

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
-from goldenkit.core.files import shown
+from goldenkit.core.files import depends_on, shown
 from goldenkit.core.words import did_you_mean, listed
 from goldenkit.diff.options import Reading
 from goldenkit.goldens.store import GoldenStore
@@ -83,6 +83,7 @@ def _settings() -> tuple[Path, dict[str, Any]]:
     """Returns the nearest pyproject.toml and its [tool.goldenkit]. Without one, paths start here."""
     here = Path.cwd()
     path = next((file for folder in (here, *here.parents) if (file := folder / "pyproject.toml").is_file()), None)
+    depends_on([path or here / "pyproject.toml"])
     try:
         table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("goldenkit") if path else None
     except (OSError, ValueError, AttributeError) as error:

@@ -25,6 +25,16 @@ if TYPE_CHECKING:  # a worker is started through this module before NumPy has lo
 
 T = TypeVar("T")
 
+DEPENDS_ON = "goldenkit.depends_on"  # an audit event
+
+
+def depends_on(paths: Iterable[Path], *, held: bool = False) -> None:
+    """Tells `run --watch` of files that are about to be read or looked for. Without it, `paths` is not iterated.
+
+    `held` says that what comes of them may outlive the case in this process.
+    """
+    sys.audit(DEPENDS_ON, paths, held)
+
 
 def digest(*parts: bytes | str | Array) -> str:
     """xxh3-128 of the parts. For one part it is what `xxh128sum` prints for a file of those bytes."""

@@ -11,7 +11,7 @@ from importlib import metadata
 from pathlib import Path
 
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.files import digest
+from goldenkit.core.files import depends_on, digest
 from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.cubin import common_options, first_headers
@@ -47,7 +47,9 @@ class Nvcc:
         words = [option for option in common_options(source) if option.startswith(_PREPROCESSOR_OPTIONS)]
         quoted = (re.sub(r"""[\s'"\\]""", r"\\\g<0>", word) for word in (*words, f"-I{INCLUDE}", *first))
         (folder / "options").write_text("\n".join(quoted), "utf-8", "surrogateescape")
-        return self._run(source, folder, "-Xcompiler=@options", "--expt-relaxed-constexpr", *arguments)
+        printed = self._run(source, folder, "-Xcompiler=@options", "--expt-relaxed-constexpr", *arguments)
+        source.require_unchanged()
+        return printed
 
     def assemble(self, source: KernelSource, ptx: bytes, symbol: str, folder: Path) -> bytes:
         """Returns a cubin that holds only the kernel `symbol`."""
@@ -74,6 +76,7 @@ def stamp_of(paths: Iterable[bytes], source: KernelSource) -> str:
     stamps = []
     for path in (Path(os.fsdecode(each)) for each in paths):
         if path not in source.texts and path.is_absolute():
+            depends_on([path])
             with suppress(OSError):
                 status = path.stat()
                 stamps.append((path, status.st_size, status.st_mtime_ns))

@@ -76,6 +76,7 @@ def compile_with_nvrtc(source: KernelSource, *, lenient: bool = False) -> Cubin:
     if source.includes_known and (cubin := read_cubin(cached)):
         return cubin
     cubin = _compile(source, entry, options)
+    source.require_unchanged()
     if source.includes_known:
         keep_cubin(cached, cubin)
     return cubin

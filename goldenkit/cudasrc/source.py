@@ -8,7 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from goldenkit.core.errors import CompileError
-from goldenkit.core.files import digest, shown, write_unless_there, writing
+from goldenkit.core.files import depends_on, digest, shown, write_unless_there, writing
 
 _ARCHITECTURE = re.compile(r"(?:(?:-arch|--gpu-architecture)=)?((?:sm|compute)_\d+[a-z]?)")
 _PRE_INCLUDE = "--pre-include="
@@ -16,7 +16,8 @@ _LONG_OPTIONS = {
     **{"--include-path": "-I", "--define-macro": "-D", "--undefine-macro": "-U", "--std": "-std="},
     **dict.fromkeys(("-include", "--pre-include"), _PRE_INCLUDE),
 }
-_SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+SOURCE_SUFFIXES = (".cu", ".cpp", ".cc", ".cxx", ".c")
+HEADER_SUFFIXES = (".cuh", ".h", ".hh", ".hpp", ".hxx", ".inc", ".inl")
 _TAKES_A_VALUE = (
     "-I",
     "-L",
@@ -65,7 +66,7 @@ class KernelSource:
     @classmethod
     def parse(cls, directory: Path, file: str | Path, name: str, options: str | Sequence[str]) -> "KernelSource":
         path = directory / file
-        if not path.is_file():
+        if not _is_there(path):
             raise CompileError(f"there is no kernel file {shown(path)}. Give a path relative to the suite.")
         kept, forced, architecture = [], [], None
         for option in _one_word_each(options.split() if isinstance(options, str) else options):
@@ -77,7 +78,7 @@ class KernelSource:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
         kept += [f"-I{path.parent}", f"-I{directory}"]
         folders = [Path(option[2:]) for option in kept if option.startswith("-I")]
-        found = (next((home / header for home in folders if (home / header).is_file()), header) for header in forced)
+        found = (next((home / header for home in folders if _is_there(home / header)), header) for header in forced)
         return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
     @classmethod
@@ -90,9 +91,9 @@ class KernelSource:
                 linked.append(option)
             elif option.startswith("-"):
                 kept.append(option)
-            elif not (directory / option).is_file():
+            elif not _is_there(directory / option):
                 raise CompileError(f"there is no file {shown(directory / option)}. Give a path relative to the suite.")
-            elif option.endswith(_SOURCE_SUFFIXES):
+            elif option.endswith(SOURCE_SUFFIXES):
                 companions.append(directory / option)
             else:
                 linked.append(str(directory / option))
@@ -120,6 +121,7 @@ class KernelSource:
         while pending:
             path, in_library = pending.pop()
             scan.spellings.add(path)
+            depends_on([path])
             if path.resolve() in scan.texts:
                 continue
             if in_library:
@@ -132,8 +134,10 @@ class KernelSource:
             scan.complete &= "__has_include" not in code
             for quoted, angled, computed in _INCLUDE.findall(code):
                 scan.complete &= not computed
-                found = (file for home in (path.parent, *folders) if (file := home / (quoted or angled)).is_file())
+                found = (file for home in (path.parent, *folders) if _is_there(file := home / (quoted or angled)))
                 pending += [(file, in_library or bool(angled)) for file in found]
+        if not scan.complete:
+            depends_on(file for home in folders for file in home.rglob("*") if file.suffix in HEADER_SUFFIXES)
         return scan
 
     @property
@@ -156,6 +160,11 @@ class KernelSource:
         """A digest of `texts`, and of which one each path and link leads to."""
         routes = sorted(f"{path}\0{path.resolve()}" for path in self._scan.spellings)
         return digest(*routes, *(text for _, text in sorted(self.texts.items())))
+
+    def require_unchanged(self) -> None:
+        """Refuses what a compiler made while a file was saved, which would be cached as made from the old text."""
+        if replace(self).files_digest != self.files_digest:
+            raise CompileError(f"{shown(self.path)} or a header of it was saved while it was compiled. Run again.")
 
     def copied(self, root: Path, edits: Mapping[Path, str], *, mend: bool = False) -> "KernelSource":
         """Returns the same kernel from a copy of its files under `root`, in which `edits` replace some `texts`.
@@ -226,6 +235,11 @@ class KernelSource:
                 if len(declarations) == count:
                     return declarations
         return None
+
+
+def _is_there(path: Path) -> bool:
+    depends_on([path])
+    return path.is_file()
 
 
 def bare_name(kernel: str) -> str:

@@ -14,12 +14,12 @@ from goldenkit.run.covering import cover_case
 from goldenkit.run.sanitizer import sanitize
 from goldenkit.run.tasks import Locate, judge_fully
 from goldenkit.suite.case import Case
-from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
+from goldenkit.workers.lanes import Lane, in_parallel
 from goldenkit.workers.messages import Done, Job, RunOptions
 
 
 def run_cases(
-    cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]
+    cases: Sequence[Case], options: RunOptions, lanes: Sequence[Lane], on_result: Callable[[CaseResult], None]
 ) -> tuple[FileCoverage, ...]:
     """Reports each case's result as it comes, and returns any coverage. Ctrl-C ends it early, and raises nothing."""
     covered: list[FileCoverage] = []
@@ -34,7 +34,7 @@ def run_cases(
         covered.extend(files)
         return replace(result, notes=(*result.notes, *notes))
 
-    with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
+    with suppress(KeyboardInterrupt):
         in_parallel(lanes, cases, run, on_result)
     return merged(covered)
 

@@ -13,12 +13,12 @@ from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
-from goldenkit.core.files import cache_directory, digest
+from goldenkit.core.files import cache_directory, depends_on, digest
 
 # File times may lag the clock by a tick.
 _STARTED = time.time_ns() - 20_000_000
-_READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect"}
-_LEAVING = {"os.fork", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
+READING = {"open", "os.listdir", "os.scandir", "sqlite3.connect"}
+LEAVING = {"os.fork", "os.posix_spawn", "os.system", "socket.connect", "subprocess.Popen"}
 # These open files in native code, where Python's audit hook does not see it.
 _NATIVE_READERS = ("cv2", "h5py", "netCDF4", "onnxruntime", "pyarrow", "safetensors", "tensorflow")
 
@@ -29,9 +29,9 @@ _watching = [False]
 
 def _on_event(event: str, arguments: tuple[object, ...]) -> None:
     if _watching[-1]:
-        if event in _LEAVING:
+        if event in LEAVING:
             _unseen.add(event)
-        elif event in _READING and isinstance(path := arguments[0] or ".", str | bytes | os.PathLike):
+        elif event in READING and isinstance(path := arguments[0] or ".", str | bytes | os.PathLike):
             _paths.add(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
 
 
@@ -50,8 +50,14 @@ def watching(*, on: bool) -> Iterator[None]:
         _watching.pop()
 
 
+def in_suite_code() -> bool:
+    return _watching[-1]
+
+
 def stamp(path: str) -> str:
     """Returns a text that changes whenever the file does, or the folder's list of names."""
+    # A result that is recalled by its stamps rests on those files, though nothing opens them.
+    depends_on([Path(path)], held=True)
     try:
         status = Path(path).stat()
         if stat.S_ISDIR(status.st_mode):

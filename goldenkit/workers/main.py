@@ -21,6 +21,7 @@ from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
+from goldenkit.suite.journal import keep_journal
 from goldenkit.workers.messages import Assignment, Done, Job
 
 
@@ -36,6 +37,8 @@ def _cases(suite_path: Path, root: Path) -> dict[str, Case]:
 
 def perform(job: Job, connection: "Connection[object, object]") -> Done:
     options = job.options
+    if options.journals:
+        keep_journal(options.journals / job.case_id, job.suite_path.parent, options.cases_root)
     case = _cases(job.suite_path, options.cases_root).get(job.case_id)
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")

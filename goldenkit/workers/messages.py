@@ -31,6 +31,7 @@ class RunOptions:
     draw_passes: bool = False  # passing cases get pictures too
     strict_races: bool = False  # a race fails a case with no witness too
     coverage: bool = False
+    journals: Path | None = None  # a folder in which to list, under each case's id, the files that it rests on
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -20,19 +21,22 @@ from goldenkit.cli.launching import (
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
-from goldenkit.cli.rerunning import with_rerun
+from goldenkit.cli.running import run_showing_progress
 from goldenkit.core.errors import GoldenkitError
-from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.core.results import RunResult
 from goldenkit.report.terminal import print_summary
 from goldenkit.rules.language import parse_rule
 from goldenkit.run.artifact import Artifact
 from goldenkit.run.history import History
 from goldenkit.run.sanitizer import find_sanitizer
-from goldenkit.run.supervisor import run_cases
 from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
 from goldenkit.suite.selection import Selection, shard
+from goldenkit.workers.lanes import open_lanes
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+
+if TYPE_CHECKING:
+    from goldenkit.cli.watching import Session
 
 
 class _MarkingCommand(click.Command):
@@ -48,6 +52,7 @@ class _MarkingCommand(click.Command):
 
 @click.command(cls=_MarkingCommand)
 @takes_cases
+@click.option("--watch", is_flag=True, help="Keep going, and run again the cases that a saved file affects.")
 @click.option("--failed", is_flag=True, help="Only the cases that did not pass when they last ran.")
 @shard_option
 @backend_option
@@ -74,6 +79,7 @@ class _MarkingCommand(click.Command):
 @click.option("-v", "--verbose", is_flag=True, help="Print a line for every case.")
 def run(
     request: Request,
+    watch: bool,
     failed: bool,
     share: str | None,
     backend: str,
@@ -91,8 +97,17 @@ def run(
 
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
-    project, screen = request.project, outputs.screen
+    project, screen, context = request.project, outputs.screen, click.get_current_context()
     outputs.claim()
+    if watch and not context.obj:
+        from goldenkit.cli.watching import keep_watching
+
+        if unsuited := "--out" if out else "--shard" if share else "--coverage" * ("coverage" in outputs.paths):
+            raise click.UsageError(f"--watch runs some cases at a time, and {unsuited} needs one whole run. Drop one.")
+        return keep_watching(context, project, History(project.cases).failures())
+    session: Session | None = context.obj
+    if session:
+        session.open(project, outputs)
     if keep and not out:
         raise click.UsageError("--keep says what --out keeps. Give --out DIR too.")
     if sanitize:
@@ -107,7 +122,7 @@ def run(
     rule = None if rule is None else parse_rule(rule).text
     history = History(project.cases)
     cases, broken = request.resolve(default_to_all=failed)
-    cases = _that_failed(cases, history) if failed else cases
+    cases = _that_failed(cases, session.failures if session else history.failures()) if failed else cases
     part = None if share is None else parse_shard(share, cases)
     cases = shard(cases, part.index, part.count) if part else cases
     choice = announce_backend(screen, backend)
@@ -118,30 +133,24 @@ def run(
     tree = RunTree(project.golden, blank)
     if out:
         tree = Artifact(out.resolve(), blank, project.golden, keep_passed=keep != "failed")
-    tree.start(cases, whole=request.selection == Selection() and not (failed or part))
     outputs.tree, store = tree, replace(project.store, spare=tree.root if out else None)
     options = RunOptions(
         choice.backend, project.cases, store, tree.root, rule, timeout, repeat, sanitize, outputs.draws_passes
     )
     options = replace(options, strict_races=strict, coverage=covers)
+    jobs = jobs or provider.default_jobs()
+    if session:
+        return session.run(cases, broken, blank, options, jobs)
+    tree.start(cases, whole=request.selection == Selection() and not (failed or part))
     outputs.add(*broken)
-    failures = 0
-    with screen.progress(len(cases), "") as advance:
-
-        def on_result(result: CaseResult) -> None:
-            nonlocal failures
-            outputs.add(with_rerun(result, project, options))
-            failures += result.status is Status.FAIL
-            advance(f"{failures} failed" if failures else result.id)
-
-        coverage = run_cases(cases, options, jobs or provider.default_jobs(), on_result)
+    with open_lanes(jobs) as lanes:
+        coverage = run_showing_progress(cases, options, lanes, project, outputs)
     code = outputs.finish(replace(blank, coverage=coverage), print_summary, (case.id for case in cases))
     history.record(outputs.results[case.id] for case in cases)
     return code
 
 
-def _that_failed(cases: list[Case], history: History) -> list[Case]:
-    failures = history.failures()
+def _that_failed(cases: list[Case], failures: set[str]) -> list[Case]:
     cases = [case for case in cases if case.id in failures]
     if not cases:
         raise GoldenkitError("nothing to rerun: none of these cases failed when it last ran.")

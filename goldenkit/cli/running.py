@@ -1,0 +1,28 @@
+"""Runs cases for `run`, with or without --watch, and hands each result to the command's outputs."""
+
+from collections.abc import Sequence
+
+from goldenkit.cli.outputs import Outputs
+from goldenkit.cli.project import Project
+from goldenkit.cli.rerunning import with_rerun
+from goldenkit.core.coverage import FileCoverage
+from goldenkit.core.results import CaseResult, Status
+from goldenkit.run.supervisor import run_cases
+from goldenkit.suite.case import Case
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import RunOptions
+
+
+def run_showing_progress(
+    cases: Sequence[Case], options: RunOptions, lanes: Sequence[Lane], project: Project, outputs: Outputs
+) -> tuple[FileCoverage, ...]:
+    failures = 0
+    with outputs.screen.progress(len(cases), "") as advance:
+
+        def on_result(result: CaseResult) -> None:
+            nonlocal failures
+            outputs.add(with_rerun(result, project, options))
+            failures += result.status is Status.FAIL
+            advance(f"{failures} failed" if failures else result.id)
+
+        return run_cases(cases, options, lanes, on_result)
