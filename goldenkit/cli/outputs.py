@@ -60,6 +60,11 @@ class Outputs:
         """Whether passing cases should get pictures too. Drawing takes several times as long as comparing."""
         return "html" in self.paths
 
+    @property
+    def draws_failures(self) -> bool:
+        """Whether any report has room for pictures."""
+        return self.draws_passes or "json" in self.paths
+
     def claim(self, reading: Iterable[Path] = ()) -> None:
         """Removes old reports, and refuses a bad path, one of the files to be read, or a file that is no report."""
         taken = {path.resolve(): "is a file that this command reads" for path in reading}

@@ -23,7 +23,7 @@ def account(case_id: str, base: Contents | None, new: Contents | None, options: 
     if base and new:
         base, new = _with_goldens(base, base), _with_goldens(new, base)
     if new:
-        after = judge_case(case_id, new, options, Detail(draws_passes=options.draws_passes))
+        after = judge_case(case_id, new, options, options.detail)
     else:
         after = gathered(case_id, [Outcome.missing(f"{new_name} no longer has this case.")], options)
     if not base:

@@ -24,7 +24,6 @@ from goldenkit.formats.member import Member
 from goldenkit.formats.record import parse_record
 from goldenkit.formats.report import MOST_MAP_BYTES, with_maps_that_fit
 from goldenkit.formats.tree import folded, is_tree, open_tree
-from goldenkit.judge.streaming import Detail
 
 _UNKNOWN = RunResult("", "", (), 0.0)
 
@@ -64,7 +63,7 @@ def _files(golden: Path, output: Path, options: Options) -> RunResult:
         if record and record.case.status is not Status.PASS and record.covers(path.resolve().name, file):
             slots = {name: replace(slot, recorded_digest=pair.output.digest) for name, slot in contents.slots.items()}
             contents = replace(contents, record=record, slots=slots)
-    case = judge_case(shown(output), contents, options, Detail(draws_passes=options.draws_passes))
+    case = judge_case(shown(output), contents, options, options.detail)
     return replace(_UNKNOWN, cases=(case,))
 
 
@@ -95,8 +94,9 @@ def _as_case(golden: Path, given: Pair, options: Options) -> Contents | None:
 
 
 def _one_tree(layout: Layout, options: Options) -> RunResult:
-    detail = Detail(draws_passes=options.draws_passes)
-    cases = (judge_case(name, read_folder(place, options), options, detail) for name, place in layout.places.items())
+    cases = (
+        judge_case(name, read_folder(place, options), options, options.detail) for name, place in layout.places.items()
+    )
     absent = Outcome.missing(f"{layout.name} holds only part of a sharded run. Add the rest, or give --allow-missing.")
     shards = (gathered(shard, [absent], options) for shard in layout.absent_shards)
     return replace(_origin(layout), cases=_collected(chain(cases, shards)), notes=tuple(_passed_over(layout)))

@@ -9,6 +9,7 @@ from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.results import RuleSpec
 from goldenkit.formats import limits
 from goldenkit.formats.tree import folded
+from goldenkit.judge.streaming import Detail
 from goldenkit.rules.language import parse_rule
 
 
@@ -38,7 +39,7 @@ class Options:
     tensor: str | None = None
     allow_missing: bool = False
     forbids_drift: bool = False  # between two trees
-    draws_passes: bool = False
+    detail: Detail = field(default_factory=Detail)
 
     def reading(self, folder: tuple[str, ...], *files: str) -> Reading:
         """A glob is held against the end of the folder's path, and of the paths of `files` in it."""

@@ -142,15 +142,7 @@ class Painter:
         return Picture(self._field, self._shape, *sizes, self._wrong_slices, tuple(planes), _histogram(self._bins))
 
     def _add_chunk(self, output: Array, golden: Array, wrong: Array, compared: Array) -> None:
-        unlike = np.flatnonzero(wrong | (compared & ~same_bits(output, golden)))
-        errors = _errors(output[unlike], golden[unlike])
-        self._differs |= bool(unlike.size)
-        self._bins[0, 0] += np.count_nonzero(compared) - unlike.size
-        bins = _bin_of(errors) + wrong[unlike] * self._bins.shape[1]
-        self._bins += np.bincount(bins, minlength=self._bins.size).reshape(self._bins.shape)
-        badness = compared.astype(np.int64) + _NOT_COMPARED
-        badness[unlike] = errors.view(np.int64) >> 1 | wrong[unlike] * _WRONG
-
+        badness = self._measure(output, golden, wrong, compared)
         starts, slices, places = self._runs(golden.size)
         worst = np.maximum.reduceat(badness, starts)
         as_bad = np.flatnonzero(badness == np.repeat(worst, np.diff(starts, append=golden.size)))
@@ -160,6 +152,25 @@ class Painter:
         self._seen += golden.size
         self._overlay.absorb(runs, places)
         self._add_slices(runs, slices, places)
+
+    def _measure(self, output: Array, golden: Array, wrong: Array, compared: Array) -> Array:
+        """Adds the errors to the histogram, and returns each element's badness."""
+        differs = wrong | (compared & ~same_bits(output, golden))
+        unlike = slice(None) if differs.all() else np.flatnonzero(differs)
+        errors, failed = _errors(output[unlike], golden[unlike]), wrong[unlike]
+        self._differs |= bool(errors.size)
+        self._bins[0, 0] += np.count_nonzero(compared) - errors.size
+        bins = _bin_of(errors)
+        right = np.bincount(bins[~failed], minlength=self._bins.shape[1])
+        self._bins += right, np.bincount(bins, minlength=right.size) - right
+        bits = errors.view(np.int64)
+        bits >>= 1
+        np.bitwise_or(bits, _WRONG, out=bits, where=failed)
+        if isinstance(unlike, slice):
+            return bits
+        badness = compared.astype(np.int64) + _NOT_COMPARED
+        badness[unlike] = bits
+        return badness
 
     def _runs(self, count: int) -> tuple[Array, Array, Array]:
         """Splits the next elements into runs that lie in one cell. Gives each run's start, slice and cell."""
@@ -230,8 +241,11 @@ def _errors(output: Array, golden: Array) -> Array:
 
 def _bin_of(errors: Array) -> Array:
     with np.errstate(divide="ignore"):
-        steps = (np.log10(errors) - _LEAST_DECADE) * _BINS_PER_DECADE + 1
-    return np.asarray(steps.clip(0, _DECADES * _BINS_PER_DECADE + 1).astype(np.intp))
+        steps = np.log10(errors)
+    steps -= _LEAST_DECADE
+    steps *= _BINS_PER_DECADE
+    steps += 1
+    return np.asarray(steps.clip(0, _DECADES * _BINS_PER_DECADE + 1, out=steps).astype(np.intp))
 
 
 def _histogram(bins: Array) -> Histogram:

@@ -12,7 +12,7 @@ from goldenkit.core.results import Finding
 from goldenkit.core.words import counted
 from goldenkit.explain.likeness import stories
 from goldenkit.explain.regions import index_text
-from goldenkit.explain.worst import counts_text, special_counts, worst_pairs, worst_table
+from goldenkit.explain.worst import contenders, counts_text, error_to_beat, worst_pairs, worst_table
 from goldenkit.rules.assess import Part
 
 _STORY_SPAN = 1 << 16  # elements
@@ -35,19 +35,23 @@ class Extent:
         self._first = self._last = 0
         self._low, self._high = list(shape), [0] * len(shape)
 
-    def add(self, marked: Array) -> Array:
-        """Takes the next flat block, and returns the positions of its marks in the whole array."""
-        positions: Array = np.flatnonzero(marked) + self.seen
+    def add(self, marked: Array) -> int:
+        """Takes the next flat block, and returns how many of its elements are marked."""
+        start, count = self.seen, int(np.count_nonzero(marked))
         self.seen += marked.size
-        if positions.size:
-            self._first, self._last = self._first if self.count else int(positions[0]), int(positions[-1])
-            self.count += positions.size
-            for axis, length in enumerate(self.shape):
-                if (self._low[axis], self._high[axis]) != (0, length - 1):
-                    along = positions // math.prod(self.shape[axis + 1 :]) % length
-                    self._low[axis] = min(self._low[axis], int(along.min()))
-                    self._high[axis] = max(self._high[axis], int(along.max()))
-        return positions
+        if not count:
+            return 0
+        first, last = start + int(marked.argmax()), start + marked.tobytes().rindex(1)
+        self._first, self._last, self.count = self._first if self.count else first, last, self.count + count
+        for axis, length in enumerate(self.shape):
+            if (self._low[axis], self._high[axis]) != (0, length - 1):
+                stride = math.prod(self.shape[axis + 1 :])
+                # Unless the block wraps around this axis, its first and last marks are the extremes.
+                wraps = first // (stride * length) != last // (stride * length)
+                along = (np.flatnonzero(marked) + start if wraps else np.array([first, last])) // stride % length
+                self._low[axis] = min(self._low[axis], int(along.min()))
+                self._high[axis] = max(self._high[axis], int(along.max()))
+        return count
 
     def __str__(self) -> str:
         first, last = index_text(self._first, self.shape), index_text(self._last, self.shape)
@@ -80,22 +84,24 @@ class Mismatch:
         self._extent = Extent(shape)
         self._special: Counter[str] = Counter()
         self._worst: list[Array] = []  # outputs, goldens and positions
+        self._to_beat = error_to_beat(np.zeros(0))
         self._story = ""
 
     def add(self, part: Part, wrong: Array) -> None:
         """`wrong` is flat."""
-        start, positions = self._extent.seen, self._extent.add(wrong)
-        if not positions.size:
+        start = self._extent.seen
+        if not self._extent.add(wrong):
             return
         if not self._worst:
             self._tell(part, wrong, start)
-        pick = slice(None) if positions.size == wrong.size else positions - start
-        columns = [part.output.reshape(-1)[pick], part.golden.reshape(-1)[pick], positions]
-        self._special.update(special_counts(*columns[:2]))
+        output, golden = part.output.reshape(-1), part.golden.reshape(-1)
+        pick, special = contenders(output, golden, wrong, self._to_beat)
+        self._special.update(special)
+        columns = [output[pick], golden[pick], pick + start]
         if self._worst:
             columns = [np.concatenate(pair) for pair in zip(self._worst, columns, strict=True)]
-        chosen = np.sort(worst_pairs(*columns[:2])[0])
-        self._worst = [column[chosen] for column in columns]
+        chosen, errors = worst_pairs(*columns[:2])
+        self._worst, self._to_beat = [column[np.sort(chosen)] for column in columns], error_to_beat(errors)
 
     @np.errstate(all="ignore")
     def _tell(self, part: Part, wrong: Array, start: int) -> None:

@@ -41,6 +41,7 @@ class Examination:
 class Detail:
     explains: bool = True  # otherwise a failure is only counted
     draws_passes: bool = False
+    draws_failures: bool = True
 
 
 def examine(name: str, operands: Operands, detail: Detail, inputs: Inputs = dict) -> Examination:
@@ -48,7 +49,9 @@ def examine(name: str, operands: Operands, detail: Detail, inputs: Inputs = dict
     if _is_large(operands):
         return _Stream(name, operands).examine(detail)
     judgement = _whole(name, operands, inputs)
-    result = judgement.result(drawn=detail.explains and (detail.draws_passes or not judgement.ok))
+    result = judgement.result(
+        drawn=detail.explains and (detail.draws_passes if judgement.ok else detail.draws_failures)
+    )
     return Examination(judgement.ok, result, judgement.findings() if detail.explains else ())
 
 
@@ -118,7 +121,7 @@ class _Stream:
         totals = _Totals(golden.shape, blamed_by)
         for field, leaf in leaves(np.zeros((), golden.dtype)) if detail.explains else ():
             totals.mismatches[field] = Mismatch(golden.shape + leaf.shape)
-            if len(totals.painters) < _MOST_PAINTED_FIELDS:
+            if detail.draws_failures and len(totals.painters) < _MOST_PAINTED_FIELDS:
                 totals.painters[field] = Painter(golden.shape + leaf.shape, leaf.dtype, field)
         for assessment in self.assessments():
             totals.add(assessment)
@@ -151,7 +154,9 @@ class _Totals:
 
     def add(self, assessment: Assessment) -> None:
         self.compared += count_marked(assessment.compared)
-        wrong = np.array(assessment.overwritten)
+        wrong = np.zeros(assessment.overwritten.shape, bool)
+        if count_marked(assessment.overwritten):
+            wrong |= assessment.overwritten
         self._overwritten.add(wrong)
         for part in assessment.parts:
             blamed = self._add_part(part)

@@ -12,9 +12,10 @@ from goldenkit.core.dtypes import Array, DType, scalar
 from goldenkit.rules import pto
 from goldenkit.rules.chunks import CHUNK, in_parallel, known_identical, spans
 from goldenkit.rules.language import PRESETS, Rule
-from goldenkit.rules.limits import PLAINLY_WITHIN, Limit, limit_of
+from goldenkit.rules.limits import PLAINLY_BEYOND, PLAINLY_WITHIN, Limit, limit_of
 from goldenkit.rules.values import (
     beyond_float64,
+    count_marked,
     finite_part,
     root_mean_square,
     same_bits,
@@ -130,21 +131,23 @@ class BoundRule:
         if not pieces:
             return wrong, Tally(golden.size)
         limit = self.limit
+        # Whole numbers with no tolerance are equal exactly when their bits are.
+        is_strict = self._dtype.kind in "iu" and limit == Limit() and self.rule.name != "pto"
 
         def piece(span: slice) -> Tally:
             got, wanted, slack = output[span], golden[span], atol[span]
-            if self.by_bits:
+            if self.by_bits or (is_strict and not count_marked(slack)):
                 wrong[span] = ~same_bits(got, wanted)
                 return Tally(wrong=int(np.count_nonzero(wrong[span])))
             with np.errstate(all="ignore"):
-                if (most := _plainly_within(limit, got, wanted, slack)) is not None:
-                    return Tally(used=most)
-                suspect = ~same_bits(got, wanted) if trusts_equal else np.True_
-                pick = slice(None) if suspect.all() else suspect
-                failed, used = self._exactly(got[pick], wanted[pick], slack[pick])
-            wrong[span][pick] = failed
-            most = float(used.max(initial=0.0, where=~failed & np.isfinite(used)))
-            return Tally(wrong=int(np.count_nonzero(failed)), used=most)
+                most, doubtful = _at_a_glance(limit, got, wanted, slack, wrong[span])
+                if doubtful.any():
+                    doubtful = doubtful & ~same_bits(got, wanted) if trusts_equal else doubtful
+                    pick = slice(None) if doubtful.all() else doubtful
+                    failed, used = self._exactly(got[pick], wanted[pick], slack[pick])
+                    wrong[span][pick] = failed
+                    most = float(used.max(initial=most, where=~failed & np.isfinite(used)))
+            return Tally(wrong=int(np.count_nonzero(wrong[span])), used=most)
 
         return wrong, sum(in_parallel(piece, pieces), Tally(golden.size))
 
@@ -169,17 +172,39 @@ def _filled(value: np.floating) -> Array:
     return np.full(CHUNK, value)
 
 
-def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> float | None:
-    """Returns the tolerance used, if a quick look in low precision finds every pair well inside its limit.
+def _at_a_glance(
+    limit: Limit, output: Array, golden: Array, atol: Array, wrong: Array
+) -> tuple[float, Array | np.bool_]:
+    """Marks in `wrong` the pairs that are well beyond their limits, by a quick look in low precision.
 
-    It never fails a pair. A NaN, an Inf, an overflow or a pair near its limit leaves the piece to the exact test.
+    Returns the tolerance used by those well within, and a mask of the rest. A golden that is no number, an overflow or
+    a pair near its limit is left to the exact test.
     """
+    if (shares := _shares_of_limit(limit, output, golden, atol)) is None:
+        return 0.0, np.True_
+    if (most := float(shares.max())) < PLAINLY_WITHIN:
+        return most, np.False_
+    np.greater(shares, PLAINLY_BEYOND, out=wrong)
+    if not most < np.inf:
+        wrong &= shares < np.inf
+        if limit.demands_finite:
+            wrong |= np.isfinite(golden) & ~np.isfinite(output)
+    if wrong.all():
+        return 0.0, np.False_
+    within = shares < PLAINLY_WITHIN
+    # A masked maximum takes several times as long. What the product leaves of a NaN or an Inf, fmax passes over.
+    return float(np.fmax.reduce(shares * within, initial=0.0)), ~(within | wrong)
+
+
+def _shares_of_limit(limit: Limit, output: Array, golden: Array, atol: Array) -> Array | None:
+    """Returns each error over its limit, or None where low precision cannot be trusted with that."""
     row = scalar(golden.dtype)
     if row.kind != "float" or not limit.suits_float32:
         return None
     working = np.float64 if row.bits == 64 else np.float32
     wanted: Array = golden.astype(working, copy=False)
-    error, allowed = output.astype(working, copy=False) - wanted, np.abs(wanted)
+    error: Array = output.astype(working, copy=False) - wanted
+    allowed = np.abs(wanted)
     allowed *= working(limit.rtol)
     if limit.larger_of_both:
         # NumPy's maximum is three times as fast against an array as against a scalar.
@@ -191,8 +216,7 @@ def _plainly_within(limit: Limit, output: Array, golden: Array, atol: Array) -> 
         if not allowed.max() < np.inf:
             return None
     error /= allowed
-    used = float(np.maximum(error.max(), -error.min()))
-    return used if used < PLAINLY_WITHIN else None
+    return np.abs(error, out=error)
 
 
 def _over_limit(limit: Limit, output: Array, golden: Array, atol: Array, *, extended: bool) -> tuple[Array, Array]:

@@ -44,13 +44,18 @@ class Limit:
     non_finite: NonFinitePolicy = _same_kind
 
     @property
+    def demands_finite(self) -> bool:
+        """Tells whether a NaN or Inf always fails against a finite golden."""
+        return not self.non_finite(np.array([np.nan, np.inf, -np.inf]), np.zeros(3)).any()
+
+    @property
     def suits_float32(self) -> bool:
         """Tells whether it can be worked out in float32, for any golden, without overflow or a subnormal result."""
         return bool(1e-30 < self.atol < 1e30) and (not self.rtol or 1e-30 < self.rtol <= 0.125) and not self.steps
 
 
-# A quick test in float32 passes an element only below this share of its limit, which leaves room for its rounding.
-PLAINLY_WITHIN = 0.9999
+# A quick test in float32 decides an element only outside these shares of its limit, which leaves room for its rounding.
+PLAINLY_WITHIN, PLAINLY_BEYOND = 0.9999, 1.0001
 
 _E4M3 = ("float8_e4m3fn", "float8_e4m3fnuz")
 _E5M2 = ("float8_e5m2", "float8_e5m2fnuz")

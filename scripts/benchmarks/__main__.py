@@ -21,6 +21,7 @@ ON_HOST = {
     "sim-races": simulator.races,
     "launcher": simulator.launcher,
     "trees": on_host.trees,
+    "files-beside-numpy": on_host.files_beside_numpy,
     "files": on_host.files,
     "huge-files": on_host.huge_files,
 }

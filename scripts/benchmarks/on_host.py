@@ -61,22 +61,47 @@ def trees(scratch):
     yield slower("`diff` of 10,000 small cases", many, "1,000 cases", few)
 
 
-def files(scratch, gibibytes=1):
+def _differing_files(scratch, mebibytes):
     paths = scratch / "golden.bin", scratch / "output.bin"
     block = np.random.default_rng(0).random(4 * MIB, np.float32)
     for offset, path in enumerate(paths):
         with path.open("wb") as file:
-            for _ in range(gibibytes * 1024 * MIB // block.nbytes):
+            for _ in range(mebibytes * MIB // block.nbytes):
                 (block + offset).tofile(file)
+    return [*map(os.fspath, paths)]
+
+
+def _usage_of_failing(*words):
+    """Runs a comparison that must fail. Returns its seconds of user and of system CPU time, and its peak in MiB."""
     # A child's peak starts at its parent's, so a bare interpreter stands between.
     peak = "import os, sys; _, code, used = os.wait4(os.spawnv(os.P_NOWAIT, sys.argv[1], sys.argv[1:]), 0); "
-    peak += "print(os.waitstatus_to_exitcode(code), used.ru_maxrss, used.ru_utime + used.ru_stime)"
-    words = [sys.executable, "-c", peak, *GOLDENKIT, "diff", *map(os.fspath, paths), "--dtype", "float32"]
-    code, kibibytes, seconds = subprocess.check_output(words, text=True).split()[-3:]
-    if code != "1":
-        raise SystemExit(f"diff of files that differ ended with {code}")
-    what, resident = f"`diff` of two {gibibytes} GiB files that differ everywhere", int(kibibytes) / 1024
-    yield Row(what, f"{float(seconds):.0f} s of CPU", "", f"peak RSS {resident:.0f} MiB")
+    peak += "print(os.waitstatus_to_exitcode(code), used.ru_utime, used.ru_stime, used.ru_maxrss / 1024)"
+    printed = subprocess.check_output([sys.executable, "-c", peak, *words], stderr=subprocess.STDOUT, text=True)
+    code, *usage = printed.split()[-4:]
+    if code != "1" or "mismatch" not in printed.lower():
+        raise SystemExit(f"{words} did not find that the files differ:\n{printed}")
+    return [*map(float, usage)]
+
+
+def files_beside_numpy(scratch):
+    paths = _differing_files(scratch, 256)
+    script = "import sys, numpy as np; golden, output = (np.fromfile(path, np.float32) for path in sys.argv[1:]); "
+    script += "np.testing.assert_allclose(output, golden, rtol=1e-5, atol=1e-5)"
+    diff = (*GOLDENKIT, "diff", *paths, "--dtype", "float32")
+    commands = diff, (*diff, "--html", scratch / "report.html"), (sys.executable, "-c", script, *paths)
+    laps = [[_usage_of_failing(*words) for words in commands] for _ in range(5)]
+    plain, drawing, (theirs, _, their_peak) = np.median(laps, axis=0)
+    peer = f"a script with `assert_allclose`: {theirs:.2f} s, {their_peak:.0f} MiB"
+    for what, (ours, _, peak) in (("", plain), (", with `--html`", drawing)):
+        what = f"`diff` of two 256 MiB files that differ everywhere{what}: user CPU time, peak RSS"
+        yield Row(what, f"{ours:.2f} s, {peak:.0f} MiB", peer, f"{theirs / ours:.1f}×")
+
+
+def files(scratch, gibibytes=1):
+    paths = _differing_files(scratch, gibibytes * 1024)
+    user, system, resident = _usage_of_failing(*GOLDENKIT, "diff", *paths, "--dtype", "float32")
+    what = f"`diff` of two {gibibytes} GiB files that differ everywhere"
+    yield Row(what, f"{user + system:.1f} s of CPU", "", f"peak RSS {resident:.0f} MiB")
 
 
 def huge_files(scratch):

@@ -1,6 +1,7 @@
 """A tensor that is judged in blocks gets the verdict that it would get whole, in memory that does not grow."""
 
 import math
+import re
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from diffing import write
 from harness import COMMAND
 
 import goldenkit as gk
+from goldenkit.explain import worst
 from goldenkit.judge import blocks, streaming
 from goldenkit.judge.blocks import Operands, WideGroupError
 from goldenkit.judge.streaming import Detail, examine
@@ -118,6 +120,19 @@ def test_where_the_wrong_elements_lie(spoiled, words):
     output[spoiled] = 0
     examination = in_blocks(Operands(InMemory(output), InMemory(golden), "default"), 40)
     assert words in examination.findings[0].message and len(examination.result.pictures) == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64, ml_dtypes.bfloat16, np.int64])
+def test_the_worst_elements_and_the_nans_are_those_of_the_whole(dtype, monkeypatch):
+    monkeypatch.setattr(worst, "_STRETCH", 8)
+    rng = np.random.default_rng(0)
+    golden = rng.uniform(1, 99, 900)
+    with_nans = np.where(rng.random(900) < 0.3 * (dtype != np.int64), np.nan, -golden)
+    for output in (golden + 1, golden + np.arange(900), golden + np.arange(900)[::-1], with_nans):
+        operands = Operands(InMemory(output.astype(dtype)), InMemory(golden.astype(dtype)), "default")
+        (ours,), (whole,) = in_blocks(operands, 200).findings, examine("output", operands, Detail()).findings
+        assert ours.details == whole.details[: len(ours.details)] and len(ours.details) > 5
+        assert re.findall("Among them: .*?[.]", ours.message) == re.findall("Among them: .*?[.]", whole.message)
 
 
 def test_groups_too_wide_to_hold_get_no_verdict(monkeypatch):

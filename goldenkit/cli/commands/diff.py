@@ -9,6 +9,7 @@ from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_readings
 from goldenkit.diff.forms import diff_paths
 from goldenkit.diff.options import Options, Reading
+from goldenkit.judge.streaming import Detail
 
 _PATH = click.Path(readable=False, path_type=Path)
 
@@ -45,7 +46,8 @@ def diff(
     paths = [first] if second is None else [first, second]
     outputs.claim(reading=[*paths, *(report for path in paths for report in _own_reports(path))])
     given = Reading.parse(dtype, shape, rule)
-    options = Options(given, configured_readings(), tensor, allow_missing, draws_passes=outputs.draws_passes)
+    detail = Detail(draws_passes=outputs.draws_passes, draws_failures=outputs.draws_failures)
+    options = Options(given, configured_readings(), tensor, allow_missing, detail=detail)
     return outputs.present(diff_paths(paths, options))
 
 
