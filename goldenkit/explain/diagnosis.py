@@ -18,7 +18,7 @@ from goldenkit.explain.worst import counts_text, special_counts, worst_table
 from goldenkit.rules.assess import Assessment, Part
 from goldenkit.rules.chunks import spans
 from goldenkit.rules.language import PRESETS, parse_rule
-from goldenkit.rules.values import count_marked
+from goldenkit.rules.values import count_marked, widen
 
 _MOST_STUDIED = 1 << 21  # wrong elements; the full diagnosis takes a microsecond and 100 bytes for each
 
@@ -70,11 +70,11 @@ def _marked(
 ) -> Finding:
     count, place = int(np.count_nonzero(marked)), locate(marked, considered, axes)
     amount = f"{count} of {counted(int(np.count_nonzero(considered)), 'element')}"
-    if place and not place.startswith(("most of", "scattered", "nearly")):
-        plural = place.partition(" (")[0].rpartition(", ")[2].startswith(("rows ", "columns ", "elements "))
-        message = f"{place} {'were' if plural else 'was'} {state} ({amount})"
+    if place and place.share == 1 and not place.has_strays:
+        plural = place.words.partition(" (")[0].rpartition(", ")[2].startswith(("rows ", "columns ", "elements "))
+        message = f"{place.words} {'were' if plural else 'was'} {state} ({amount})"
     else:
-        where = place or f"scattered, the first at {index_text(int(marked.argmax()), marked.shape)}"
+        where = place.words if place else f"scattered, the first at {index_text(int(marked.argmax()), marked.shape)}"
         message = f"{amount} were {state}: {where}"
     return Finding(kind, f"{title}: {message}", tuple(text_map(marked, considered, state)))
 
@@ -91,9 +91,10 @@ def _mismatch(
     count, total = int(np.count_nonzero(wrong)), int(np.count_nonzero(part.compared))
     if count > _MOST_STUDIED:
         return _vast_mismatch(title, written, part, wrong, axes)
-    place = locate(wrong, part.compared, axes) or "scattered"
+    place = locate(wrong, part.compared, axes, odd=~np.isfinite(widen(part.output[wrong])))
+    where = place.words if place else "scattered"
     special = _special_counts(part.output[wrong], part.golden[wrong])
-    message = mismatch_text(title, count, total, part.rule.text, part.marks.reason, place, special)
+    message = mismatch_text(title, count, total, part.rule.text, part.marks.reason, where, special)
     if told := stories(written, wrong, sources or {}):
         message += f" Looks like: {'; '.join(told)}."
     elif rule := passing_rule(part):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from goldenkit.core.dtypes import Array
+from goldenkit.explain.regions import index_text
 
 _LINES, _CELLS = 12, 64
 
@@ -22,8 +23,10 @@ def text_map(marked: Array, considered: Array, meaning: str) -> list[str]:
         scale, per_line = f"a cell is {down}×{across}" + (", leading axes stacked" if marked.ndim > 2 else ""), down
     hits, seen = (_cell_counts(mask.reshape(-1, width), down, across) for mask in (marked, considered))
     cells = np.select([seen == 0, hits == 0, hits == seen], [" ", ".", "#"], "+")
-    digits = len(str((len(cells) - 1) * per_line))
-    lines = [f"{unit} {number * per_line:>{digits}}  {''.join(line).rstrip()}" for number, line in enumerate(cells)]
+    leading = marked.shape[:-1] if marked.ndim > 3 else (marked.size,)
+    labels = [index_text(number * per_line, leading) for number in range(len(cells))]
+    room = max(map(len, labels))
+    lines = [f"{unit} {label:>{room}}  {''.join(line).rstrip()}" for label, line in zip(labels, cells, strict=True)]
     return [f"map ({scale}; # all {meaning}, + some, . none):", *(f"  {line}" for line in lines)]
 
 

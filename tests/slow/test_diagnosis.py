@@ -170,6 +170,42 @@ def test_where_with_elements_that_are_right_by_chance(pattern):
     assert_scores(scores)
 
 
+@pytest.mark.parametrize(
+    ("shape", "patch", "strays", "words"),
+    [
+        ((64, 64), np.s_[8:16, 16:24], [(50, 3)], "columns 16-23), and a stray element at (50, 3)"),
+        ((64, 64), np.s_[3:5, 5:7], [(50, 30)], "rows 3-4, columns 5-6, and a stray element at (50, 30)"),
+        ((64, 64), np.s_[:, 9], [(1, 40), (7, 3)], "column 9 of every row, and stray elements at (1, 40) and (7, 3)"),
+        ((5000,), np.s_[100:164], [4000], "elements 100-163 and 4000"),
+        ((4096,), np.s_[::32], [77], "every 32nd element, and a stray element at 77"),
+        ((2, 4, 16, 32), np.s_[1, 2, 4:8], [(0, 0, 9, 9)], "index 2, rows 4-7, and a stray element at (0, 0, 9, 9)"),
+    ],
+)
+def test_a_stray_nan_does_not_hide_a_patch(shape, patch, strays, words):
+    golden = draw(np.random.default_rng(0), "float32", shape)
+    output = golden.copy()
+    output[patch] = 1e9
+    for stray in strays:
+        output[stray] = np.nan
+    assert told(output, golden)[0].endswith(words)
+
+
+@pytest.mark.parametrize(
+    ("spoiled", "words"),
+    [
+        (np.s_[3072:3584], "axis-0 index 1, axis-1 index 2"),
+        (np.s_[3000:], "everything from element (1, 1, 13, 24) on"),
+        (np.s_[500:600], "elements (0, 0, 15, 20) to (0, 1, 2, 23)"),
+    ],
+)
+def test_four_axes_get_no_flat_positions(spoiled, words):
+    golden = draw(np.random.default_rng(0), "float32", (2, 4, 16, 32))
+    output = golden.copy()
+    output.reshape(-1)[spoiled] = 1e9
+    assert told(output, golden)[0] == words
+    assert "row (1, 2, 0)  " in gk.compare(output, golden).diagnosis
+
+
 # Each of these returns a faulty output and the words that must describe it.
 def zeros(rng, golden):
     return np.zeros_like(golden), "all zeros"
