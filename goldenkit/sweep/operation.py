@@ -81,7 +81,7 @@ def _failure(space: Space, trials: Trials, summary: Sweep, lane: Lane) -> CaseRe
     )
 
 
-def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) -> CaseResult:
+def _no_failure(space: Space, trials: SpaceTrials, search: Search, summary: Sweep) -> CaseResult:
     findings: tuple[Finding, ...] = ()
     if trials.errors:
         example = min(trials.errors, key=lambda error: error.point)
@@ -91,7 +91,8 @@ def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) ->
         ((reason, _),) = trials.refusals.most_common(1)
         message = f"too few combinations make a case: {counted(summary.examples, 'example')} ran. Narrow `ranges`."
         findings = (Finding(Kind.SUITE, message, (f"the commonest refusal: {reason}",)),)
-    return CaseResult(space.id, Status.ERROR if findings else Status.PASS, findings, sweep=summary)
+    outputs = trials.tightest.outputs if trials.tightest and not findings else ()
+    return CaseResult(space.id, Status.ERROR if findings else Status.PASS, findings, outputs=outputs, sweep=summary)
 
 
 def _line(space: Space, example: Example) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind
-from goldenkit.core.results import Status
+from goldenkit.core.results import CaseResult, Status
 from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.run.supervisor import skipped
 from goldenkit.run.tasks import judge_fully, judge_quickly, rig_for
@@ -31,6 +31,7 @@ class SpaceTrials(Trials):
         super().__init__()
         self._space, self._seed, self._options, self._lane = space, seed, options, lane
         self._slowest = 0.0
+        self.tightest: CaseResult | None = None  # the passing example that used the most of its tolerance
 
     def run(self, point: Point, attempt: int) -> Example | str:
         base = self._space.bases[point[-1]]
@@ -49,4 +50,5 @@ class SpaceTrials(Trials):
         done = self._lane.perform(replace(job, task=judge_fresh, options=replace(self._options, timeout=timeout)))
         if done.result.status is Status.PASS:
             self._slowest = max(self._slowest, time.monotonic() - started)
+            self.tightest = max(self.tightest or done.result, done.result, key=lambda each: each.tolerance_used or 0.0)
         return Example(point, job, done.result)

@@ -139,3 +139,13 @@ def test_failures_cannot_be_saved_among_the_goldens(project):
     outcome = project.add_suite()("sweep", "--all", "--out", "golden")
     assert outcome.code == 2
     assert "leaves the golden folder alone" in outcome.text
+
+
+def test_the_tolerance_used_is_that_of_the_nearest_example(project):
+    inexact = """
+        ranges = {"n": [1, 2, 3]}
+        def golden(self, src0): return gk.Expect(2 * src0, rule="close:atol=1")
+        def launch(self, dev, src0, output): output.array[:] = 2 * src0.array + [0.1, 0.6, 0.3][self.n % 3]
+    """
+    outcome = sweep(project.add_kernel("", inexact), "--all", "--examples", "6")
+    assert outcome.only["tolerance_used"] == pytest.approx(0.6, abs=0.01)
