@@ -94,6 +94,15 @@ class Picture:
 
 
 @dataclass(frozen=True)
+class Drift:
+    """How an output differs from the first tree's. In its pictures that is the golden, and "wrong" means changed."""
+
+    compared: Count
+    changed: Count
+    pictures: tuple[Picture, ...] = ()
+
+
+@dataclass(frozen=True)
 class OutputResult:
     name: str
     dtype: str
@@ -104,6 +113,11 @@ class OutputResult:
     tolerance_used: Real | None  # the largest error over its limit in any launch; None unless the case passed
     pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
     axes: tuple[str, ...] | None = None  # the names of the axes of `shape`
+    drift: Drift | None = None  # set by a diff of two trees
+
+    @property
+    def all_pictures(self) -> tuple[Picture, ...]:
+        return (*self.pictures, *(self.drift.pictures if self.drift else ()))
 
 
 class Fate(StrEnum):

@@ -6,7 +6,7 @@ from dataclasses import replace
 from goldenkit.casedir.names import is_input_or_golden
 from goldenkit.core.errors import StoreError
 from goldenkit.core.kinds import Kind
-from goldenkit.core.results import CaseResult, Change, Finding, Status
+from goldenkit.core.results import CaseResult, Change, Drift, Finding, OutputResult, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.diff.case import gathered, gravest, judge_case, judge_safely, settled
 from goldenkit.diff.folder import Contents, Slot
@@ -36,7 +36,10 @@ def account(case_id: str, base: Contents | None, new: Contents | None, options: 
 
 
 def _between(base: Contents, new: Contents, before: CaseResult, after: CaseResult, options: Options) -> CaseResult:
-    regenerated, drift = _regenerated(base, new), list(_drift(base, new, options))
+    regenerated, drifts = _regenerated(base, new), list(_drift(base, new, options))
+    drift = [finding for finding, _ in drifts]
+    measured = {each.name: Drift(each.compared, each.wrong, each.pictures) for _, each in drifts if each}
+    after = replace(after, outputs=tuple(replace(output, drift=measured.get(output.name)) for output in after.outputs))
     change: Change | None = _change(before, after, bool(regenerated), bool(drift))
     notes = [f"changed: {listed(regenerated)}"] if regenerated else []
     if new.borrowed:
@@ -131,17 +134,19 @@ def _fingerprint(contents: Contents) -> Iterator[tuple[str, object]]:
         yield f"the rule of {name}", (output.rule, output.atol, output.in_place)
 
 
-def _drift(base: Contents, new: Contents, options: Options) -> Iterator[Finding]:
+def _drift(base: Contents, new: Contents, options: Options) -> Iterator[tuple[Finding, OutputResult | None]]:
+    """Yields a finding for each output that changed, with its judgement against the first tree's if both were kept."""
+    detail = Detail(options.forbids_drift or options.detail.draws_passes, draws_failures=options.detail.draws_failures)
     for name, now in new.slots.items():
         old = base.slots.get(name)
         if not (old and old.digest and now.digest) or old.digest == now.digest:
             continue
         if not (old.has_output and now.has_output):
-            yield Finding(Kind.DRIFT, f"{name}: its digest is not the one in the first tree")
+            yield Finding(Kind.DRIFT, f"{name}: its digest is not the one in the first tree"), None
             continue
-        for outcome in judge_safely(_against(old, now), Detail(explains=options.forbids_drift), options.tensor):
+        for outcome in judge_safely(_against(old, now), detail, options.tensor):
             if outcome.status is not Status.PASS:
-                yield _drift_finding(name, outcome, options)
+                yield _drift_finding(name, outcome, options), outcome.output
 
 
 def _against(old: Slot, now: Slot) -> Pair:

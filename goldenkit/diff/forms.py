@@ -145,7 +145,7 @@ def _collected(cases: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
     added = 0
     for case in cases:
         kept.append(case)
-        planes = (plane for output in case.outputs for picture in output.pictures for plane in picture.planes)
+        planes = (plane for output in case.outputs for picture in output.all_pictures for plane in picture.planes)
         added += sum(len(row) for plane in planes for row in plane.rows)
         if added > MOST_MAP_BYTES:
             kept, added = list(with_maps_that_fit(tuple(kept))), 0

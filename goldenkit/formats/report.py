@@ -15,7 +15,7 @@ import msgspec
 
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
-from goldenkit.core.results import CaseResult, Picture, RunResult, Status
+from goldenkit.core.results import CaseResult, OutputResult, Picture, RunResult, Status
 from goldenkit.formats.damage import require_fetched
 from goldenkit.formats.headers import parsing
 from goldenkit.formats.member import reading
@@ -54,17 +54,21 @@ def with_maps_that_fit(cases: tuple[CaseResult, ...]) -> list[CaseResult]:
     """Drops the heat maps that a report has no room for. Failures get the room first, and histograms all stay."""
     kept, room = list(cases), MOST_MAP_BYTES
     for place, case in sorted(enumerate(cases), key=lambda pair: pair[1].status is not Status.FAIL):
-        planes = [plane for output in case.outputs for picture in output.pictures for plane in picture.planes]
+        planes = [plane for output in case.outputs for picture in output.all_pictures for plane in picture.planes]
         size = sum(len(row) for plane in planes for row in plane.rows)
         if size <= room:
             room -= size
             continue
-        outputs = [
-            replace(output, pictures=tuple(replace(picture, planes=()) for picture in output.pictures))
-            for output in case.outputs
-        ]
-        kept[place] = replace(case, outputs=tuple(outputs))
+        kept[place] = replace(case, outputs=tuple(map(_without_maps, case.outputs)))
     return kept
+
+
+def _without_maps(output: OutputResult) -> OutputResult:
+    def bare(pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
+        return tuple(replace(picture, planes=()) for picture in pictures)
+
+    drift = output.drift and replace(output.drift, pictures=bare(output.drift.pictures))
+    return replace(output, pictures=bare(output.pictures), drift=drift)
 
 
 def read_report(path: Path) -> RunResult:
@@ -127,7 +131,7 @@ def _check(run: RunResult) -> None:
                 raise ValueError(f"cases[{number}] has a shape of more than {MOST_AXES} axes")
             if output.axes is not None and len(output.axes) != len(output.shape):
                 raise ValueError(f"cases[{number}] has axes that do not fit their shape")
-            if not all(map(_is_drawable, output.pictures)):
+            if not all(map(_is_drawable, output.all_pictures)):
                 raise ValueError(f"cases[{number}] has a picture whose parts do not fit together")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from goldenkit.core.results import CaseResult, Finding, OutputResult, RunResult
+from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, Picture, RunResult
 from goldenkit.core.words import shape_text
 from goldenkit.formats.report import with_maps_that_fit
 from goldenkit.report.console import one_line, printable
@@ -20,7 +20,6 @@ from goldenkit.report.wording import (
     STATUS_WORDS,
     by_change,
     by_urgency,
-    case_lines,
     change_text,
     circumstances,
     headline,
@@ -30,12 +29,14 @@ from goldenkit.report.wording import (
 )
 
 _SCRIPTS = ("dom.js", "heatmap.js", "histogram.js", "detail.js", "page.js")
-_MOST_WITHOUT_SCRIPT = 100  # failures, for servers such as Jenkins that forbid a page's scripts
+_MOST_WITHOUT_SCRIPT = 100  # cases, for servers such as Jenkins that forbid a page's scripts
 _CLAUSE = re.compile(r"(?<=\.) (Where|Among them|Looks like): ")
 
 
 def html_report(run: RunResult) -> bytes:
     cases = by_urgency(with_maps_that_fit(run.cases))
+    described = [_case(case) for case in cases]
+    notable = [each for case, each in zip(cases, described, strict=True) if _is_notable(case)]
     style, script = _asset("report.css"), "\n".join(map(_asset, _SCRIPTS))
     versions = {"goldenkit": run.goldenkit, **run.versions}
     facts = circumstances(run) | {
@@ -44,7 +45,7 @@ def html_report(run: RunResult) -> bytes:
     }
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-    environment.filters.update(one_line=one_line, printable=printable, case_lines=case_lines)
+    environment.filters.update(one_line=one_line, printable=printable)
     page = environment.from_string(_asset("report.html")).render(
         run=run,
         headline=headline(run),
@@ -52,8 +53,9 @@ def html_report(run: RunResult) -> bytes:
         statuses=[(status, count, STATUS_WORDS[status]) for status, count in status_counts(cases).items()],
         changes=[(change, len(group), CHANGE_WORDS[change]) for change, group in by_change(cases).items()],
         kinds=Counter(kind for case in cases for kind in _kinds(case)).most_common(),
-        failures=[case for case in cases if needs_attention(case)][:_MOST_WITHOUT_SCRIPT],
-        cases=[_case(case) for case in cases],
+        cases=described,
+        plain=notable[:_MOST_WITHOUT_SCRIPT],
+        left_out=len(notable[_MOST_WITHOUT_SCRIPT:]),
         coverage=coverage_text(run.coverage),
         files=[(file, coverage_text([file]), marked_lines(file)) for file in run.coverage],
         style=style,
@@ -72,6 +74,10 @@ def _source(inline: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(inline.encode()).digest()).decode()}'"
 
 
+def _is_notable(case: CaseResult) -> bool:
+    return needs_attention(case) or case.change not in (None, Change.IDENTICAL)
+
+
 def _kinds(case: CaseResult) -> list[str]:
     return list(dict.fromkeys(one_line(finding.kind) for finding in case.findings))
 
@@ -87,7 +93,7 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "kinds": _kinds(case),
         "findings": [_finding(finding) for finding in case.findings],
         "notes": [printable(note) for note in case.notes],
-        "outputs": [_output(output) for output in case.outputs],
+        "outputs": [_output(output, bool(case.change)) for output in case.outputs],
         "printed": printable(case.printed),
         "rerun": printable(case.rerun or ""),
     }
@@ -104,13 +110,30 @@ def _finding(finding: Finding) -> dict[str, Any]:
     }
 
 
-def _output(output: OutputResult) -> dict[str, Any]:
+def _output(output: OutputResult, of_two_trees: bool) -> dict[str, Any]:
     rule = output.rule
+    rule = rule if isinstance(rule, str) else ", ".join(f"{key}: {text}" for key, text in rule.items())
+    axes = [*map(one_line, output.axes or ())]
+    facts = [f"{output.dtype} {shape_text(output.shape)}", ", ".join(axes), f"rule {rule}"]
+    views = []
+    # What changed is the news about an output that is still right. How near its golden it is stands in the heading.
+    if output.wrong or not output.drift:
+        against = " against its golden" * of_two_trees
+        views.append(_view("golden", f"{output.wrong:,} of {output.compared:,} wrong{against}", output.pictures))
+    else:
+        facts[-1] = f"matches its golden under rule {rule}"
+    if drift := output.drift:
+        views.append(
+            _view("drift", f"{drift.changed:,} of {drift.compared:,} changed from the first tree", drift.pictures)
+        )
     return {
         "name": one_line(output.name),
-        "type": f"{one_line(output.dtype)} {shape_text(output.shape)}",
-        "rule": one_line(rule if isinstance(rule, str) else ", ".join(f"{key}: {text}" for key, text in rule.items())),
-        "compared": output.compared,
-        "wrong": output.wrong,
-        "pictures": [asdict(picture) | {"field": one_line(picture.field)} for picture in output.pictures],
+        "facts": one_line(" · ".join(filter(None, facts))),
+        "axes": axes,
+        "views": views,
     }
+
+
+def _view(against: str, counts: str, pictures: tuple[Picture, ...]) -> dict[str, Any]:
+    drawn = [asdict(picture) | {"field": one_line(picture.field)} for picture in pictures]
+    return {"against": against, "counts": counts, "pictures": drawn}

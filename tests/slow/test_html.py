@@ -2,13 +2,16 @@
 
 import shutil
 from dataclasses import replace
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
+from diffing import command, write_tree
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, judged, one_of_each_change, passed, run_of
 
 from goldenkit.core.coverage import FileCoverage
 from goldenkit.formats import report as report_format
+from goldenkit.report import html
 from goldenkit.report.html import html_report
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright, from the dev extra")
@@ -28,7 +31,7 @@ def show(browser, tmp_path):
     pages, problems, path = [], [], tmp_path / "report.html"
 
     def open_page(run, fragment="", **options):
-        path.write_bytes(html_report(run))
+        path.write_bytes(run if isinstance(run, bytes) else html_report(run))
         pages.append(page := browser.new_page(offline=True, **options))
         page.on("pageerror", lambda error: problems.append(error))
         page.on("console", lambda message: problems.append(message.text) if message.type == "error" else None)
@@ -141,7 +144,7 @@ def test_a_cell_names_its_elements(show, shape, index, title):
     assert tip(page) == f"{title} output 5 golden 0 error 5"
 
 
-def test_the_theme_follows_the_system_until_it_is_switched(show):
+def test_the_theme_follows_the_system_until_it_is_switched_and_is_then_kept(show):
     page = show(run_of(judged("A.b", np.array([1, 0]), np.array([0, 0]))), color_scheme="dark")
     origin = cursor(page)
 
@@ -151,6 +154,8 @@ def test_the_theme_follows_the_system_until_it_is_switched(show):
 
     assert max(brightness()) < 60
     page.click("#theme")
+    assert min(brightness()) > 200
+    page.reload()
     assert min(brightness()) > 200
 
 
@@ -189,6 +194,118 @@ def test_the_policy_would_stop_a_script_that_got_in(browser, tmp_path):
 def test_failures_can_be_read_without_scripts(show):
     page = show(run_of(passed("A.good"), failed("A.bad", message="row <3> is wrong")), java_script_enabled=False)
     assert "A.bad\nmismatch: row <3> is wrong" in page.locator("body").inner_text()
+
+
+def test_changes_can_be_read_without_scripts_and_what_is_left_out_is_counted(show, monkeypatch):
+    monkeypatch.setattr(html, "_MOST_WITHOUT_SCRIPT", 6)
+    page = show(one_of_each_change(), java_script_enabled=False)
+    sections = [" ".join(text.split()) for text in page.locator("#plain section").all_inner_texts()]
+    assert sections[0].startswith("failed newly failing S.broke mismatch: ")
+    assert sections[4] == "passed drifted S.moved used 0.2% of its tolerance before, 40% now"
+    assert "1 added, 1 identical" in (text := page.locator("#plain").inner_text()) and "And 1 more" in text
+
+
+def test_the_address_leads_to_the_open_case_or_says_that_there_is_none(show):
+    page = show(run_of(failed("S.a", "race"), failed("S.add[f16] ü"), passed("S.c")), "#S.add[f16] ü")
+
+    def open_and_named():
+        return page.locator("main h2").all_inner_texts(), unquote(page.url.partition("#")[2])
+
+    assert open_and_named() == (["S.add[f16] ü"], "S.add[f16] ü")
+    page.select_option("#kind", "race")
+    assert open_and_named() == (["S.a"], "S.a")
+    page.fill("#search", "s.c")
+    assert open_and_named() == ([], "")
+    page.select_option("#kind", "")
+    assert open_and_named() == (["S.c"], "S.c")
+    page.press("#search", "Escape")
+    assert (page.input_value("#search"), page.locator("#search:focus").count()) == ("s.c", 0)
+    page.fill("#search", "")
+    page.locator(".chips").get_by_role("button", name="passed").click()
+    assert open_and_named() == (["S.c"], "S.c")
+    page.goto(page.url.replace("#S.c", "#S.gone%"))
+    for _ in ("followed in the open page", "loaded anew"):
+        page.get_by_text("This report has no case S.gone%.").wait_for()
+        assert open_and_named() == ([], "S.gone%")
+        page.reload()
+
+
+@pytest.fixture(scope="module")
+def heads():
+    """A case with one wrong element in a late slice, and a patch in the last."""
+    golden = np.ones((2, 4, 32, 128), np.float32)
+    output = golden.copy()
+    output[1, 1, 21, 77], output[1, 3, :2, :4] = 5, 2
+    case = judged("Attention." + "causal_" * 20, output, golden, axes=("batch", "head", "query", "dim"))
+    return replace(case, notes=("a remark",), printed="from thread 7", rerun="goldenkit run it --backend sim")
+
+
+def test_search_finds_each_line_that_a_case_shows(show, heads):
+    page = show(run_of(heads, passed("S.near", 0.4), failed("S.other", "race", "unlike it")))
+    parts = page.locator("main :is(.badge, .heading .soft, dd, pre, code, h3, .counts, .heatmap figcaption .soft)")
+    lines = [*parts.all_text_contents(), *page.locator(".slices span:not(.soft)").all_inner_texts()]
+    search = """(box, lines) => lines.filter((line) => {
+        box.value = line.replaceAll("\\n", " ");
+        box.oninput();
+        return !document.querySelector(".row .name")?.textContent.startsWith("Attention");
+    })"""
+    assert len(lines) > 10
+    assert page.locator("#search").evaluate(search, [*lines, "used 40%"]) == ["used 40%"]
+    assert names(page) == ["S.near"]
+
+
+def test_wrong_slices_come_first_by_name_and_their_thumbnails_show_it(show, heads):
+    page = show(run_of(heads))
+    assert [" ".join(text.split()) for text in page.locator(".slices button").all_inner_texts()] == [
+        "all slices 9 wrong",
+        "batch 1, head 3 8 wrong",
+        "batch 1, head 1 1 wrong",
+        "batch 0, head 0 0 wrong",
+    ]
+    warm_pixels = """(canvases) => canvases.map((canvas) => {
+        const { width, height } = canvas.getBoundingClientRect(), shown = new OffscreenCanvas(width, height);
+        const context = Object.assign(shown.getContext("2d"), { imageSmoothingEnabled: false });
+        context.drawImage(canvas, 0, 0, width, height);
+        const { data } = context.getImageData(0, 0, width, height);
+        return data.filter((red, at) => at % 4 === 0 && red > 2 * data[at + 2]).length;
+    })"""
+    assert [count >= 9 for count in page.locator(".slices canvas").evaluate_all(warm_pixels)] == [*[True] * 3, False]
+    page.get_by_role("button", name="batch 1, head 1").click()
+    cursor(page)
+    assert "at batch 1, head 1, query 21, dim 77 output 5.0" in tip(page)
+
+
+def test_on_a_phone_tapped_values_stay_and_nothing_is_cut_or_wrapped(show, heads):
+    page = show(run_of(heads), viewport={"width": 360, "height": 1800}, has_touch=True, is_mobile=True)
+    page.locator(".plot canvas").tap(position={"x": 25, "y": 20})
+    assert "output 2.0 golden 1.0" in tip(page) and page.locator("#tip").is_visible()
+    page.locator(".bin.zero").tap()
+    assert "No difference" in tip(page) and page.locator("#tip").is_visible()
+    page.get_by_text("As text").tap()
+    assert page.locator("#tip").is_hidden()
+    lines = "(pre) => [Math.round((pre.scrollHeight - 20) / 18), pre.textContent.split('\\n').length]"
+    shown, written = page.locator(".finding pre").first.evaluate(lines)
+    assert shown == written
+    for selector in ("html", ".row .name", "main h2"):
+        assert page.locator(selector).first.evaluate("(element) => element.scrollWidth <= element.clientWidth")
+
+
+@pytest.mark.parametrize("rule", [(), ("--rule", "bits")])
+def test_a_drifted_case_shows_the_drift(show, tmp_path, monkeypatch, rule):
+    golden = np.ones(8, np.float32)
+    before = np.nextafter(golden, 2)
+    now = np.where(np.arange(8) == 5, np.nextafter(before, 2), before)
+    monkeypatch.chdir(tmp_path)
+    for tree, output in (("base", before), ("new", now)):
+        write_tree(tree, {"S.a": {"golden.bin": golden, "output.bin": output}})
+    command("diff", "base", "new", "--dtype", "float32", *rule, "--json", "diff.json", "--html", "diff.html")
+    command("report", "diff.json", "--html", "again.html")
+    page = show((tmp_path / "again.html").read_bytes())
+    assert page.locator(".counts").all_inner_texts() == ["1 of 8 changed from the first tree"]
+    assert "wrong" not in page.locator("section.output").inner_text()
+    origin = cursor(page)
+    assert tip(page) == "[5] changed now 1.0000002 before 1.0000001 change 1.19e-07"
+    assert hover(page, origin, 0, 1).startswith("[6] equal")
 
 
 def test_the_source_shows_the_lines_that_no_case_reached(show):

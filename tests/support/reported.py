@@ -22,9 +22,13 @@ CONTROLS_SHOWN = r"\x1b[2J\x00\x9b\u202e\udcff\ufffe\r"
 def judged(case_id, output, golden, **options):
     assessment = assess(output, Expect(golden, **options))
     counts = int(assessment.compared.sum()), assessment.wrong, assessment.used if assessment.ok else None
-    result = OutputResult("output", label(golden.dtype), golden.shape, "default", *counts, pictures(assessment))
+    result = OutputResult(
+        "output", label(golden.dtype), golden.shape, "default", *counts, pictures(assessment), options.get("axes")
+    )
     status = Status.PASS if assessment.ok else Status.FAIL
-    return CaseResult(case_id, status, tuple(diagnose("output", assessment)), outputs=(result,))
+    return CaseResult(
+        case_id, status, tuple(diagnose("output", assessment, axes=options.get("axes", ()))), outputs=(result,)
+    )
 
 
 def passed(case_id, used=0.0, **fields):

@@ -1,22 +1,25 @@
 // All that is known of one case.
 
+const NO_MAP = "This report had no room for more heat maps. Report on this case alone to see its map.";
+
 let heatMaps = [];
 
 function drawHeatMaps() {
   for (const map of heatMaps) map.draw();
 }
 
-function showDetail(testCase) {
+/** Without a case, it says why there is none. */
+function showDetail(testCase, absence) {
   const detail = byId("detail");
   heatMaps = [];
   hideTip();
   detail.replaceChildren();
   detail.scrollTop = 0;
-  if (!testCase) return detail.append(make("p.soft", "No case matches."));
+  if (!testCase) return detail.append(make("p.soft", absence));
   const { id, status, statusText, changeText, marginText, findings, notes, outputs, printed, rerun } = testCase;
   const badges = [statusText, changeText].map((text) => text && make("span.badge", text));
   const remarks = [marginText, ...notes].filter(Boolean).join(" · ");
-  const drawn = outputs.some((output) => output.pictures.some((picture) => picture.planes.length));
+  const drawn = outputs.flatMap((output) => output.views).some((view) => view.pictures.some((picture) => picture.planes.length));
   const sections = [
     make(`div.heading.${status}`, make("h2", id), badges, make("span.soft", remarks)),
     ...findings.map((finding) => findingSection(finding, status === "pass" ? "error" : status, drawn)),
@@ -50,15 +53,35 @@ function commandSection(command) {
   return make("div.command", make("span.soft", "Rerun"), code, copy);
 }
 
-function outputSection({ name, type, rule, compared, wrong, pictures }) {
-  const facts = `${type} · rule ${rule} · ${countText(wrong)} of ${countText(compared)} wrong`;
-  return make("section.output", make("div.heading", make("h3", name), make("span.soft", facts)), pictures.map(pictureSection));
+function outputSection({ name, facts, axes, views }) {
+  const figures = views.map(({ against, counts, pictures }) => [
+    make("p.counts", counts),
+    ...pictures.map((picture) => pictureSection(picture, axes, WORDS[against])),
+  ]);
+  return make("section.output", make("div.heading", make("h3", name), make("span.soft", facts)), figures);
 }
 
-function pictureSection(picture) {
-  const map = picture.planes.length && new HeatMap(picture);
+function pictureSection(picture, axes, words) {
+  const map = picture.planes.length && new HeatMap(picture, axes, words);
   if (map) heatMaps.push(map);
-  const absent = "This report had no room for more heat maps. Report on this case alone to see its map.";
-  const figure = map ? map.element : make("p.heatmap.soft", absent);
-  return make("div.picture", picture.field && make("h4", picture.field), figure, histogram(picture.histogram));
+  const figure = map ? map.element : make("p.heatmap.soft", NO_MAP);
+  return make("div.picture", picture.field && make("h4", picture.field), figure, histogram(picture.histogram, words));
+}
+
+/** What `showDetail` says of a case, without the cost of building it. */
+function detailText({ id, statusText, changeText, marginText, findings, notes, outputs, printed, rerun }) {
+  const said = findings.map(({ kind, lead, clauses, details }) => [kind, lead, clauses.map((clause) => clause.join(": ")), details]);
+  const shown = outputs.map(({ name, facts, axes, views }) => [
+    name,
+    facts,
+    views.map(({ against, counts, pictures }) => [counts, pictures.map((picture) => pictureText(picture, axes, WORDS[against]))]),
+  ]);
+  const sections = [printed && ["Printed", printed], rerun && ["Rerun", rerun]];
+  return [id, statusText, changeText, marginText, said, notes, shown, sections].flat(Infinity).join("\n");
+}
+
+function pictureText(picture, axes, words) {
+  if (!picture.planes.length) return [picture.field, NO_MAP];
+  const geometry = new Geometry(picture, axes), choices = picture.planes.length < 2 ? [] : picture.planes;
+  return [picture.field, captionText(picture, geometry, words), choices.map(({ index }) => geometry.sliceText(index))];
 }

@@ -25,8 +25,11 @@ function sizeText(size) {
   return size && (size < 0.01 || size >= 1e4) ? rounded.toExponential().replace("+", "") : String(rounded);
 }
 
-function showTip(x, y, title, pairs) {
+let tipOwner = null;
+
+function showTip(owner, x, y, title, pairs) {
   const tip = byId("tip");
+  tipOwner = owner;
   tip.replaceChildren(make("b", title), definitions(pairs));
   tip.hidden = false;
   const place = (at, size, room) => `${Math.max(0, at + size + 20 > room ? at - size - 14 : at + 14)}px`;
@@ -34,6 +37,13 @@ function showTip(x, y, title, pairs) {
   tip.style.top = place(y, tip.offsetHeight, innerHeight);
 }
 
-function hideTip() {
-  byId("tip").hidden = true;
+/** With an `owner`, it leaves a tip that another element has shown since. */
+function hideTip(owner = tipOwner) {
+  if (owner === tipOwner) byId("tip").hidden = true;
+}
+
+/** A finger leaves as soon as it is lifted, so what it tapped stays until the next tap. */
+function onPointing(element, enter, leave) {
+  element.onpointermove = element.onpointerdown = enter;
+  element.onpointerleave = ({ pointerType }) => pointerType === "mouse" && leave();
 }

@@ -1,7 +1,13 @@
 // The heat map of a picture, and its slice picker. `Picture` and `Plane` in results.py describe the data.
 
 const AXIS_HEIGHT = 18, LARGEST_CELL = 30, TALLEST_MAP = 340; // pixels
-const LEGEND = { wrong: "wrong", special: "NaN or Inf", right: "within tolerance", equal: "equal", ignored: "not compared" };
+const THUMBNAIL = { width: 52, height: 30, smallestFault: 4 }; // pixels
+// By what an output is set against: its golden, or the first tree's output.
+const WORDS = {
+  golden: { wrong: "wrong", right: "right", output: "output", golden: "golden", error: "error" },
+  drift: { wrong: "changed", right: "unchanged", output: "now", golden: "before", error: "change" },
+};
+const LEGEND = { special: "NaN or Inf", right: "within tolerance", equal: "equal", ignored: "not compared" };
 
 function parseCell(text) {
   if (!text) return { kind: "ignored", wrong: 0 };
@@ -13,14 +19,17 @@ function parseCell(text) {
 
 /** Indices and labels. A slice spans the last two axes that are longer than 1. */
 class Geometry {
-  constructor(picture) {
+  constructor(picture, axes) {
     this.shape = picture.shape;
+    // A record's field may have more axes than have names.
+    this.names = axes.length ? this.shape.map((_, axis) => axes[axis] ?? `axis ${axis}`) : null;
+    this.longAxes = [...this.shape.keys()].filter((axis) => this.shape[axis] > 1);
     [this.height, this.width] = picture.slice_shape;
     [this.down, this.across] = picture.cell_shape;
     this.rows = Math.ceil(this.height / this.down);
     this.columns = Math.ceil(this.width / this.across);
     this.size = this.shape.reduce((product, length) => product * length, 1);
-    this.wrapped = this.shape.filter((length) => length > 1).length < 2;
+    this.wrapped = this.longAxes.length < 2;
     this.slices = this.wrapped ? 1 : this.size / (this.height * this.width);
   }
 
@@ -50,8 +59,20 @@ class Geometry {
     return this.spanText(at(slice ?? 0, top, left), last);
   }
 
+  namedText(position, axes = this.longAxes) {
+    const index = this.unravel(position);
+    return axes.map((axis) => `${this.names[axis]} ${index[axis]}`).join(", ");
+  }
+
   sliceText(slice) {
+    if (slice === null) return "all slices";
+    if (this.names) return this.namedText(slice * this.height * this.width, this.longAxes.slice(0, -2));
     return this.boxText(slice, 0, 0, this.height, this.width);
+  }
+
+  directionsText() {
+    const [down, across] = this.longAxes.slice(-2).map((axis) => this.names?.[axis]);
+    return across && `${down} down, ${across} across`;
   }
 
   cellText(slice, row, column) {
@@ -81,13 +102,28 @@ function palette() {
 
 const rgb = (colour) => `rgb(${colour.join(" ")})`;
 
+function captionText(picture, geometry, words) {
+  const { slices } = geometry, shown = picture.planes.length - 1;
+  const remarks = [
+    geometry.directionsText(),
+    geometry.scaleText(),
+    slices > 1 && picture.wrong_slices && `${words.error}s in ${countText(picture.wrong_slices)} of ${countText(slices)} slices`,
+    slices > 1 && shown < slices && `worst ${shown} shown`,
+  ];
+  return remarks.filter(Boolean).join("; ");
+}
+
 class HeatMap {
-  constructor(picture) {
-    this.geometry = new Geometry(picture);
-    this.planes = picture.planes.map(({ index, rows }) => ({
-      index,
-      cells: rows.flatMap((row) => row.split(";").map(parseCell)),
-    }));
+  constructor(picture, axes, words) {
+    this.geometry = new Geometry(picture, axes);
+    this.words = words;
+    this.kinds = { wrong: words.wrong, ...LEGEND };
+    this.planes = picture.planes.map(({ index, rows }) => {
+      const cells = rows.flatMap((row) => row.split(";").map(parseCell));
+      return { index, cells, wrong: sum(cells.map((cell) => cell.wrong)) };
+    });
+    // The sort is stable, so the map of all slices stays first.
+    this.planes.sort((one, other) => other.wrong - one.wrong);
     this.plane = this.planes[0];
     this.ranges = { wrong: this.errorRange("wrong"), right: this.errorRange("right") };
     this.byShare = false;
@@ -111,32 +147,26 @@ class HeatMap {
   }
 
   caption(picture) {
-    const { slices, down, across } = this.geometry, shown = this.planes.length - 1;
-    const remarks = [
-      this.geometry.scaleText(),
-      slices > 1 && picture.wrong_slices && `errors in ${countText(picture.wrong_slices)} of ${countText(slices)} slices`,
-      slices > 1 && shown < slices && `worst ${shown} shown`,
-    ];
-    const colouring = make("select", make("option", "Largest error"), make("option", "Share wrong"));
+    const { geometry, words } = this, { slices, down, across } = geometry;
+    const colouring = make("select", make("option", `Largest ${words.error}`), make("option", `Share ${words.wrong}`));
     colouring.ariaLabel = "Colour by";
     colouring.onchange = () => {
       this.byShare = colouring.selectedIndex === 1;
       this.draw();
     };
     const offered = picture.wrong_slices && (slices > 1 || down * across > 1);
-    return make("figcaption", make("b", "Where"), make("span.soft", remarks.filter(Boolean).join("; ")), offered && colouring);
+    return make("figcaption", make("b", "Where"), make("span.soft", captionText(picture, geometry, words)), offered && colouring);
   }
 
   picker() {
     this.choices = this.planes.length < 2 ? [] : this.planes.map((plane) => {
-      const wrong = sum(plane.cells.map((cell) => cell.wrong));
-      const thumbnail = Object.assign(make("canvas"), { width: this.geometry.columns, height: this.geometry.rows });
+      const thumbnail = Object.assign(make("canvas"), { width: THUMBNAIL.width, height: THUMBNAIL.height });
       const choose = () => {
         this.plane = plane;
         this.draw();
       };
-      const name = plane.index === null ? "all slices" : this.geometry.sliceText(plane.index);
-      return button("button", choose, thumbnail, make("span", name), make("span.soft", `${countText(wrong)} wrong`));
+      const count = make("span.soft", `${countText(plane.wrong)} ${this.words.wrong}`);
+      return button("button", choose, thumbnail, make("span", this.geometry.sliceText(plane.index)), count);
     });
     return this.choices.length && Object.assign(make("div.slices", this.choices), { role: "group", ariaLabel: "Slice" });
   }
@@ -150,13 +180,33 @@ class HeatMap {
     return rgb(colours[`${kind}-low`].map((from, i) => Math.round(from + (colours[`${kind}-high`][i] - from) * share)));
   }
 
-  paint(context, plane, colours, width, height, gap) {
+  paint(context, colours, width, height, gap) {
     const columns = this.geometry.columns;
-    plane.cells.forEach((cell, place) => {
+    this.plane.cells.forEach((cell, place) => {
       if (cell.kind === "ignored") return;
       context.fillStyle = this.colour(cell, colours);
       context.fillRect((place % columns) * width, Math.floor(place / columns) * height, width - gap, height - gap);
     });
+  }
+
+  /** Several cells may share a pixel. So the worst are painted last, and a wrong one large enough to be seen. */
+  paintThumbnail(context, plane, colours) {
+    const { rows, columns } = this.geometry, { width, height, smallestFault } = THUMBNAIL;
+    const stretch = (index, count, room, least) => {
+      const size = Math.max(least, Math.ceil(room / count));
+      return [Math.min(Math.floor((index * room) / count), room - size), size];
+    };
+    context.clearRect(0, 0, width, height);
+    for (const kind of ["equal", "right", "wrong", "special"]) {
+      plane.cells.forEach((cell, place) => {
+        if (cell.kind !== kind) return;
+        const least = cell.wrong ? smallestFault : 1;
+        const [x, across] = stretch(place % columns, columns, width, least);
+        const [y, down] = stretch(Math.floor(place / columns), rows, height, least);
+        context.fillStyle = this.colour(cell, colours);
+        context.fillRect(x, y, across, down);
+      });
+    }
   }
 
   draw() {
@@ -172,13 +222,13 @@ class HeatMap {
     context.scale(devicePixelRatio, devicePixelRatio);
     context.translate(this.left, AXIS_HEIGHT);
     const gap = Math.min(this.cellWidth, this.cellHeight) >= 6 ? 1 : 0;
-    this.paint(context, this.plane, colours, this.cellWidth, this.cellHeight, gap);
+    this.paint(context, colours, this.cellWidth, this.cellHeight, gap);
     context.strokeStyle = rgb(colours.line);
     context.strokeRect(-0.5, -0.5, width + 1 - gap, height + 1 - gap);
     this.drawAxes(context, colours);
     this.choices.forEach((choice, place) => {
       choice.ariaPressed = this.planes[place] === this.plane;
-      this.paint(choice.firstChild.getContext("2d"), this.planes[place], colours, 1, 1, 0);
+      this.paintThumbnail(choice.firstChild.getContext("2d"), this.planes[place], colours);
     });
     this.drawLegend();
   }
@@ -207,15 +257,16 @@ class HeatMap {
       return high ? `, off by ${[...new Set([low, high].map(sizeText))].join(" to ")}` : "";
     };
     const entries = this.byShare
-      ? [["wrong", "a few to all wrong"], ["equal", "none wrong"]]
-      : Object.entries(LEGEND).filter(([kind]) => present.has(kind)).map(([kind, text]) => [kind, text + range(kind)]);
+      ? [["wrong", `a few to all ${this.words.wrong}`], ["equal", `none ${this.words.wrong}`]]
+      : Object.entries(this.kinds).filter(([kind]) => present.has(kind)).map(([kind, text]) => [kind, text + range(kind)]);
     this.legend.replaceChildren(...entries.map(([kind, text]) => make("span", make(`i.${kind}`), text)));
   }
 
   listen() {
-    this.canvas.onpointermove = this.canvas.onpointerdown = ({ offsetX, offsetY }) =>
+    const pointAt = ({ offsetX, offsetY }) =>
       this.point(Math.floor((offsetY - AXIS_HEIGHT) / this.cellHeight), Math.floor((offsetX - this.left) / this.cellWidth));
-    this.canvas.onpointerleave = this.canvas.onblur = () => this.point(-1, -1);
+    this.canvas.onblur = () => this.point(-1, -1);
+    onPointing(this.canvas, pointAt, this.canvas.onblur);
     this.canvas.onkeydown = (event) => {
       const step = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
       if (!step) return;
@@ -231,7 +282,7 @@ class HeatMap {
     const { rows, columns, wrapped, size, across } = this.geometry, place = row * columns + column;
     const outside = row < 0 || row >= rows || column < 0 || column >= columns || (wrapped && place * across >= size);
     this.cursor.hidden = outside;
-    if (outside) return hideTip();
+    if (outside) return hideTip(this);
     Object.assign(this, { row, column });
     Object.assign(this.cursor.style, {
       left: `${this.left + column * this.cellWidth}px`,
@@ -240,15 +291,16 @@ class HeatMap {
       height: `${this.cellHeight}px`,
     });
     const { right, bottom } = this.cursor.getBoundingClientRect();
-    showTip(right - 6, bottom - 6, ...this.describe(this.plane.cells[place], this.geometry.cellText(this.plane.index, row, column)));
+    showTip(this, right - 6, bottom - 6, ...this.describe(this.plane.cells[place], this.geometry.cellText(this.plane.index, row, column)));
   }
 
   describe(cell, span) {
     if (cell.kind === "ignored") return [`${span} not compared`, []];
-    const values = [["output", cell.output], ["golden", cell.golden], ["error", cell.errorText]];
-    const index = this.geometry.spanText(cell.position);
-    if (index === span) return [`${span} ${cell.wrong ? "wrong" : LEGEND[cell.kind]}`, values];
-    const counts = `${countText(cell.wrong)} of ${countText(cell.compared)} wrong`;
+    const { geometry, words } = this, index = geometry.spanText(cell.position);
+    const named = geometry.names && geometry.longAxes.length ? [["at", geometry.namedText(cell.position)]] : [];
+    const values = [...named, [words.output, cell.output], [words.golden, cell.golden], [words.error, cell.errorText]];
+    if (index === span) return [`${span} ${this.kinds[cell.wrong ? "wrong" : cell.kind]}`, values];
+    const counts = `${countText(cell.wrong)} of ${countText(cell.compared)} ${words.wrong}`;
     return [`${span} ${counts}`, [[cell.kind === "equal" ? "first" : "worst", index], ...values]];
   }
 }

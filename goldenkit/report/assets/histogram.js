@@ -10,7 +10,7 @@ function padded({ start, step, right, wrong }) {
   return { start: start - spare * step, step, right: pad(right), wrong: pad(wrong) };
 }
 
-function histogram(data) {
+function histogram(data, words) {
   const { start, step, right, wrong } = padded(data);
   const last = right.length - 1, edge = (bin) => sizeText(10 ** (start + (bin - 1) * step));
   // Logarithmic, or a few wrong elements would vanish beside millions of right ones.
@@ -27,11 +27,10 @@ function histogram(data) {
     const label = end ? make("span", end[1]) : (Math.round(start / step) + bin - 1) % every === 0 && make("span", edge(bin));
     const element = make(end ? `div.bin.${end[0]}` : "div.bin", bar("right", right[bin]), bar("wrong", wrong[bin]), label);
     const title = end ? end[2] : `Off by ${edge(bin)} to ${edge(bin + 1)}`;
-    const counts = [["wrong", countText(wrong[bin])], ["right", countText(right[bin])]];
-    element.onpointermove = ({ clientX, clientY }) => showTip(clientX, clientY, title, counts);
-    element.onpointerleave = hideTip;
+    const counts = [[words.wrong, countText(wrong[bin])], [words.right, countText(right[bin])]];
+    onPointing(element, ({ clientX, clientY }) => showTip(element, clientX, clientY, title, counts), () => hideTip(element));
     return element;
   });
-  const caption = make("figcaption", make("b", "How far"), make("span.soft", "elements by absolute error, log scales"));
+  const caption = make("figcaption", make("b", "How far"), make("span.soft", `elements by absolute ${words.error}, log scales`));
   return make("figure.histogram", caption, make("div.bars", bins));
 }

@@ -1,6 +1,7 @@
 // The list of cases, its filters, the keys and the theme.
 
 const ROWS_AT_ONCE = 200;
+const THEME_KEY = "goldenkit-theme";
 const MARKS = { fail: "✕", error: "!", pass: "✓", skip: "–" };
 
 const cases = JSON.parse(byId("cases").textContent);
@@ -9,15 +10,12 @@ const list = byId("list"), rows = new Map();
 const more = Object.assign(button("button", () => addRows(rows.size + ROWS_AT_ONCE), "Show more"), { id: "more" });
 let matching = [], current = null;
 
-function searchText(testCase) {
-  const { id, changeText, findings, notes, outputs } = testCase;
-  const said = findings.flatMap(({ kind, lead, clauses }) => [kind, lead, ...clauses.flat()]);
-  const types = outputs.map((output) => output.type);
-  return (testCase.searchText ??= [id, changeText, said, notes, types].flat().join("\n").toLowerCase());
-}
+// Few keyboards have the × of "16×16".
+const folded = (text) => text.toLowerCase().replaceAll("×", "x");
+const searchText = (testCase) => (testCase.searchText ??= folded(detailText(testCase)));
 
 function applyFilters() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean), kind = byId("kind").value;
+  const words = folded(byId("search").value).split(/\s+/).filter(Boolean), kind = byId("kind").value;
   const pressed = chips.filter((chip) => chip.ariaPressed === "true");
   // Chips of one filter widen the choice; chips of different filters narrow it.
   const chosen = (testCase, filter) =>
@@ -33,7 +31,12 @@ function applyFilters() {
   rows.clear();
   list.replaceChildren(more);
   addRows(ROWS_AT_ONCE);
+}
+
+function onFilter() {
+  applyFilters();
   select(matching[0]);
+  nameInAddress();
 }
 
 function addRows(upTo) {
@@ -48,26 +51,39 @@ function addRows(upTo) {
   more.hidden = rows.size === matching.length;
 }
 
-function select(testCase) {
+function select(testCase, absence = "No case matches.") {
   if (rows.has(current)) Object.assign(rows.get(current), { ariaCurrent: null, tabIndex: -1 });
   current = testCase;
   if (testCase) {
     addRows(matching.indexOf(testCase) + 1);
     Object.assign(rows.get(testCase), { ariaCurrent: true, tabIndex: 0 }).scrollIntoView({ block: "nearest" });
   }
-  showDetail(testCase);
+  showDetail(testCase, absence);
 }
 
-/** The address then names the case, so that it can be passed on. */
+/** The address always leads to what is open, so that it can be passed on. */
+function nameInAddress() {
+  const hash = current ? `#${encodeURIComponent(current.id)}` : "";
+  if (hash !== location.hash) history.replaceState(null, "", hash || location.href.split("#")[0]);
+}
+
 function visit(testCase) {
   select(testCase);
   rows.get(testCase).focus();
-  history.replaceState(null, "", `#${encodeURIComponent(testCase.id)}`);
+  nameInAddress();
+}
+
+function idInAddress() {
+  try {
+    return decodeURIComponent(location.hash.slice(1));
+  } catch {
+    return location.hash.slice(1);
+  }
 }
 
 function followAddress() {
-  const wanted = cases.find((testCase) => `#${encodeURIComponent(testCase.id)}` === location.hash);
-  if (!wanted) return;
+  const id = idInAddress(), wanted = id ? cases.find((testCase) => testCase.id === id) : cases[0];
+  if (!wanted) return select(undefined, id ? `This report has no case ${id}. Choose one from the list.` : undefined);
   if (!matching.includes(wanted)) {
     byId("search").value = byId("kind").value = "";
     for (const chip of chips) chip.ariaPressed = false;
@@ -79,17 +95,28 @@ function followAddress() {
 function onKey(event) {
   if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
   const typing = event.target.matches("input");
+  if (event.key === "Escape") hideTip();
   const arrows = event.target.closest("nav") ? { ArrowDown: 1, ArrowUp: -1 } : {};
   const step = { ...arrows, ...(typing ? { Enter: 0 } : { j: 1, k: -1 }) }[event.key];
   const next = matching[matching.indexOf(current) + step];
   if (next) visit(next);
   else if (event.key === "/" && !typing) byId("search").focus();
+  else if (event.key === "Escape" && typing) rows.has(current) ? rows.get(current).focus() : event.target.blur();
   else return;
   event.preventDefault();
 }
 
 const systemDark = matchMedia("(prefers-color-scheme: dark)");
 const isDark = () => (document.documentElement.dataset.theme ?? (systemDark.matches ? "dark" : "light")) === "dark";
+
+/** A sandboxed page has no storage, and forgets the theme. */
+function withStorage(use) {
+  try {
+    return use(localStorage);
+  } catch {
+    return null;
+  }
+}
 
 function applyTheme() {
   byId("theme").textContent = isDark() ? "Light" : "Dark";
@@ -98,21 +125,24 @@ function applyTheme() {
 
 byId("theme").onclick = () => {
   document.documentElement.dataset.theme = isDark() ? "light" : "dark";
+  withStorage((storage) => storage.setItem(THEME_KEY, document.documentElement.dataset.theme));
   applyTheme();
 };
+const keptTheme = withStorage((storage) => storage.getItem(THEME_KEY));
+if (keptTheme) document.documentElement.dataset.theme = keptTheme;
 systemDark.onchange = applyTheme;
-byId("search").oninput = byId("kind").onchange = applyFilters;
+byId("search").oninput = byId("kind").onchange = onFilter;
 for (const chip of chips) {
   chip.onclick = () => {
     chip.ariaPressed = chip.ariaPressed !== "true";
-    applyFilters();
+    onFilter();
   };
 }
 new IntersectionObserver((entries) => entries.at(-1).isIntersecting && more.click(), { root: list }).observe(more);
 addEventListener("keydown", onKey);
 addEventListener("resize", drawHeatMaps);
 addEventListener("hashchange", followAddress);
-addEventListener("scroll", hideTip, true);
+for (const event of ["scroll", "pointerdown"]) addEventListener(event, () => hideTip(), true);
 
 byId("app").hidden = byId("theme").hidden = false;
 applyTheme();
