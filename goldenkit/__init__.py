@@ -9,9 +9,32 @@ from typing import TYPE_CHECKING, Any
 from goldenkit.core.version import VERSION as __version__
 
 if TYPE_CHECKING:
-    from goldenkit.api import Expect, GoldenkitError, Suite, assert_matches, compare, ctype, load
+    from goldenkit.api import (
+        Expect,
+        GoldenkitError,
+        Snapshot,
+        Strided,
+        Suite,
+        assert_matches,
+        cases,
+        compare,
+        ctype,
+        load,
+    )
 
-__all__ = ["Expect", "GoldenkitError", "Suite", "__version__", "assert_matches", "compare", "ctype", "load"]
+__all__ = [
+    "Expect",
+    "GoldenkitError",
+    "Snapshot",
+    "Strided",
+    "Suite",
+    "__version__",
+    "assert_matches",
+    "cases",
+    "compare",
+    "ctype",
+    "load",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -12,10 +12,24 @@ from goldenkit.core.dtypes import Array, as_array, ctype, resolve
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
 from goldenkit.judge.output import judge_output
 from goldenkit.rules.expect import Expect, changed, checks_nothing, form
+from goldenkit.suite.grid import cases
 from goldenkit.suite.model import Suite
 from goldenkit.suite.module import active_module
+from goldenkit.suite.snapshot import Snapshot
+from goldenkit.suite.strided import Strided
 
-__all__ = ["Expect", "GoldenkitError", "Suite", "assert_matches", "compare", "ctype", "load"]
+__all__ = [
+    "Expect",
+    "GoldenkitError",
+    "Snapshot",
+    "Strided",
+    "Suite",
+    "assert_matches",
+    "cases",
+    "compare",
+    "ctype",
+    "load",
+]
 
 
 @dataclass(frozen=True)
@@ -65,12 +79,18 @@ def assert_matches(output: Any, golden: Any, rule: str | Mapping[str, str] | Non
         raise AssertionError(result.diagnosis)
 
 
-def load(path: str | os.PathLike[str], dtype: object = None, shape: int | Sequence[int] | None = None) -> Array:
-    """Reads a .npy file, a .npz or .safetensors file of one tensor, or a raw file of `dtype` and `shape`.
+def load(
+    path: str | os.PathLike[str],
+    dtype: object = None,
+    shape: int | Sequence[int] | None = None,
+    *,
+    tensor: str | None = None,
+) -> Array:
+    """Reads a .npy file, a `tensor` of a .npz or .safetensors file, or a raw file of `dtype` and `shape`.
 
     A case.json beside a raw file can supply those. In a suite, `path` is relative to the suite's folder.
     """
     file = module.directory / path if (module := active_module()) else Path(path)
     form = None if dtype is None else resolve(dtype), (shape,) if isinstance(shape, int) else shape
-    with open_alone(file, *form, None, "Save the one you mean as .npy.") as tensor:
-        return as_array(tensor.whole().copy())
+    with open_alone(file, *form, tensor, "Name one with tensor=.", strict=True) as stored:
+        return as_array(stored.whole().copy())

@@ -1,11 +1,11 @@
 """The wrong answers that a faulty kernel tends to give."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from goldenkit.core.dtypes import TABLE, Array, scalar
+from goldenkit.core.dtypes import TABLE, Array, leaves, scalar
 from goldenkit.rules.values import finite_part, same_bits, widen
 
 _NARROWER = {
@@ -43,6 +43,18 @@ def wrong_answers(golden: Array, compared: Array, sources: Mapping[str, Array]) 
     yield "values 5% too large", with_values(_cast(widen(values) * 1.05, golden))
     if narrower := _NARROWER.get(scalar(golden.dtype).name):
         yield f"values rounded through {narrower}", with_values(_through(values, narrower))
+
+
+def _noise(like: Array) -> Array:
+    rng, answer = np.random.default_rng(0), np.zeros_like(like)
+    for _, leaf in leaves(answer):
+        is_bool = scalar(leaf.dtype).kind == "bool"
+        leaf[...] = _cast(rng.integers(0, 2, leaf.shape) if is_bool else rng.uniform(0.5, 7, leaf.shape), leaf)
+    return answer
+
+
+# Each makes an array like the one that it is given.
+ANSWERS_FROM_NOTHING: dict[str, Callable[[Array], Array]] = {"zeros": np.zeros_like, "random values": _noise}
 
 
 def _wrong_rows(golden: Array, compared: Array) -> Iterator[tuple[str, Array]]:

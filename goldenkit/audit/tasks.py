@@ -120,7 +120,9 @@ def name_kernels(given: Assignment) -> Done:
     tensors = given.options.store.open(given.case).tensors
     session = Session(given.backend, STANDARD_LAUNCHES[0], given.backend.compile)
     buffers = {
-        name: Buffer(session.allocate(name, a.dtype, a.shape, 0), a.dtype, a.shape)
+        name: Buffer.whole(
+            session.allocate(name, a.dtype, a.shape, 0, striding=tensors.striding_of(name)), a.dtype, a.shape
+        )
         for name, a in tensors.arrays.items()
     }
     # It may well need the other backend for more than its kernels.

@@ -6,10 +6,10 @@ from functools import cached_property
 
 import numpy as np
 
-from goldenkit.audit.answers import wrong_answers
+from goldenkit.audit.answers import ANSWERS_FROM_NOTHING, wrong_answers
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import SuiteError
-from goldenkit.core.words import counted
+from goldenkit.core.words import counted, listed
 from goldenkit.goldens.limits import measure_limits
 from goldenkit.judge.output import judge_output
 from goldenkit.rules.assess import assess
@@ -25,8 +25,27 @@ _BLIND_ERROR, _BLIND_SHARE = 0.1, 0.25
 
 def weaknesses(case: Case, tensors: Tensors) -> list[tuple[str, str]]:
     """Returns each weakness as its output's name and a message that says what to change."""
+    left_to_check = case.left_to_check(tensors)
+    others = [name for name in tensors.outputs if name not in left_to_check]
     with np.errstate(all="ignore"):
-        return [(name, message) for name in tensors.outputs for message in _Output(case, tensors, name).weaknesses()]
+        found = [(name, message) for name in others for message in _Output(case, tensors, name).weaknesses()]
+        return [*found, *_of_check_alone(case, tensors, left_to_check)]
+
+
+def _of_check_alone(case: Case, tensors: Tensors, names: list[str]) -> Iterator[tuple[str, str]]:
+    """With no golden, the only answers that are surely wrong are those that take nothing from the inputs."""
+    for description, fill in ANSWERS_FROM_NOTHING.items() if names else ():
+        if not _check_rejects(case, tensors, {name: fill(tensors.outputs[name].array) for name in names}):
+            yield names[0], f"{listed(names)}: {description} would pass check(), its only judge. Make that stricter."
+
+
+def _check_rejects(case: Case, tensors: Tensors, outputs: dict[str, Array]) -> bool:
+    arrays = tensors.arrays | outputs
+    arrays |= {name: arrays[updated] for name, updated in tensors.in_place.items()}
+    try:
+        return bool(case.broken_invariants(arrays))
+    except SuiteError:
+        return True
 
 
 @dataclass
@@ -81,7 +100,7 @@ class _Output:
     def _blindness(self, field: str, golden: Array, compared: Array) -> Iterator[str]:
         """`default` has one scale for a whole output, under which its small elements may be almost anything."""
         rule, size = rule_for_field(self.expect.rule, field), abs(widen(golden[compared]))
-        if rule.name != "default" or not scalar(golden.dtype).eps:
+        if rule.name != "default" or not scalar(golden.dtype).eps or self.name in self.tensors.snapshots:
             return
         limit = float(limit_of(rule, golden.dtype, lambda: root_mean_square(golden[compared])).atol)
         blind = (size > 0) & (_BLIND_ERROR * size < limit)
@@ -110,12 +129,7 @@ class _Output:
         return not self._check_rejects(self.expect.array)
 
     def _check_rejects(self, output: Array) -> bool:
-        arrays = self.tensors.arrays | {self.name: output}
-        arrays |= {name: arrays[updated] for name, updated in self.tensors.in_place.items()}
-        try:
-            return bool(self.case.broken_invariants(arrays))
-        except SuiteError:
-            return True
+        return _check_rejects(self.case, self.tensors, {self.name: output})
 
     def _remedy(self, field: str, output: Array) -> str:
         rule = rule_for_field(self.expect.rule, field).text

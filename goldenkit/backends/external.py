@@ -37,6 +37,8 @@ class CaseFiles:
 def run_program(argv: Sequence[object], env: Mapping[str, str], suite: Path, files: CaseFiles) -> None:
     if isinstance(argv, str | bytes | Path) or not argv:
         raise LaunchError('dev.program takes a list, as in dev.program(["build/test", "--size", 64]).')
+    for strided in files.tensors.inputs.stridings:
+        raise LaunchError(f"dev.program passes row-major files, so input {strided} cannot be a gk.Strided.")
     name, *rest = map(str, argv)
     if not (executable := shutil.which(suite / name) or shutil.which(name)):
         raise LaunchError(f"{shown(suite / name)} is no executable file, and {name} is not on PATH. Build it first.")

@@ -150,8 +150,8 @@ class Mapping(Protocol):
     def retire(self) -> None:
         """Makes any further use of it a fault."""
 
-    def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
-        """Returns a view in the backend's array library."""
+    def array(self, offset: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> Any:
+        """Returns a view in the backend's array library. `strides` are in bytes."""
 
 
 class Program(Protocol):

@@ -11,7 +11,8 @@ from goldenkit.backends.interface import Backend, Clue, Dim3, Library, Program, 
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import GoldenkitError, UnstoppableError
 from goldenkit.cudasrc.source import KernelSource
-from goldenkit.formats.codec import byte_size
+from goldenkit.formats.codec import byte_size, decode, encode
+from goldenkit.formats.striding import Striding
 
 if TYPE_CHECKING:
     from goldenkit.backends.launchers.function import Launchers
@@ -78,21 +79,25 @@ class Session:
         *,
         is_input: bool = False,
         alignment: int = 16,
+        striding: Striding | None = None,
     ) -> Allocation:
         """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
-        size = byte_size(dtype, shape)
+        size = byte_size(dtype, (striding.extent(shape),) if striding else shape)
         shift = dict(self.conditions.shifted).get(name, 0)
         mapping = self.backend.map(name, size + shift)
         flush = max(0, flush_end_offset(mapping.size, size)) // alignment * alignment
         offset = shift or flush * self.conditions.flush_with_end
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
+        allocation.striding = striding
         self.allocations.append(allocation)
         if self.conditions.hollow:
             return allocation
         mapping.fill(0, mapping.size, allocation.slack_byte)
         if isinstance(content, int):
             mapping.fill(offset, size, content)
+        elif content is not None and striding:
+            mapping.write(offset, encode(striding.spread(decode(content, dtype, shape), allocation.slack_byte)))
         elif content is not None:
             mapping.write(offset, content)
         return allocation

@@ -16,6 +16,7 @@ from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.results import CaseResult, Status, Timing
 from goldenkit.formats.codec import byte_size, encode
+from goldenkit.formats.striding import Striding
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 from goldenkit.workers.messages import Assignment, Done, Phase
@@ -59,16 +60,18 @@ class _Buffers:
         self._starts = []
         for name, array in tensors.inputs.items():
             if name not in tensors.in_place:
-                self._add(name, array, encode(array))
+                self._add(name, array, encode(array), tensors.striding_of(name))
         for name, expect in tensors.outputs.items():
-            allocation = self._add(name, expect.array, None)
+            allocation = self._add(name, expect.array, None, striding := tensors.striding_of(name))
             if (start := tensors.start_of(name)) is not None:
-                self._starts.append((allocation.span, comparer.upload(encode(start))))
+                self._starts.append(
+                    (allocation.span, comparer.upload(encode(striding.spread(start) if striding else start)))
+                )
         self._buffers |= {name: self._buffers[output] for name, output in tensors.in_place.items()}
 
-    def _add(self, name: str, like: Array, content: Array | None) -> Allocation:
-        allocation = self._session.allocate(name, like.dtype, like.shape, content)
-        self._buffers[name] = Buffer(allocation, like.dtype, like.shape)
+    def _add(self, name: str, like: Array, content: Array | None, striding: Striding | None) -> Allocation:
+        allocation = self._session.allocate(name, like.dtype, like.shape, content, striding=striding)
+        self._buffers[name] = Buffer.whole(allocation, like.dtype, like.shape)
         return allocation
 
     def rewind(self) -> None:

@@ -15,15 +15,23 @@ from goldenkit.formats.tensorfile import Tensor, choose, open_tensors
 
 @contextmanager
 def open_alone(
-    path: Path, dtype: DType | None, shape: Sequence[int] | None, name: str | None, how_to_choose: str
+    path: Path,
+    dtype: DType | None,
+    shape: Sequence[int] | None,
+    name: str | None,
+    how_to_choose: str,
+    *,
+    strict: bool = False,
 ) -> Iterator[Tensor]:
-    """`name` picks one of a file's several tensors."""
+    """`name` picks one of a file's several tensors. With `strict`, a file whose one tensor has no name refuses it."""
     file = Member.at(path)
     try:
         entry, damage = CaseDirectory(path.parent).entry_of(path.name), None
     except StoreError as error:
         entry, damage = None, error
     with open_tensors(file, dtype, byte_size(entry.dtype, entry.shape) if entry else None) as tensors:
+        if strict and name is not None and [*tensors] == [""]:
+            raise StoreError(f"{file.name} holds one tensor with no name, so none is called {name!r}. Leave that out.")
         stored = choose(file, tensors, name, how_to_choose)
         if dtype is None and not stored.header and entry:
             dtype, shape = entry.dtype, entry.shape if shape is None else shape

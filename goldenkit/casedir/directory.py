@@ -18,18 +18,21 @@ from pathlib import Path
 import numpy as np
 
 from goldenkit.casedir.names import MANIFEST, RECORD
-from goldenkit.casedir.written import WrittenOutputs
+from goldenkit.casedir.written import WrittenFiles
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import clear_partials, locked, shown, staged, write_atomically, writing
 from goldenkit.formats.binfile import read_tensor
+from goldenkit.formats.codec import decode
 from goldenkit.formats.headers import parsing
 from goldenkit.formats.manifest import FileEntry, Manifest, NewerFormatError, parse_manifest
 from goldenkit.formats.member import Member, reading
 from goldenkit.formats.record import Record, parse_record
 from goldenkit.formats.tree import Folder, folded
 from goldenkit.rules.expect import Expect
-from goldenkit.rules.tensors import Tensors
+from goldenkit.rules.tensors import Inputs, Tensors
+
+_GITIGNORE = ".gitignore"
 
 
 @dataclass(frozen=True)
@@ -43,8 +46,29 @@ class CaseDirectory:
     @property
     def holds_data(self) -> bool:
         """Tells whether it holds a manifest, or any tensor other than outputs."""
+        return self.has_manifest or bool(self._data_names())
+
+    @property
+    def holds_only_leftovers(self) -> bool:
+        """Tells whether its manifest is gone, as after a checkout, and goldenkit wrote all the data that is left."""
+        return not self.has_manifest and self._data_names() <= self._written_goldens.intact()
+
+    @property
+    def was_generated(self) -> bool:
+        """Tells whether goldenkit wrote it, under this name. A link or a renamed copy is the user's."""
+        if self.path.is_symlink() or not self.path.is_dir():
+            return False
+        if manifest := self.manifest_if_readable():
+            return manifest.id == self.path.name
+        return not self.has_manifest and bool(self._written_goldens.intact())
+
+    @property
+    def _written_goldens(self) -> WrittenFiles:
+        return WrittenFiles(self.path, "goldens")
+
+    def _data_names(self) -> set[str]:
         with writing(self.path):
-            return self.has_manifest or any(not path.match("output*") for path in self.path.glob("*.bin"))
+            return {path.name for path in self.path.glob("*.bin") if not path.match("output*")}
 
     def manifest(self) -> Manifest:
         return parse_manifest(Member.at(self.path / MANIFEST))
@@ -80,15 +104,42 @@ class CaseDirectory:
                 stack.enter_context(locked(self.path, how))
             yield
 
-    def read(self, manifest: Manifest) -> Tensors:
-        files = manifest.files.items()
-        arrays = {name: read_tensor(self.path / name, each.dtype, each.shape, each.digest) for name, each in files}
+    def lacking(self, manifest: Manifest) -> list[str]:
+        """Lists the manifest's files that are absent, or that goldenkit wrote for another manifest."""
+        ours = self._written_goldens.intact()
+        return [
+            name
+            for name, entry in manifest.files.items()
+            if not os.path.lexists(self.path / name) or (name in ours and self._digest(name) != entry.digest)
+        ]
+
+    def supply(self, manifest: Manifest, contents: Mapping[str, Array]) -> None:
+        """Writes files that are `lacking`, and leaves the manifest as it is."""
+        with self.locked(fcntl.LOCK_EX):
+            if self.manifest() != manifest:
+                return
+            ours, names = self._written_goldens.intact(), contents.keys() & self.lacking(manifest)
+            for name in names:
+                write_atomically(self.path / name, contents[name])
+            self.remove(ours - manifest.files.keys())
+            self._written_goldens.keep(ours | names)
+
+    def read_file(self, manifest: Manifest, name: str) -> Array:
+        entry = manifest.files[name]
+        return read_tensor(self.path / name, entry.dtype, entry.shape, entry.digest)
+
+    def read(self, manifest: Manifest, stand_ins: Mapping[str, Array] | None = None) -> Tensors:
+        """`stand_ins` are the bytes of files that are not to be read."""
+        files = manifest.files
+        arrays = {name: decode(raw, files[name].dtype, files[name].shape) for name, raw in (stand_ins or {}).items()}
+        arrays |= {name: self.read_file(manifest, name) for name in files if name not in arrays}
         outputs = {}
         for name, entry in manifest.outputs.items():
             options = {"atol": entry.atol, "start": entry.in_place} | {key: arrays[f] for key, f in entry.files.items()}
             with parsing(shown(self.path / MANIFEST), "is damaged"):
                 outputs[name] = Expect(arrays[entry.golden], rule=entry.rule, axes=entry.axes, **options)
-        return Tensors({name: arrays[file] for name, file in manifest.inputs.items()}, outputs)
+        inputs = Inputs({name: arrays[file] for name, file in manifest.inputs.items()}, manifest.strided)
+        return Tensors(inputs, outputs, frozenset(manifest.snapshots))
 
     def write_goldens(self, manifest: Manifest, contents: Mapping[str, Array], *, replace: bool) -> list[str] | None:
         """Returns notes on the files that it set aside, or None if it changed nothing.
@@ -96,10 +147,8 @@ class CaseDirectory:
         Without `replace` it gives way to a process that generated the directory in the meantime.
         """
         contents = {**contents, MANIFEST: np.frombuffer(manifest.to_bytes(), np.uint8)}
-        # Projects have git ignore output*, which would also hide an input of such a name.
-        hidden = "".join(f"!/{name}\n" for name in manifest.files if folded(name).startswith("output"))
-        if hidden and not (self.path / ".gitignore").exists():
-            contents[".gitignore"] = np.frombuffer(hidden.encode(), np.uint8)
+        if (exceptions := _git_exceptions(manifest)).size and not (self.path / _GITIGNORE).exists():
+            contents[_GITIGNORE] = exceptions
         with writing(self.path):
             clear_partials(self.path.parent)
             if all(_holds(self.path / name, data) for name, data in contents.items()):
@@ -112,7 +161,8 @@ class CaseDirectory:
                         os.fsync(file.fileno())
                 with suppress(OSError):
                     staging.rename(self.path)
-                    WrittenOutputs(self.path).keep(())
+                    WrittenFiles(self.path, "outputs").keep(())
+                    self._written_goldens.keep(manifest.files)
                     return []
                 with self.locked(fcntl.LOCK_EX), _uninterrupted():
                     if not replace and self.has_manifest:
@@ -138,12 +188,18 @@ class CaseDirectory:
                 notes.append(_set_aside(path))
             shutil.move(staging / name, path)
         self.remove(ours.difference(names))
+        self._written_goldens.keep(manifest.files)
         return notes
 
     def _own_goldens(self) -> set[str]:
+        ours = self._written_goldens.intact()
         if not (manifest := self.manifest_if_readable()):
-            return set()
-        return {MANIFEST, *(name for name, entry in manifest.files.items() if self._digest(name) == entry.digest)}
+            return ours
+        return {
+            MANIFEST,
+            *ours,
+            *(name for name, entry in manifest.files.items() if self._digest(name) == entry.digest),
+        }
 
     def _digest(self, name: str) -> str | None:
         with suppress(StoreError):
@@ -152,30 +208,32 @@ class CaseDirectory:
 
     def clear_outputs(self, wanted: Iterable[str] = ()) -> list[str]:
         """Removes the outputs of earlier runs, frees the names in `wanted`, and returns notes on what it set aside."""
-        manifest, record, written = self.manifest_if_readable(), self.record(), WrittenOutputs(self.path)
+        with writing(self.path):
+            return [_set_aside(self.path / name) for name in self._remove_own_outputs(wanted)]
+
+    def _remove_own_outputs(self, wanted: Iterable[str] = ()) -> list[str]:
+        """Returns the names in `wanted`, and those that the manifest reserves, which files of others still have."""
+        manifest, record, written = self.manifest_if_readable(), self.record(), WrittenFiles(self.path, "outputs")
         reserved = set(manifest.output_files.values() if manifest else ())
         # A cache that has never seen this directory cannot tell who wrote the outputs that its manifest reserves.
         ours, recorded = written.intact() if written.known else reserved, record.digests if record else {}
-        notes = []
-        with writing(self.path):
-            clear_partials(self.path)
-            for name in sorted({*ours, *reserved, *wanted}):
-                if name in ours or (name in recorded and recorded[name] == self._digest(name)):
-                    self.remove([name])
-                elif os.path.lexists(self.path / name):
-                    notes.append(_set_aside(self.path / name))
+        clear_partials(self.path)
+        names = sorted({*ours, *reserved, *wanted})
+        self.remove(
+            name for name in names if name in ours or (name in recorded and recorded[name] == self._digest(name))
+        )
         written.keep(())
-        return notes
+        return [name for name in names if os.path.lexists(self.path / name)]
 
     def write_output(self, name: str, data: Array | Iterator[Array]) -> None:
         write_atomically(self.path / name, data)
-        written = WrittenOutputs(self.path)
+        written = WrittenFiles(self.path, "outputs")
         written.keep({name, *written.intact()})
 
     def output_digests(self) -> dict[str, str]:
         """Returns the digests of the outputs that the latest run wrote, by file name."""
         manifest = self.manifest_if_readable()
-        names = manifest.output_files.values() if manifest else sorted(WrittenOutputs(self.path).intact())
+        names = manifest.output_files.values() if manifest else sorted(WrittenFiles(self.path, "outputs").intact())
         return {name: found for name in names if (found := self._digest(name))}
 
     def write_record(self, record: Record) -> None:
@@ -187,8 +245,10 @@ class CaseDirectory:
             self.path.rmdir()
 
     def copy_from(self, source: "CaseDirectory", *, with_data: bool) -> None:
+        """Leaves out the files that `source` lacks."""
         with source.locked(), writing(self.path):
-            for name in (MANIFEST, *(source.manifest().files if with_data else ())):
+            manifest = source.manifest()
+            for name in (MANIFEST, *(manifest.files.keys() - source.lacking(manifest) if with_data else ())):
                 with staged(self.path / name) as partial:
                     shutil.copyfile(source.path / name, partial).replace(self.path / name)
 
@@ -207,11 +267,29 @@ class CaseDirectory:
         self.remove_record()
         return notes
 
+    def prune(self) -> list[str]:
+        """Removes all that goldenkit wrote, and returns the names of the other files, which it leaves as they are."""
+        with self.locked(fcntl.LOCK_EX), writing(self.path):
+            manifest = self.manifest_if_readable()
+            self._remove_own_outputs()
+            if manifest and (lines := _git_exceptions(manifest)).size and _holds(self.path / _GITIGNORE, lines):
+                self.remove([_GITIGNORE])
+            # The manifest goes last, since it is what tells the others to be goldenkit's.
+            self.remove(sorted(self._own_goldens(), key=MANIFEST.__eq__))
+            self.remove_record()
+            return sorted(path.name for path in self.path.glob("*"))
+
     def remove(self, names: Iterable[str]) -> None:
         for path in (self.path / name for name in names):
             with writing(path):
                 if os.path.lexists(path):
                     path.unlink(missing_ok=True)
+
+
+def _git_exceptions(manifest: Manifest) -> Array:
+    """Projects have git ignore output*, which would also hide an input of such a name."""
+    lines = "".join(f"!/{name}\n" for name in manifest.files if folded(name).startswith("output"))
+    return np.frombuffer(lines.encode(), np.uint8)
 
 
 def _holds(path: Path, data: Array) -> bool:

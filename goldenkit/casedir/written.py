@@ -1,17 +1,20 @@
-"""Remembers, in the cache, which output files goldenkit wrote, since other harnesses write files of the same names."""
+"""Remembers, in the cache, which files goldenkit wrote, where no manifest or record lists their digests."""
 
 import os
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import Literal
 
 from goldenkit.core.files import cache_directory, digest, read_cached, write_cached
 
 
-class WrittenOutputs:
-    def __init__(self, directory: Path) -> None:
+class WrittenFiles:
+    """Other harnesses write outputs of the same names, and a checkout can take a manifest from under its goldens."""
+
+    def __init__(self, directory: Path, kind: Literal["outputs", "goldens"]) -> None:
         self._directory = directory
-        self._path = cache_directory("outputs") / digest(os.path.realpath(directory))
+        self._path = cache_directory(kind) / digest(os.path.realpath(directory))
         self._stamps = read_cached(self._path, dict[str, tuple[int, int]])
 
     @property
@@ -20,7 +23,7 @@ class WrittenOutputs:
         return self._stamps is not None
 
     def intact(self) -> set[str]:
-        """Returns the names of the outputs that are still as goldenkit left them."""
+        """Returns the names of the files that are still as goldenkit left them."""
         return {name for name, stamp in (self._stamps or {}).items() if self._stamp(name) == stamp}
 
     def keep(self, names: Iterable[str]) -> None:

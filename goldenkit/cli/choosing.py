@@ -17,7 +17,7 @@ from goldenkit.core.results import CaseResult, Shard
 from goldenkit.formats.report import MOST_SHARDS
 from goldenkit.report.console import Screen
 from goldenkit.suite.case import Case
-from goldenkit.suite.catalog import discover
+from goldenkit.suite.catalog import Catalog, discover
 from goldenkit.suite.selection import Selection
 
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -57,13 +57,15 @@ class Request:
     selection: Selection
     everything: bool
 
-    def resolve(self, *, default_to_all: bool = False) -> tuple[list[Case], list[CaseResult]]:
+    def resolve(
+        self, *, default_to_all: bool = False, catalog: Catalog | None = None
+    ) -> tuple[list[Case], list[CaseResult]]:
         """Returns the chosen cases, and an error for each broken suite that might have held more of them."""
         if self.everything and self.selection.patterns:
             raise click.UsageError("Give cases or --all, not both.")
         if not (self.everything or default_to_all or self.selection != Selection()):
             raise click.UsageError("Name some cases, or give --all.")
-        catalog = discover(self.project.cases)
+        catalog = catalog or discover(self.project.cases)
         cases = self.selection.apply(catalog)
         broken = list(catalog.broken) if self.selection.is_open_ended(catalog) else []
         unasked = (f"a suite did not load: {suite.findings[0]}" for suite in catalog.broken if not broken)

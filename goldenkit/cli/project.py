@@ -20,17 +20,23 @@ class Project:
     cases: Path
     golden: Path
     options: tuple[str, ...]  # those that the user gave, for the commands that goldenkit suggests
+    commits_only_manifests: bool = False
 
     @classmethod
     def locate(cls, cases: Path | None, golden: Path | None) -> "Project":
         given = {name: path for name, path in zip(_FOLDERS, (cases, golden), strict=True) if path is not None}
         folders = {name: Path(name) for name in _FOLDERS} | (_configured() if len(given) < 2 else {}) | given
         options = tuple(word for name, path in given.items() for word in (f"--{name}", str(path)))
-        return cls(folders["cases"].resolve(), folders["golden"].resolve(), options)
+        return cls(folders["cases"].resolve(), folders["golden"].resolve(), options, _commit() == "manifests")
+
+    @property
+    def has_its_own_cases(self) -> bool:
+        """Tells whether these are the cases that a command without --cases would take."""
+        return "--cases" not in self.options or self.cases == _configured()["cases"].resolve()
 
     @property
     def store(self) -> GoldenStore:
-        return GoldenStore(self.golden, tuple(self.command("gen")))
+        return GoldenStore(self.golden, tuple(self.command("gen")), remakes=self.commits_only_manifests)
 
     def command(self, name: str, *case: str) -> list[str]:
         # scripts/goldenkit says what it was called, since its users have no `goldenkit` on PATH.
@@ -43,6 +49,16 @@ def _configured() -> dict[str, Path]:
     if not all(isinstance(value, str) for value in folders.values()):
         raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
     return {name: path.parent / folder for name, folder in folders.items()}
+
+
+def _commit() -> str:
+    try:
+        path, table = _settings()
+    except GoldenkitError:
+        return "all"  # where the options name both folders, a command needs no settings
+    if (commit := table.get("commit", "all")) not in ("all", "manifests"):
+        raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] commit is {commit!r}. Write "all" or "manifests".')
+    return str(commit)
 
 
 def configured_backends() -> tuple[str, ...]:
@@ -91,7 +107,7 @@ def _settings() -> tuple[Path, dict[str, Any]]:
         return here / "pyproject.toml", {}
     if not isinstance(table, dict):
         raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
-    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "backends", "diff"))
+    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "backends", "commit", "diff"))
     return path, table
 
 

@@ -1,11 +1,14 @@
-"""The command that a case's result ends with when the case did not pass."""
+"""The commands that are suggested when cases did not pass."""
 
 import shlex
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from goldenkit.cli.project import Project
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.suite.case import Case
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
 if TYPE_CHECKING:
@@ -25,6 +28,17 @@ def with_probe_rerun(result: CaseResult, project: Project, options: "ProbeOption
     values |= {"--reach": options.reach >> 30} if options.observer else {}
     flags = [*_flags(options.run), *(word for flag, value in values.items() for word in (flag, str(value)))]
     return replace(result, rerun=shlex.join([*project.command("probe", result.id), *flags]))
+
+
+def stale_among(cases: Iterable[Case], results: Mapping[str, CaseResult]) -> list[Case]:
+    return [case for case in cases if case.id in results and results[case.id].has(Kind.STALE)]
+
+
+def renewal_notes(stale: Sequence[Case], project: Project) -> tuple[str, ...]:
+    """Where several goldens are stale, returns a note with the one command that renews those and no others."""
+    if len(stale) < 2:
+        return ()
+    return (f"{len(stale)} goldens are stale. To renew them all: {project.store.renewal(stale)}",)
 
 
 def _flags(options: RunOptions) -> list[str]:

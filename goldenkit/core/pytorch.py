@@ -1,9 +1,12 @@
 """Hands arrays and buffers to PyTorch. It is imported only here, and only once a suite asks for a tensor."""
 
+import sys
 from importlib import import_module
 from typing import Any
 
-from goldenkit.core.dtypes import TORCH_PAIR, DType, scalar
+import numpy as np
+
+from goldenkit.core.dtypes import TORCH_PAIR, Array, DType, scalar
 
 
 def torch_module() -> Any:
@@ -26,3 +29,33 @@ def tensor_over(raw: Any, dtype: Any) -> Any:
     if not raw.size:
         return torch.empty(0, dtype=dtype, device=device)
     return torch.as_tensor(raw, device=device).view(dtype)
+
+
+def to_tensor(array: Array) -> Any:
+    """Copies an array to PyTorch's default device, as no tensor is read-only. One of a type that it lacks stays."""
+    if not (form := torch_form(array.dtype, array.shape)):
+        return array
+    raw: Array = array.reshape(-1).view(np.uint8)
+    raw = raw[0::2] | raw[1::2] << 4 if scalar(array.dtype).packed else raw.copy()
+    return tensor_over(raw, form[0]).view(form[1]).to(torch_module().get_default_device())
+
+
+def uses_gpu() -> bool:
+    """Tells whether PyTorch is loaded, and could use a GPU."""
+    return "torch" in sys.modules and bool(torch_module().cuda.is_available())
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """PyTorch raises a RuntimeError for that, which on the host has no class of its own."""
+    words = ("can't allocate memory", "out of memory")
+    return isinstance(error, MemoryError) or (isinstance(error, RuntimeError) and any(w in str(error) for w in words))
+
+
+def has_spoilt_gpu() -> bool:
+    """Tells whether a fault in PyTorch's own work, such as a bad index, has ended this process's use of the GPU."""
+    try:
+        if "torch" in sys.modules and torch_module().cuda.is_initialized():
+            torch_module().cuda.synchronize()
+    except RuntimeError:
+        return True
+    return False

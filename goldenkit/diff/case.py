@@ -25,7 +25,11 @@ def judge_case(case_id: str, contents: Contents, options: Options, detail: Detai
         lack = "has no golden and no output" if place.files else "is missing, though the tree's report lists it"
         outcomes.append(Outcome.missing(f"{place.label} {lack}."))
     result = gathered(case_id, outcomes, options)
-    if recorded:
+    # The run's word on outputs that only check() could judge holds for the files that it wrote.
+    vouches = recorded and (
+        recorded.status is not Status.PASS or not any(s.is_replaced for s in contents.slots.values())
+    )
+    if recorded and (vouches or not _compared_nothing(result.outputs, contents)):
         return _with_recorded(result, recorded, contents, options)
     if result.status is Status.PASS and _compared_nothing(result.outputs, contents):
         empty = Finding(Kind.FILES, f"{place.label}: the case's masks leave no element to compare.")

@@ -35,7 +35,8 @@ def diagnose(
         title = field_title(name, part.field)
         missed = (unwritten or {}).get(part.field, np.False_)
         if missed.any():
-            yield _marked(Kind.UNWRITTEN, title, np.asarray(missed), part.compared, "never written", axes)
+            considered = part.compared if part.compared.any() else np.ones(missed.shape, bool)
+            yield _marked(Kind.UNWRITTEN, title, np.asarray(missed), considered, "never written", axes)
         if not part.marks.ok and (wrong := np.asarray(part.marks.wrong & ~missed)).any():
             written = replace(part, compared=np.asarray(part.compared & ~missed))
             yield _mismatch(title, written, part, wrong, sources, axes)

@@ -1,7 +1,7 @@
 """case.json. docs/golden-files.md describes the format; every released version must stay readable."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Annotated, Any
 
 import msgspec
@@ -15,10 +15,11 @@ from goldenkit.formats import limits
 from goldenkit.formats.damage import require_fetched
 from goldenkit.formats.headers import checked_record, checked_shape, parsing
 from goldenkit.formats.member import Member
+from goldenkit.formats.striding import Striding
 
 FORMAT = 2  # adds the limits of rule auto. A case without them is written as format 1
 COMPANIONS = ("atol", "where", "untouched", "groups", "start", "limits")  # the options of Expect that can be arrays
-_OPTIONAL = ("axes",)
+_OPTIONAL = ("axes", "snapshot", "strided", "recorded_on")
 
 
 class NewerFormatError(UnmendableError):
@@ -45,6 +46,7 @@ class OutputEntry:
     atol: float | None  # when it is one number
     in_place: str | None  # the input that is this output's buffer
     axes: tuple[str, ...] | None = None
+    snapshot: bool = False  # the golden is what the kernel once gave
 
 
 @dataclass(frozen=True)
@@ -58,10 +60,17 @@ class Manifest:
     inputs: dict[str, str]  # file names by argument name
     outputs: dict[str, OutputEntry]
     files: dict[str, FileEntry]
+    strided: dict[str, Striding] = field(default_factory=dict)  # by input
+    recorded_on: str = ""  # the backend that gave the snapshots
 
     @property
     def output_files(self) -> dict[str, str]:
         return {name: entry.output for name, entry in self.outputs.items()}
+
+    @property
+    def snapshots(self) -> dict[str, str]:
+        """Returns the golden's file of each output that is a snapshot."""
+        return {name: entry.golden for name, entry in self.outputs.items() if entry.snapshot}
 
     def to_bytes(self) -> bytes:
         has_limits = any("limits" in entry.files for entry in self.outputs.values())
@@ -106,6 +115,9 @@ def _check(manifest: Manifest) -> None:
         raise KeyError(missing[0])
     if len({name for entry in outputs for name in (entry.golden, entry.output)}) < 2 * len(outputs):
         raise ValueError("two outputs share a file")
+    for name, striding in manifest.strided.items():
+        if len(striding.strides) != len(files[inputs[name]].shape) or striding.lead < 0:
+            raise ValueError(f"the strides of {name} do not fit its shape")
     for entry in outputs:
         if entry.output in files or entry.files.keys() - COMPANIONS or entry.in_place not in (None, *inputs):
             raise ValueError(f"the entry for {entry.output} contradicts the rest")

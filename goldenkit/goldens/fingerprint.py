@@ -1,6 +1,7 @@
-"""A digest of a case's code and rules. It decides only where that code cannot be run again to the same effect."""
+"""What made a case's data: its code, rules and libraries. They count only where it cannot be made again the same."""
 
 import ast
+import sys
 from collections.abc import Mapping
 from importlib.util import decode_source
 
@@ -25,3 +26,16 @@ def fingerprint(case: Case, outputs: Mapping[str, OutputEntry]) -> str:
     lines = decode_source(case.module.source).split("\n")
     code = [line.strip() for function in used for line in lines[function.lineno - 1 : function.end_lineno]]
     return PREFIX + digest(*code, ascii([(entry.rule, entry.atol, entry.files) for entry in outputs.values()]))
+
+
+def suite_libraries(case: Case) -> dict[str, str]:
+    """Returns the versions of the loaded packages that suite.py imports, such as PyTorch or SciPy."""
+    names = {"torch"} if case.uses_torch else set()
+    for node in ast.walk(case.module.tree):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
+            names |= {module.partition(".")[0] for module in modules}
+    versions = {
+        name: getattr(sys.modules.get(name), "__version__", "") for name in sorted(names - sys.stdlib_module_names)
+    }
+    return {name: str(version) for name, version in versions.items() if version}

@@ -40,15 +40,16 @@ def open_foreign(case: Case, directory: Path) -> CaseFiles:
         return read_tensor(directory / present, like.dtype, like.shape)
 
     outputs, notes = {}, ["used a directory that has no case.json"]
-    inputs = {name: read(name, like) for name, like in case.draw_inputs(DEFAULT_SEED, notes).items()}
-    for name, reference in with_limits(case, case.reference(inputs), notes).outputs.items():
+    drawn = case.draw_inputs(DEFAULT_SEED, notes)
+    own = with_limits(case, case.reference(drawn.with_values({n: read(n, like) for n, like in drawn.items()})), notes)
+    for name, reference in own.outputs.items():
         golden = read(golden_name(name), reference.array)
         outputs[name] = changed(reference, array=golden)
-        if not (agreement := assess(golden, reference)).ok:
+        if name not in own.snapshots and not (agreement := assess(golden, reference)).ok:
             wrong = counted(agreement.wrong, "element")
             notes.append(f"{used[golden_name(name)]} differs from the suite's own reference in {wrong}")
     renamed = any(file != data_file(name) for name, file in used.items())
     output_files = {name: next(iter(case.aliases(name) if renamed else ()), data_file(name)) for name in outputs}
     if clash := set(output_files.values()) & set(used.values()):
         raise StoreError(f"{shown(directory / clash.pop())} would be both read and written. Change the aliases.")
-    return CaseFiles(Tensors(inputs, outputs), output_files, tuple(notes))
+    return CaseFiles(Tensors(own.inputs, outputs, own.snapshots), output_files, tuple(notes))

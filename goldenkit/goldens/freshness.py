@@ -54,6 +54,10 @@ class Check:
         drawn, stored = self._case.draw_inputs(seed, self.notes), self.tensors.inputs
         if drawn.keys() != stored.keys():
             return [f"the inputs were {', '.join(stored) or 'none'} and are now {', '.join(drawn) or 'none'}"]
+        for name in drawn:
+            before, after = (side.stridings.get(name, "contiguous") for side in (stored, drawn))
+            if before != after:
+                return [f"{name} was {before} and is now {after}"]
         if identical(drawn, stored):
             return []
         found = [text for name, array in drawn.items() for text in _drift(name, array, Expect(stored[name]))]
@@ -70,6 +74,12 @@ class Check:
         stored, now = self.tensors.outputs, self._case.reference(self.tensors.inputs).with_limits_of(self.tensors)
         if now.outputs.keys() != stored.keys():
             return [f"the outputs were {', '.join(stored)} and are now {', '.join(now.outputs)}"]
+        for name in sorted(now.snapshots ^ self.tensors.snapshots):
+            return [f"{golden_name(name)} is {'now' if name in now.snapshots else 'no longer'} a snapshot"]
+        for name in sorted(now.snapshots):
+            if forms := _other_form(golden_name(name), now.outputs[name].array, stored[name].array):
+                return [forms]
+        now = now.with_recordings(self.tensors.arrays)
         same = {name for name in stored if identical(options_of(now.outputs[name]), options_of(stored[name]))}
         others = [name for name in stored if name not in same]
         found = [text for name in others for text in _expectation(golden_name(name), now.outputs[name], stored[name])]
@@ -130,8 +140,13 @@ def _between_references(rule: RuleSpec) -> RuleSpec:
     return "default" if parse_rule(rule).name in PRESETS else rule
 
 
+def _other_form(name: str, now: Array, stored: Array) -> str:
+    differs = form(now) != form(stored) or now.dtype != stored.dtype
+    return f"{name} was {form(stored)} and is now {form(now)}" if differs else ""
+
+
 def _drift(name: str, now: Array, stored: Expect) -> Iterator[str]:
-    if form(now) != form(stored.array) or now.dtype != stored.array.dtype:
-        yield f"{name} was {form(stored.array)} and is now {form(now)}"
+    if forms := _other_form(name, now, stored.array):
+        yield forms
     elif not (assessment := assess(now, stored)).ok:
         yield f"{name} differs in {counted(assessment.wrong, 'element')}"

@@ -2,19 +2,19 @@
 
 import time
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import data_file, golden_name
 from goldenkit.core.dtypes import Array, library_versions
-from goldenkit.core.errors import StoreError, SuiteError
+from goldenkit.core.errors import StaleGoldenError, StoreError, SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.version import VERSION
 from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import COMPANIONS, FileEntry, Manifest, OutputEntry
-from goldenkit.goldens.fingerprint import PREFIX, fingerprint
+from goldenkit.goldens.fingerprint import PREFIX, fingerprint, suite_libraries
 from goldenkit.goldens.freshness import identical
 from goldenkit.goldens.limits import with_limits
 from goldenkit.goldens.memory import remember
@@ -27,25 +27,52 @@ from goldenkit.suite.fields import fields_of
 DEFAULT_SEED = 0
 
 
+class UnrecordedError(StaleGoldenError):
+    """A case has a snapshot, which only a launch can give."""
+
+
 def generate(
     case: Case, directory: CaseDirectory, seed: int | None = None, *, foreign_names: bool = False, replace: bool = True
 ) -> tuple[bool, list[str]]:
     """Returns whether it changed the directory, and notes. Without `seed`, the directory keeps the one it has."""
-    fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
-    started, notes, previous = time.monotonic(), list[str](), directory.manifest_if_readable()
-    seed = seed if seed is not None else previous.seed if previous else DEFAULT_SEED
-    tensors = case.reference(case.draw_inputs(seed, notes))
-    seconds = time.monotonic() - started
-    if previous and any(map(uses_auto, tensors.outputs.values())):
-        tensors = _with_stored_limits(tensors, directory, previous)
-    manifest, contents = describe(
-        case, with_limits(case, tensors, remarks := list[str]()), seed, foreign_names=foreign_names
-    )
-    if previous and _tells_the_same(previous, manifest):
-        manifest = previous
-    set_aside = directory.write_goldens(manifest, contents, replace=replace)
-    remember(case, manifest, notes, seconds)
-    return set_aside is not None, [*notes, *remarks, *(set_aside or ())]
+    return Draft.of(case, directory, seed).write(foreign_names=foreign_names, replace=replace)
+
+
+@dataclass(frozen=True)
+class Draft:
+    """What the suite gives for a case, before it is written."""
+
+    case: Case
+    directory: CaseDirectory
+    previous: Manifest | None
+    seed: int
+    tensors: Tensors
+    notes: list[str]
+    seconds: float  # that the suite took
+
+    @classmethod
+    def of(cls, case: Case, directory: CaseDirectory, seed: int | None) -> "Draft":
+        fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
+        started, notes, previous = time.monotonic(), list[str](), directory.manifest_if_readable()
+        seed = seed if seed is not None else previous.seed if previous else DEFAULT_SEED
+        tensors = case.reference(case.draw_inputs(seed, notes))
+        seconds = time.monotonic() - started
+        if previous and any(map(uses_auto, tensors.outputs.values())):
+            tensors = _with_stored_limits(tensors, directory, previous)
+        return cls(case, directory, previous, seed, tensors, notes, seconds)
+
+    def write(self, *, foreign_names: bool, replace: bool = True, recorded_on: str = "") -> tuple[bool, list[str]]:
+        if self.tensors.unrecorded:
+            raise UnrecordedError("its snapshot has not been recorded, and only `gen` records one.")
+        tensors = with_limits(self.case, self.tensors, remarks := list[str]())
+        manifest, contents = describe(
+            self.case, tensors, self.seed, foreign_names=foreign_names, recorded_on=recorded_on
+        )
+        if self.previous and tells_the_same(self.previous, manifest):
+            manifest = self.previous
+        set_aside = self.directory.write_goldens(manifest, contents, replace=replace)
+        remember(self.case, manifest, self.notes, self.seconds)
+        return set_aside is not None, [*self.notes, *remarks, *(set_aside or ())]
 
 
 def _with_stored_limits(tensors: Tensors, directory: CaseDirectory, manifest: Manifest) -> Tensors:
@@ -55,19 +82,29 @@ def _with_stored_limits(tensors: Tensors, directory: CaseDirectory, manifest: Ma
         if identical(tensors.inputs, stored.inputs) and tensors.outputs.keys() == stored.outputs.keys():
             now = tensors.with_limits_of(stored)
             if all(
-                identical(options_of(expect), options_of(stored.outputs[name])) for name, expect in now.outputs.items()
+                identical(options_of(expect), options_of(stored.outputs[name]))
+                for name, expect in now.outputs.items()
+                if name not in now.unrecorded
             ):
                 return now
     return tensors
 
 
-def _tells_the_same(old: Manifest, new: Manifest) -> bool:
+def tells_the_same(old: Manifest, new: Manifest) -> bool:
     """A committed manifest is not rewritten just because another version made the same data."""
     source = new.source if old.source.startswith(PREFIX) else old.source
-    return replace(new, versions=old.versions, loaded=old.loaded, source=source).to_bytes() == old.to_bytes()
+    same_origin = replace(new, versions=old.versions, loaded=old.loaded, source=source, recorded_on=old.recorded_on)
+    return same_origin.to_bytes() == old.to_bytes()
 
 
-def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) -> tuple[Manifest, dict[str, Array]]:
+def has_foreign_names(manifest: Manifest) -> bool:
+    files = manifest.inputs | manifest.output_files | {golden_name(n): e.golden for n, e in manifest.outputs.items()}
+    return any(file != data_file(name) for name, file in files.items())
+
+
+def describe(
+    case: Case, tensors: Tensors, seed: int, *, foreign_names: bool, recorded_on: str = ""
+) -> tuple[Manifest, dict[str, Array]]:
     """Returns the manifest, and each file's bytes."""
     fields = fields_of(case.operation)
     entries: dict[str, FileEntry] = {}
@@ -101,6 +138,8 @@ def describe(case: Case, tensors: Tensors, seed: int, *, foreign_names: bool) ->
             atol,
             expect.start if isinstance(expect.start, str) else None,
             expect.axes,
+            name in tensors.snapshots,
         )
-    versions = {"goldenkit": VERSION, **library_versions()}
-    return Manifest(case.id, seed, fields, fingerprint(case, outputs), {}, versions, inputs, outputs, entries), contents
+    source, versions = fingerprint(case, outputs), {"goldenkit": VERSION, **library_versions(), **suite_libraries(case)}
+    manifest = Manifest(case.id, seed, fields, source, {}, versions, inputs, outputs, entries)
+    return replace(manifest, strided=tensors.inputs.stridings, recorded_on=recorded_on), contents

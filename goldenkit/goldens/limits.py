@@ -7,6 +7,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
 from dataclasses import replace
+from typing import TypeAlias
 
 import numpy as np
 
@@ -18,13 +19,14 @@ from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 
 # For a reference that takes up to that many seconds: the pairs of nudges to try, and the margin for so few.
-_EFFORTS = ((0.5, 12, 1.0), (10.0, 5, 2.0), (math.inf, 3, 4.0))
+Efforts: TypeAlias = Sequence[tuple[float, int, float]]
+EFFORTS: Efforts = ((0.5, 12, 1.0), (10.0, 5, 2.0), (math.inf, 3, 4.0))
 
 
-def with_limits(case: Case, tensors: Tensors, notes: list[str] | None = None) -> Tensors:
+def with_limits(case: Case, tensors: Tensors, notes: list[str] | None = None, *, efforts: Efforts = EFFORTS) -> Tensors:
     """Completes the outputs that are under rule `auto` and have no limits yet."""
     names = [name for name, expect in tensors.outputs.items() if expect.limits is None and uses_auto(expect)]
-    limits = measure_limits(case, tensors, names, notes)
+    limits = measure_limits(case, tensors, names, notes, efforts=efforts)
     return replace(
         tensors, outputs=tensors.outputs | {name: changed(tensors.outputs[name], limits=limits[name]) for name in names}
     )
@@ -38,26 +40,30 @@ def measure_limits(
     *,
     at_least_default: bool = False,
     patient: bool = True,
+    efforts: Efforts = EFFORTS,
 ) -> dict[str, Array]:
     """Returns the limits of those outputs. Unless `patient`, it gives up on a slow reference and returns none."""
     if not names:
         return {}
     movements = {name: Movement(tensors.outputs[name], tensors.inputs) for name in names}
-    rng, tried, fastest, (_, pairs, margin) = np.random.default_rng(0), 0, math.inf, _EFFORTS[0]
+    rng, tried, fastest, (_, pairs, margin) = np.random.default_rng(0), 0, math.inf, efforts[0]
     with quietly():
-        while tried < pairs:
+        # A snapshot's placeholder says nothing of how it would move.
+        moving = {name: each for name, each in movements.items() if name not in tensors.snapshots}
+        while moving and tried < pairs:
             moved = {name: nudged(array, rng) for name, array in tensors.inputs.items()}
             tried, started = tried + 1, time.monotonic()
             # A reference may refuse nudged inputs, such as probabilities that no longer sum to one.
             with suppress(GoldenkitError):
-                sides = [case.reference({name: pair[side] for name, pair in moved.items()}).outputs for side in (0, 1)]
-                for name, movement in movements.items():
+                both = (tensors.inputs.with_values({n: pair[side] for n, pair in moved.items()}) for side in (0, 1))
+                sides = [case.reference(inputs).outputs for inputs in both]
+                for name, movement in moving.items():
                     if all(
                         name in side and form(side[name].array) == form(tensors.outputs[name].array) for side in sides
                     ):
                         movement.add(sides[0][name].array, sides[1][name].array)
             fastest = min(fastest, (time.monotonic() - started) / 2)
-            _, pairs, margin = next(effort for effort in _EFFORTS if fastest <= effort[0])
+            _, pairs, margin = next(effort for effort in efforts if fastest <= effort[0])
             if margin > 1 and not patient:
                 return {}
         limits = {name: each.limits(margin, at_least_default=at_least_default) for name, each in movements.items()}

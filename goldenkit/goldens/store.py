@@ -2,22 +2,27 @@
 
 import shlex
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from goldenkit.casedir.directory import CaseDirectory
-from goldenkit.casedir.names import MANIFEST, data_file, golden_name
+from goldenkit.casedir.names import MANIFEST
+from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import StaleGoldenError, StoreError, UnmendableError
-from goldenkit.core.files import shown
+from goldenkit.core.files import digest, shown
+from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import Manifest
 from goldenkit.goldens.foreign import CaseFiles, open_foreign
 from goldenkit.goldens.freshness import Check, changed_fields
-from goldenkit.goldens.generate import generate
+from goldenkit.goldens.generate import UnrecordedError, generate, has_foreign_names
 from goldenkit.goldens.memory import recall, remember
+from goldenkit.goldens.remaking import AbsentSnapshotError, Remade, remake, why_unlike
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
+from goldenkit.suite.selection import patterns_for
 
 
 @dataclass(frozen=True)
@@ -25,14 +30,27 @@ class GoldenStore:
     root: Path
     gen_command: tuple[str, ...] = ("goldenkit", "gen")  # with the options that lead to this store
     spare: Path | None = None  # where to generate what the root lacks, when the root must stay as it is
+    remakes: bool = False  # only manifests are committed, so the files that one lists are made again
 
-    def open(self, case: Case) -> CaseFiles:
-        """Returns the files that `run` uses, once the suite is seen to give them. Missing ones are generated."""
+    def open(self, case: Case, launched: Tensors | None = None) -> CaseFiles:
+        """Returns the files that `run` uses, once the suite is seen to give them. Missing ones are generated.
+
+        `launched` answers an AbsentSnapshotError with what the kernel gave.
+        """
         directory, notes = CaseDirectory(self.root / case.id), []
-        if not directory.holds_data:
+        if not directory.holds_data or (self.remakes and directory.holds_only_leftovers):
             if self.spare:
                 return replace(self, root=self.spare, spare=None).open(case)
-            notes = ["generated its golden files", *generate(case, directory, replace=False)[1]]
+            with self._advising(case, kind=UnrecordedError):
+                notes = ["generated its golden files", *generate(case, directory, replace=False)[1]]
+        elif self.remakes and (stored := directory.manifest_if_readable()) and (lacking := directory.lacking(stored)):
+            target = CaseDirectory(self.spare / case.id) if self.spare else directory
+            if self.spare and not target.has_manifest:
+                target.copy_from(directory, with_data=True)
+            if lacking := target.lacking(stored):
+                self._supply(case, stored, lacking, target, launched)
+                notes = [f"made the files that its {MANIFEST} lists again"]
+            directory = target
         with directory.locked():
             if not directory.has_manifest:
                 with self._advising(case):
@@ -46,6 +64,49 @@ class GoldenStore:
                 remember(case, manifest, remarks, time.monotonic() - started)
         return CaseFiles(tensors, manifest.output_files, tuple(dict.fromkeys([*notes, *remarks])))
 
+    def _supply(
+        self, case: Case, manifest: Manifest, lacking: list[str], target: CaseDirectory, launched: Tensors | None
+    ) -> None:
+        started, snapshots = time.monotonic(), {n: file for n, file in manifest.snapshots.items() if file in lacking}
+        remade = self._remade(case, manifest, lacking)
+        target.supply(manifest, {file: remade.contents[file] for file in lacking if file not in snapshots.values()})
+        if remade.is_all_of(manifest):
+            remember(case, manifest, remade.notes, time.monotonic() - started)
+        if not snapshots:
+            return
+        absent = f"the snapshot {shown(self.root / case.id / next(iter(snapshots.values())))} is not here"
+        if not launched:
+            raise AbsentSnapshotError(f"{absent}. `goldenkit run` makes it again from the kernel.", remade.tensors)
+        contents = {file: encode(launched.outputs[name].array) for name, file in snapshots.items()}
+        if any(digest(data) != manifest.files[file].digest for file, data in contents.items()):
+            with self._advising(case, manifest):
+                raise StoreError(
+                    f"{absent}, and the kernel no longer gives the bytes that it gave on {manifest.recorded_on}. Only "
+                    "that file could tell whether they are within the rule, so commit it where they may vary."
+                )
+        target.supply(manifest, contents)
+
+    def _remade(self, case: Case, manifest: Manifest, lacking: list[str]) -> Remade:
+        """Raises StaleGoldenError unless it has all those files as they were, but for the values of snapshots."""
+        self._require_none(case, manifest, list(changed_fields(case, manifest)))
+        remade = remake(case, manifest, lacking)
+        if unlike := remade.unlike(manifest, lacking):
+            self._require_none(case, manifest, [why_unlike(case, manifest, remade, unlike)])
+        return remade
+
+    def renewal(self, cases: Sequence[Case]) -> str:
+        """Returns the shell command that writes the directories of those cases afresh, and of no others."""
+        by_flag: dict[bool, list[Case]] = defaultdict(list)
+        for case in cases:
+            manifest = CaseDirectory(self.root / case.id).manifest_if_readable()
+            by_flag[bool(manifest and has_foreign_names(manifest))].append(case)
+        return " && ".join(self._gen(patterns_for(some), foreign_names=flag) for flag, some in by_flag.items())
+
+    def _gen(self, patterns: Sequence[str], *, foreign_names: bool) -> str:
+        return shlex.join(
+            [*self.gen_command[:2], *patterns, *self.gen_command[2:], *["--foreign-names"] * foreign_names]
+        )
+
     def check(self, case: Case, seed: int | None) -> None:
         """Raises StaleGoldenError unless the suite reproduces what is stored. It writes and recalls nothing."""
         directory = CaseDirectory(self.root / case.id)
@@ -53,16 +114,22 @@ class GoldenStore:
             with self._advising(case):
                 raise StoreError(f"{shown(directory.path / MANIFEST)} is missing, so there is nothing to check.")
         with directory.locked():
-            manifest, tensors = self._read(case, directory)
+            stored, stand_ins = directory.manifest_if_readable(), {}
+            if self.remakes and stored and (lacking := directory.lacking(stored)):
+                contents = self._remade(case, stored, lacking).contents
+                stand_ins = {file: contents[file] for file in lacking}
+            manifest, tensors = self._read(case, directory, stand_ins)
         found = Check(case, manifest, tensors, strict=True).differences(manifest.seed if seed is None else seed)
         self._require_none(case, manifest, found)
 
-    def _read(self, case: Case, directory: CaseDirectory) -> tuple[Manifest, Tensors]:
+    def _read(
+        self, case: Case, directory: CaseDirectory, stand_ins: Mapping[str, Array] | None = None
+    ) -> tuple[Manifest, Tensors]:
         with self._advising(case):
             manifest = directory.manifest()
         self._require_none(case, manifest, list(changed_fields(case, manifest)))
         with self._advising(case, manifest):
-            return manifest, directory.read(manifest)
+            return manifest, directory.read(manifest, stand_ins)
 
     def _require_none(self, case: Case, manifest: Manifest, differences: list[str]) -> None:
         if differences:
@@ -70,19 +137,14 @@ class GoldenStore:
                 raise StaleGoldenError(f"{shown(self.root / case.id)} is out of date: {'; '.join(differences)}.")
 
     @contextmanager
-    def _advising(self, case: Case, manifest: Manifest | None = None) -> Iterator[None]:
+    def _advising(
+        self, case: Case, manifest: Manifest | None = None, *, kind: type[StoreError] = StoreError
+    ) -> Iterator[None]:
         """Ends an error about the directory with the command that would write it afresh."""
         try:
             yield
         except UnmendableError:
             raise
-        except StoreError as error:
-            words = [*self.gen_command[:2], case.id, *self.gen_command[2:]]
-            if manifest and _has_foreign_names(manifest):
-                words.append("--foreign-names")
-            raise type(error)(f"{error} To write the directory afresh: {shlex.join(words)}") from None
-
-
-def _has_foreign_names(manifest: Manifest) -> bool:
-    files = manifest.inputs | manifest.output_files | {golden_name(n): e.golden for n, e in manifest.outputs.items()}
-    return any(file != data_file(name) for name, file in files.items())
+        except kind as error:
+            command = self._gen([case.id], foreign_names=bool(manifest and has_foreign_names(manifest)))
+            raise type(error)(f"{error} To write the directory afresh: {command}") from None

@@ -12,6 +12,7 @@ from goldenkit.backends.session import Session, from_the_start
 from goldenkit.core.dtypes import DType
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.formats.striding import Striding
 from goldenkit.run.tasks import rig_for
 from goldenkit.workers.messages import Assignment, Done, Phase
 
@@ -25,6 +26,7 @@ class Layout:
     dtypes: Mapping[str, DType]
     shapes: Mapping[str, tuple[int, ...]]
     in_place: Mapping[str, str]  # the output that each such input is
+    stridings: Mapping[str, Striding]
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,8 @@ def take_sample(given: Assignment) -> Done:
     except KernelFaultError as fault:
         return Done(CaseResult(given.case.id, Status.SKIP, (fault.finding,)))
     arrays = rig.tensors.arrays.items()
-    layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place)
+    stridings = {name: striding for name, _ in arrays if (striding := rig.tensors.striding_of(name))}
+    layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place, stridings)
     sample = Sample(layout, sum(span.size for span in rig.buffers), rig.readings, rig.is_exposed)
     return Done(CaseResult(given.case.id, Status.PASS), answer=sample)
 
@@ -65,9 +68,8 @@ class LaunchLarge:
         session, buffers = Session(backend, conditions, backend.compile), {}
         for name, dtype in layout.dtypes.items():
             if name not in layout.in_place:
-                buffers[name] = Buffer(
-                    session.allocate(name, dtype, layout.shapes[name], 0), dtype, layout.shapes[name]
-                )
+                allocation = session.allocate(name, dtype, layout.shapes[name], 0, striding=layout.stridings.get(name))
+                buffers[name] = Buffer.whole(allocation, dtype, layout.shapes[name])
         buffers |= {name: buffers[output] for name, output in layout.in_place.items()}
         given.send(Phase("launch"))
         try:

@@ -1,6 +1,6 @@
 """Finds the size at which a 32-bit index wraps, from how indices grow at small sizes, and then tries to prove it."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 
 from goldenkit.backends.interface import Peak, Readings
@@ -140,13 +140,24 @@ def _limits(field: Field, size: int, samples: list[Sample]) -> Iterator[Limit]:
 
 
 def _large_launch(limit: Limit, size: int, samples: list[Sample]) -> LaunchLarge | None:
-    layout, shapes = samples[-1].layout, {}
-    if samples[-1].touches_buffers or any(sample.layout.dtypes != layout.dtypes for sample in samples):
+    def grown(sampled: Iterable[tuple[int, ...]]) -> tuple[int, ...] | None:
+        growths = [Growth.fitted(size, numbers) for numbers in zip(*sampled, strict=False)]
+        return tuple(growth.at(limit.proof_size) for growth in growths if growth) if all(growths) else None
+
+    layouts = [sample.layout for sample in samples]
+    layout, shapes, stridings = layouts[-1], {}, {}
+    if samples[-1].touches_buffers or any(
+        each.dtypes != layout.dtypes or each.stridings.keys() != layout.stridings.keys() for each in layouts
+    ):
         return None
     for name in layout.shapes:
-        axes = zip(*(sample.layout.shapes[name] for sample in samples), strict=False)
-        growths = [Growth.fitted(size, lengths) for lengths in axes]
-        if not all(growths):
+        if (shape := grown(each.shapes[name] for each in layouts)) is None:
             return None
-        shapes[name] = tuple(growth.at(limit.proof_size) for growth in growths if growth)
-    return LaunchLarge(replace(layout, shapes=shapes), int(limit.needs * limit.proof_size / limit.size))
+        shapes[name] = shape
+    for name, striding in layout.stridings.items():
+        if (strides := grown(each.stridings[name].strides for each in layouts)) is None:
+            return None
+        stridings[name] = replace(striding, strides=strides)
+    return LaunchLarge(
+        replace(layout, shapes=shapes, stridings=stridings), int(limit.needs * limit.proof_size / limit.size)
+    )

@@ -31,7 +31,7 @@ def unused_parts(case: Case, tensors: Tensors, name: str, deadline: float) -> li
     level = {each: np.ones_like(values) if _is_float(values) else values for each, values in tensors.inputs.items()}
     settings = [tensors]
     with suppress(GoldenkitError):
-        settings.append(case.reference(level))
+        settings.append(case.reference(tensors.inputs.with_values(level)))
 
     def is_unused(box: _Box) -> bool:
         # A comparison takes NaN for a small value or a large one, so those are tried too.
@@ -74,7 +74,7 @@ def _gives_the_same(case: Case, tensors: Tensors, name: str, where: _Box | Array
     array = tensors.inputs[name].copy()
     array[where] = value
     try:
-        outputs = case.reference(tensors.inputs | {name: array}).outputs
+        outputs = case.reference(tensors.inputs.with_values({name: array})).outputs
     except GoldenkitError:
         return False
     for output, old in tensors.outputs.items():

@@ -9,6 +9,7 @@ import numpy as np
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.dtypes import scalar
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.goldens.limits import quietly
 from goldenkit.probe.fields import Field, fields_to_vary
 from goldenkit.probe.padding import unused_parts
@@ -16,10 +17,11 @@ from goldenkit.probe.values import ValueChange, changes_for, edits_as_class
 from goldenkit.probe.variation import OwnError, SetUp, Variation
 from goldenkit.probe.waivers import Waivers
 from goldenkit.rules.values import root_mean_square, steps_apart, widen
+from goldenkit.run.result import held_only_to_itself
 from goldenkit.run.rig import Rig
 from goldenkit.run.tasks import judge_and_explain, judge_quickly, rig_for
 from goldenkit.run.trial import Trial
-from goldenkit.search.literal import class_name, suite_line
+from goldenkit.search.literal import suite_line
 from goldenkit.workers.messages import Assignment, Done
 
 _SIZEABLE = 512  # elements
@@ -40,13 +42,13 @@ class Survey:
 
 @dataclass(frozen=True)
 class OwnData:
-    """Sets the case itself up, on the inputs that `run` draws."""
+    """Sets the case itself up, on the inputs that `run` draws. Only a snapshot takes its files."""
 
     seed: int
 
     def __call__(self, given: Assignment) -> Rig:
-        case = given.case
-        return rig_for(replace(given, set_up=None), case.reference(case.draw_inputs(self.seed)))
+        tensors = given.case.reference(given.case.draw_inputs(self.seed))
+        return rig_for(replace(given, set_up=None), None if tensors.snapshots else tensors)
 
 
 def survey_case(given: Assignment) -> Done:
@@ -56,10 +58,12 @@ def survey_case(given: Assignment) -> Done:
     done = judge_and_explain(given, rig, keep=kept.append)
     if done.result.status is not Status.PASS:
         return done
+    notes = (*done.result.notes, *map(held_only_to_itself, sorted(rig.tensors.snapshots)))
+    done = replace(done, result=replace(done.result, notes=notes))
     errors = {}
     for name, assessment in kept[0].assessments.items():
         part = assessment.parts[0]
-        if part.field or not scalar(part.golden.dtype).eps:
+        if part.field or not scalar(part.golden.dtype).eps or not part.compared.any():
             continue
         finite = part.compared & np.isfinite(part.golden) & np.isfinite(part.output)
         output, golden = part.output[finite], part.golden[finite]
@@ -114,5 +118,5 @@ class WriteDown:
     def __call__(self, given: Assignment) -> Done:
         case, edits = self.variation(given.case), self.variation.edits
         subclass = f"{type(case.operation).__name__}_{case.name.rpartition('_')[2]}" if edits else ""
-        lines = edits_as_class(edits, subclass, class_name(case)) if edits else []
+        lines = edits_as_class(edits, subclass, case, case.draw_inputs(DEFAULT_SEED).stridings) if edits else []
         return Done(CaseResult(case.id, Status.PASS), answer=(*lines, suite_line(case, given.case, subclass)))

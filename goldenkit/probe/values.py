@@ -12,8 +12,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from goldenkit.core.dtypes import Array, DType, Scalar, scalar
+from goldenkit.core.dtypes import DType, Scalar, scalar
+from goldenkit.rules.tensors import Inputs
 from goldenkit.rules.values import widen
+from goldenkit.search.literal import class_name
+from goldenkit.suite.case import Case
 
 NON_FINITE = ("nan", "inf", "-inf")
 KINDS = (
@@ -110,19 +113,29 @@ def _holds(row: Scalar, value: float) -> bool:
         return str(widen(np.array(value).astype(row.dtype)).real) == str(value)
 
 
-def edited(inputs: Mapping[str, Array], edits: Iterable[InputEdit]) -> dict[str, Array]:
-    arrays = dict(inputs)
+def edited(inputs: Inputs, edits: Iterable[InputEdit]) -> Inputs:
+    arrays = {}
     for name, statement in edits:
-        if arrays[name] is inputs[name]:
-            arrays[name] = inputs[name].copy()
+        if name not in arrays:
+            # In its own layout, since the elements of a broadcast view can only change together.
+            values, striding = inputs[name], inputs.stridings.get(name)
+            arrays[name] = striding.view(striding.spread(values), values.shape) if striding else values.copy()
         exec(statement, {"np": np, "x": arrays[name]})
-    return arrays
+    return inputs.with_values({name: np.asarray(array, order="C") for name, array in arrays.items()})
 
 
-def edits_as_class(edits: Sequence[InputEdit], name: str, base: str) -> list[str]:
-    """Writes a subclass of an operation whose inputs have the edits."""
-    lines = [f"class {name}({base}):", "    def inputs(self, rng):", "        drawn = dict(super().inputs(rng))"]
+def edits_as_class(edits: Sequence[InputEdit], name: str, case: Case, strided: Iterable[str]) -> list[str]:
+    """Writes a subclass of a case's operation whose inputs have the edits."""
+    known = case.module.namespace
+    lines = [f"class {name}({class_name(case)}):", "    def inputs(self, rng):"]
+    lines += ["        import numpy as np"] * ("np" not in known)
+    # NumPy cannot read a tensor of a narrow type.
+    has_tensors = case.uses_torch or "torch" in known
+    lines += ["        import goldenkit as gk"] * (has_tensors and "gk" not in known)
+    lines.append("        drawn = dict(super().inputs(rng))")
     for array, its_edits in itertools.groupby(edits, key=lambda edit: edit[0]):
-        lines.append(f'        x = drawn["{array}"] = np.array(drawn["{array}"])')
+        entry = f'drawn["{array}"]'
+        copy = f"gk.Expect({entry}).array.copy()" if has_tensors else f"np.array({entry})"
+        lines.append(f"        x = {entry}.array" if array in strided else f"        x = {entry} = {copy}")
         lines += (f"        {part}" for _, statement in its_edits for part in statement.split("; "))
     return [*lines, "        return drawn"]

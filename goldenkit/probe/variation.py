@@ -14,6 +14,7 @@ from goldenkit.backends.registry import unmet
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.kinds import Kind
+from goldenkit.core.pytorch import is_out_of_memory, uses_gpu
 from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.goldens.limits import measure_limits, quietly, with_limits
 from goldenkit.probe.fields import FieldPath, Number, with_numbers
@@ -109,22 +110,26 @@ class SetUp:
 
     def tensors(self, given: Assignment) -> Tensors:
         case = given.case
+        case.import_libraries()  # outside the budgets of time and memory
         given.send(Phase("golden"))
         try:
             if reason := unmet(case.requires, given.options.backend):
                 raise InapplicableError(f"it {reason}")
             with _at_most(self.memory), quietly():
                 tensors = self._varied(case)
+                left_to_check = case.left_to_check(tensors)
+                if self.variation.edits:
+                    _require_reference(case, tensors, left_to_check)
                 _require_check_agrees(case, tensors)
                 outputs = {
                     name: _defined(expect, tensors)
                     for name, expect in tensors.under_rule(given.options.rule).outputs.items()
                 }
                 tensors = replace(tensors, outputs=outputs)
-                if all(map(checks_nothing, outputs.values())):
+                if not left_to_check and all(map(checks_nothing, outputs.values())):
                     raise InapplicableError("the golden is all NaN or masked")
         except (GoldenkitError, MemoryError) as error:
-            if isinstance(error.__context__ or error, MemoryError):
+            if is_out_of_memory(error.__context__ or error):
                 raise InapplicableError(_TOO_LARGE) from None
             raise InapplicableError(str(error), subject=REFUSED * isinstance(error, SuiteError)) from None
         given.send(Phase("preparing"))
@@ -193,9 +198,19 @@ def _defined(expect: Expect, tensors: Tensors) -> Expect:
     return expect
 
 
+def _require_reference(case: Case, tensors: Tensors, left_to_check: list[str]) -> None:
+    """Only a golden can show that `check` still holds for unusual values, or that a NaN in the output is right."""
+    lacking = {*tensors.snapshots, *left_to_check}
+    if lacking and (hasattr(case.operation, "check") or lacking == tensors.outputs.keys()):
+        raise InapplicableError("no reference says what other values should give")
+
+
 def _require_check_agrees(case: Case, tensors: Tensors) -> None:
     """`check` may promise what holds only for ordinary inputs, such as that all is finite."""
-    if any(expect.where is not None or expect.untouched is not None for expect in tensors.outputs.values()):
+    filled = {name: expect for name, expect in tensors.outputs.items() if expect.array.size}
+    if tensors.unrecorded & filled.keys() or any(
+        e.where is not None or e.untouched is not None for e in filled.values()
+    ):
         return  # the golden is then not all that a right kernel leaves
     arrays = tensors.arrays | {name: tensors.outputs[output].array for name, output in tensors.in_place.items()}
     if broken := case.broken_invariants(arrays):
@@ -205,11 +220,13 @@ def _require_check_agrees(case: Case, tensors: Tensors) -> None:
 @contextmanager
 def _at_most(more: int) -> Iterator[None]:
     """Makes an allocation past the budget raise MemoryError, before the system has to find the memory."""
-    soft, hard = resource.getrlimit(resource.RLIMIT_AS)
-    used = int(Path("/proc/self/statm").read_text().split()[0]) * resource.getpagesize()
+    # A reference on the GPU reserves addresses for the device's memory too, and only the host's should count.
+    limit, column = (resource.RLIMIT_DATA, 5) if uses_gpu() else (resource.RLIMIT_AS, 0)
+    soft, hard = resource.getrlimit(limit)
+    used = int(Path("/proc/self/statm").read_text().split()[column]) * resource.getpagesize()
     wanted = used + more + _ADDRESSES_PER_THREAD * len(os.sched_getaffinity(0))
-    resource.setrlimit(resource.RLIMIT_AS, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard))
+    resource.setrlimit(limit, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard))
     try:
         yield
     finally:
-        resource.setrlimit(resource.RLIMIT_AS, (soft, hard))
+        resource.setrlimit(limit, (soft, hard))

@@ -11,6 +11,7 @@ import pytest
 from goldenkit.cli.launching import observer_beside
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import with_probe_rerun, with_rerun
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, RunResult, Status
 from goldenkit.probe.attempts import ProbeOptions
 from goldenkit.probe.case import probe_case
@@ -24,6 +25,7 @@ from goldenkit.workers.messages import RunOptions
 
 MARK = "goldenkit"
 REMARK = "goldenkit"  # the name of the user properties that hold a case's notes and warnings
+STALE = "goldenkit-stale"  # and of the one that holds its id, if its golden is stale
 
 # pytest or a common plugin acts on these marks, and a tag must not change a verdict.
 _ACTIVE_MARKS = ("filterwarnings", "flaky", "parametrize", "skip", "skipif", "timeout", "usefixtures", "xfail")
@@ -92,6 +94,7 @@ class CaseItem(pytest.Item):
         self.add_report_section("setup", "stdout", printable(result.printed))
         warnings = case_lines(result) if result.status is Status.PASS else ()
         self.user_properties += [(REMARK, printable(remark)) for remark in (*result.notes, *warnings)]
+        self.user_properties += [(STALE, result.id)] * result.has(Kind.STALE)
         if result.status is Status.SKIP:
             # As a mark would: otherwise pytest gives this line as the place of the skip.
             raise pytest.skip.Exception(result.findings[0].message, _use_item_location=True)

@@ -17,12 +17,13 @@ from goldenkit.backends.registry import BACKENDS, choose_backend, observing_back
 from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.choosing import parse_shard
 from goldenkit.cli.project import Project, configured_backends
+from goldenkit.cli.rerunning import renewal_notes
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import RunResult
 from goldenkit.core.words import counted
 from goldenkit.probe.case import SEARCH_SECONDS, seconds_for_each
-from goldenkit.pytest.nodes import MARK, REMARK, BrokenSuiteFile, CaseItem, Runner, SuiteFile, mark_name
+from goldenkit.pytest.nodes import MARK, REMARK, STALE, BrokenSuiteFile, CaseItem, Runner, SuiteFile, mark_name
 from goldenkit.report.console import printable
 from goldenkit.rules.language import parse_rule
 from goldenkit.run.tree import RunTree
@@ -61,7 +62,7 @@ def start(config: pytest.Config) -> None:
     if catalog.broken:  # as under `run`, the other suites still get their verdicts
         config.option.continue_on_collection_errors = True
     config.pluginmanager.register(_Collection(runner, catalog, share))
-    config.pluginmanager.register(_Summary(runner, reason, catalog.warnings))
+    config.pluginmanager.register(_Summary(runner, reason, catalog))
 
 
 def _make_runner(config: pytest.Config, project: Project) -> tuple[Runner, str]:
@@ -179,8 +180,9 @@ class _Collection:
 class _Summary:
     """Reads only pytest's reports, which under pytest-xdist are all that reaches the process that prints."""
 
-    def __init__(self, runner: Runner, reason: str, warnings: Sequence[str]) -> None:
-        self._run, self._root, self._reason, self._warnings = runner.run, runner.project.cases, reason, warnings
+    def __init__(self, runner: Runner, reason: str, catalog: Catalog) -> None:
+        self._run, self._project, self._reason, self._catalog = runner.run, runner.project, reason, catalog
+        self._stale: set[object] = set()
         self._remarks: dict[str, list[str]] = defaultdict(list)
         self._cases, self._tests, self._judged, self._all_skipped = 0, 0, False, True
 
@@ -198,6 +200,8 @@ class _Summary:
             for name, remark in report.user_properties:
                 if name == REMARK:
                     self._remarks[str(remark)].append(report.nodeid.rpartition("::")[2])
+                elif name == STALE:
+                    self._stale.add(remark)
 
     def pytest_sessionfinish(self, session: pytest.Session) -> None:
         """As under `run`, nothing but skips is no success."""
@@ -209,13 +213,14 @@ class _Summary:
             f"{ids[0] if len(ids) == 1 else counted(len(ids), 'case')}: {remark}"
             for remark, ids in self._remarks.items()
         ]
-        lines += self._warnings
+        lines += self._catalog.warnings
+        lines += renewal_notes([case for case in self._catalog.cases if case.id in self._stale], self._project)
         if self._cases and not self._judged:
             lines.append(f"no case was judged: all are skipped on {self._run.backend}")
         elif self._cases:
             rule = f", every rule replaced by {self._run.rule}" if self._run.rule else ""
             lines.append(f"{counted(self._cases, 'case')} on {self._run.backend}{rule}")
         elif self._tests:
-            lines.append(f"the selected tests include no case from {shown(self._root)}/")
+            lines.append(f"the selected tests include no case from {shown(self._project.cases)}/")
         for line in lines:
             terminalreporter.write_line(printable(f"goldenkit: {line}"))

@@ -1,19 +1,34 @@
 """The inputs of one case, and what each of its outputs must hold."""
 
 import copy
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.formats.codec import byte_size
+from goldenkit.formats.striding import Striding
 from goldenkit.rules.expect import Expect, changed, form
+
+
+class Inputs(dict[str, Array]):
+    """The values of a case's inputs, all row-major, and the layout that the kernel is to find some of them in."""
+
+    def __init__(self, arrays: Mapping[str, Array], stridings: Mapping[str, Striding]) -> None:
+        super().__init__(arrays)
+        self.stridings = dict(stridings)
+
+    def with_values(self, arrays: Mapping[str, Array]) -> "Inputs":
+        return Inputs({**self, **arrays}, self.stridings)
 
 
 @dataclass(frozen=True)
 class Tensors:
     """A case's data, by the names of `launch`'s arguments: "src0"; "output" or "output_val"."""
 
-    inputs: dict[str, Array]
+    inputs: Inputs
     outputs: dict[str, Expect]
+    snapshots: frozenset[str] = frozenset()  # the outputs whose golden is what the kernel once gave
+    unrecorded: frozenset[str] = frozenset()  # those of them that have only a placeholder so far
 
     @property
     def arrays(self) -> dict[str, Array]:
@@ -34,6 +49,16 @@ class Tensors:
         start = self.outputs[output].start
         return self.inputs[start] if isinstance(start, str) else start
 
+    def striding_of(self, name: str) -> Striding | None:
+        """Returns the layout of an input, or of the input that an output updates, unless that is row-major."""
+        start = self.outputs[name].start if name in self.outputs else name
+        return self.inputs.stridings.get(start) if isinstance(start, str) else None
+
+    def with_recordings(self, arrays: Mapping[str, Array]) -> "Tensors":
+        """Makes those arrays the goldens of the snapshots that have none."""
+        recorded = {name: changed(self.outputs[name], array=arrays[name]) for name in self.unrecorded}
+        return replace(self, outputs=self.outputs | recorded, unrecorded=frozenset())
+
     def with_limits_of(self, other: "Tensors") -> "Tensors":
         """Takes over the limits of rule `auto` from the outputs that `other` has in the same form."""
         outputs = dict(self.outputs)
@@ -41,9 +66,9 @@ class Tensors:
             if theirs.limits is not None and name in outputs and form(outputs[name].array) == form(theirs.array):
                 outputs[name] = copy.copy(outputs[name])
                 outputs[name].limits = theirs.limits
-        return Tensors(self.inputs, outputs)
+        return replace(self, outputs=outputs)
 
     def under_rule(self, rule: str | None) -> "Tensors":
         if not rule:
             return self
-        return Tensors(self.inputs, {name: changed(expect, rule=rule) for name, expect in self.outputs.items()})
+        return replace(self, outputs={name: changed(expect, rule=rule) for name, expect in self.outputs.items()})

@@ -31,15 +31,19 @@ class Launches:
         self.failed = False
         self.varied: Trial | None = None  # one whose result is unlike the shown one's
         self.unsteady = False  # launches under equal conditions got different verdicts
-        self.unwritten = Unwritten(rig.tensors.outputs)
+        self.unwritten = self._nothing_unwritten()
         self.misconduct: dict[tuple[Kind, str], Finding] = {}
         self.warnings: dict[str, tuple[Finding, ...]] = {}  # by output
         self.used = dict.fromkeys(rig.tensors.outputs, 0.0)  # the largest share of each output's tolerance
         self.conflicts: dict[str, Clue] = {}  # races, and meetings at flags, by subject
         self._passed: dict[Conditions, bool] = {}
 
+    def _nothing_unwritten(self) -> Unwritten:
+        # Without golden(), the mask is goldenkit's own, and not the user's word that an element may hold anything.
+        return Unwritten(self.rig.tensors.outputs, masked_too=not self.rig.case.has_golden)
+
     def make_round(self) -> None:
-        unwritten = Unwritten(self.rig.tensors.outputs)
+        unwritten = self._nothing_unwritten()
         for conditions in STANDARD_LAUNCHES:
             trial = self.make(conditions)
             unwritten.add(trial)
@@ -58,7 +62,7 @@ class Launches:
         os.write(1, NEXT_LAUNCH)
         trial = self.rig.launch(conditions)
         if self.shown and self.shown.ok and trial.ok and self.rig.case.is_deterministic:
-            trial.misconduct += tuple(_unequal_bytes(self.shown, trial))
+            trial.misconduct += tuple(_unequal_bytes(self.shown, trial, self.rig.case.left_to_check(trial.tensors)))
         self._note_conflicts(trial)
         self.count += 1
         self.failures += not trial.ok
@@ -95,9 +99,10 @@ class Launches:
             self._on_failure(self, trial)
 
 
-def _unequal_bytes(earlier: Trial, later: Trial) -> Iterator[Finding]:
+def _unequal_bytes(earlier: Trial, later: Trial, left_to_check: list[str]) -> Iterator[Finding]:
     for name, expect in later.tensors.outputs.items():
-        unequal = np.asarray(compared_mask(expect) & ~same_bits(earlier.outputs[name], later.outputs[name]))
+        counts = np.True_ if name in left_to_check else compared_mask(expect)
+        unequal = np.asarray(counts & ~same_bits(earlier.outputs[name], later.outputs[name]))
         if unequal.any():
             first = index_text(int(unequal.argmax()), unequal.shape)
             amount = f"{counted(count_marked(unequal), 'element')}, the first at {first}"

@@ -20,6 +20,7 @@ def passed_by_auto(case: Case, trial: Trial) -> list[str]:
     """Names the outputs that fail under `default` and would not under `auto`."""
     tensors = trial.tensors
     names = [name for name, each in trial.judgements.items() if not each.ok and _may_be_rounding(each)]
+    names = [name for name in names if name not in tensors.snapshots]
     limits = measure_limits(case, tensors, names if tensors.nbytes <= _MOST_BYTES else [], patient=False)
     expects = {name: changed(tensors.outputs[name], rule="auto", limits=limits[name]) for name in limits}
     return [name for name, expect in expects.items() if assess(trial.outputs[name], expect, trial.before[name]).ok]

@@ -25,6 +25,8 @@ class Resident:
     def if_worthwhile(cls, comparer: DeviceComparer | None, case: Case, tensors: Tensors) -> "Resident | None":
         if not comparer or hasattr(case.operation, "check") or not all(map(_is_plain, tensors.outputs.values())):
             return None
+        if tensors.unrecorded or tensors.inputs.stridings:
+            return None
         size = tensors.nbytes
         return cls(comparer, tensors) if size >= _WORTHWHILE and comparer.has_room(_MEMORY_NEEDED * size) else None
 

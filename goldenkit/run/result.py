@@ -35,7 +35,9 @@ class ResultBuilder:
             findings += (warning for warnings in launches.warnings.values() for warning in warnings)
         races = [clue for clue in launches.conflicts.values() if clue.is_race and status is Status.PASS]
         harmless = (f"a race that changed no result: {clue.describe()}" for clue in races)
-        notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes, *harmless]))
+        unsteady = launches.rig.held_to_first if launches.failed else []
+        bases = (f"{name} had no golden, so each launch was held to the first" for name in unsteady)
+        notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes, *harmless, *bases]))
         outputs = tuple(self._outputs(launches, launches.shown, status)) if launches.shown else ()
         return CaseResult(launches.rig.case.id, status, tuple(findings), notes, outputs, launches.count)
 
@@ -52,6 +54,11 @@ class ResultBuilder:
             on_device = trial.cleared and not drawn
             result = passing_result(name, expect, 0.0) if on_device else trial.judgements[name].result(drawn=drawn)
             yield replace(result, tolerance_used=launches.used[name] if status is Status.PASS else None)
+
+
+def held_only_to_itself(snapshot: str) -> str:
+    """Words the note of a command that tries a case on inputs for which nothing is recorded."""
+    return f"{snapshot} is a snapshot, so on other inputs its values need only be the same in each launch"
 
 
 def _diagnosis(trial: Trial, unwritten: Unwritten) -> Iterator[Finding]:

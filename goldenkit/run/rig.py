@@ -46,6 +46,7 @@ class Rig:
         self.second_opinion: Callable[[], Tensors] | None = None
         self.may_idle = False  # whether a launch that runs no kernel is judged by its outputs alone
         self.races_fail = False  # with no witness too
+        self.held_to_first: list[str] = []  # the snapshots whose golden is the first launch's output
         self.blocks: set[Dim3] = set()  # the shapes of block that kernels were launched with
 
     @property
@@ -73,6 +74,7 @@ class Rig:
     @property
     def notes(self) -> list[str]:
         masked = [nothing_compared(name) for name, expect in self.tensors.outputs.items() if checks_nothing(expect)]
+        masked = masked if self.case.has_golden else ["it has no golden(), so only check() judges its values"]
         compiled = (note for program in self._programs.values() for note in program.notes)
         return [*masked, *compiled, *self._notes, *self.backend.notes]
 
@@ -84,7 +86,7 @@ class Rig:
         before = {name: self._first_content(name, conditions) for name in self.tensors.outputs}
         allocations = self._allocate(session)
         contents = self.tensors.inputs | before
-        buffers = {name: Buffer(allocations[name], array.dtype, array.shape) for name, array in contents.items()}
+        buffers = {name: Buffer.whole(allocations[name], array.dtype, array.shape) for name, array in contents.items()}
 
         self._announce(Phase("launch"))
         files = CaseFiles(self.case.id, self.tensors, allocations, self.case.aliases)
@@ -97,9 +99,13 @@ class Rig:
         misconduct = (
             *self._idleness(session, list(outputs.values())),
             *filter(None, (allocation.overrun(self.backend.comparer) for allocation in session.allocations)),
+            *filter(None, (each.write_in_gaps(contents[name].shape) for name, each in (inputs | outputs).items())),
         )
         clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers)
         trial = Trial(conditions, self.tensors, before, clues, used_scratch, outputs, misconduct=misconduct)
+        if unrecorded := self.tensors.unrecorded:
+            trial.tensors = self.tensors = self.tensors.with_recordings(trial.outputs)
+            self.held_to_first = sorted(unrecorded)
         if self._resident and not misconduct and (cleared := self._resident.clear(inputs, outputs)):
             return replace(trial, cleared=cleared)
 
@@ -140,7 +146,10 @@ class Rig:
         def from_input(name: str, source: str) -> Allocation:
             array = self.tensors.inputs[source]
             content = None if self._resident else encode(array)
-            allocation = session.allocate(name, array.dtype, array.shape, content, is_input=name == source)
+            striding = self.tensors.striding_of(source)
+            allocation = session.allocate(
+                name, array.dtype, array.shape, content, is_input=name == source, striding=striding
+            )
             if self._resident:
                 self._resident.restore(source, allocation)
             return allocation

@@ -11,6 +11,7 @@ from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.goldens.limits import with_limits
+from goldenkit.goldens.remaking import AbsentSnapshotError
 from goldenkit.rules.tensors import Tensors
 from goldenkit.run.causes import Inquiry
 from goldenkit.run.launches import Launches
@@ -23,14 +24,26 @@ from goldenkit.workers.messages import Assignment, Done, SoFar
 
 def judge_fully(given: Assignment) -> Done:
     """Judges a case on its golden files, writes the outputs, and finds out the cause of a failure."""
-    files, directory = given.options.store.open(given.case), CaseDirectory(given.options.out / given.case.id)
+    store, directory = given.options.store, CaseDirectory(given.options.out / given.case.id)
+    try:
+        files = store.open(given.case)
+    except AbsentSnapshotError as absent:
+        # What the kernel gives counts only if it has the digest in the manifest, so this records nothing new.
+        rig = rig_for(given, absent.tensors)
+        if (done := judge_and_explain(given, rig)).result.status is not Status.PASS:
+            return done
+        files = store.open(given.case, rig.tensors)
     notes = [*files.notes, *directory.clear_outputs(files.output_files.values())]
 
     def write_outputs(trial: Trial) -> None:
         for name, file in files.output_files.items():
             directory.write_output(file, trial.output_bytes(name))
 
-    return judge_and_explain(given, rig_for(given, files.tensors), notes, write_outputs)
+    done = judge_and_explain(given, rig_for(given, files.tensors), notes, write_outputs)
+    if any(each.kind is Kind.MISMATCH and each.subject in files.tensors.snapshots for each in done.result.findings):
+        note = f"its golden is a snapshot. If the kernel's new values are right: {store.renewal([given.case])}"
+        return replace(done, result=replace(done.result, notes=(*done.result.notes, note)))
+    return done
 
 
 def judge_and_explain(

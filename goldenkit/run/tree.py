@@ -17,7 +17,7 @@ _UNFINISHED = Finding(Kind.INTERRUPTED, "the run ended before this case was judg
 
 
 class RunTree:
-    """The golden folder, in which a case's directory gets its outputs, and a record unless it passed."""
+    """The golden folder, in which a case's directory gets its outputs, and a record unless those show its pass."""
 
     def __init__(self, root: Path, run: RunResult) -> None:
         """`run` has no cases."""
@@ -81,6 +81,8 @@ class RunTree:
         if result.status in (Status.FAIL, Status.ERROR) and directory.holds_data:
             self._write_record(result, directory.output_digests())
             self._recorded.add(case.id)
+        elif result.status is Status.PASS and _rests_on_check(result):
+            self._write_record(result, directory.output_digests())
         else:
             directory.remove_record()
 
@@ -90,3 +92,8 @@ class RunTree:
 
     def _data(self, result: CaseResult) -> Data:
         return "original"
+
+
+def _rests_on_check(result: CaseResult) -> bool:
+    """Tells whether no value was compared, so that `diff` could not reach the verdict from the files."""
+    return not any(each.compared for each in result.outputs) and any(0 not in each.shape for each in result.outputs)

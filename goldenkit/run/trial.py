@@ -49,7 +49,8 @@ class Trial:
         return {name: judgement.assessment for name, judgement in self.judgements.items()}
 
     def output_bytes(self, name: str) -> Array | Iterator[Array]:
-        return self.on_device[name].pieces() if name in self.on_device else encode(self.outputs[name])
+        allocation = self.on_device.get(name)
+        return allocation.pieces() if allocation and not allocation.striding else encode(self.outputs[name])
 
     @property
     def right(self) -> bool:

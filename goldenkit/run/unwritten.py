@@ -11,8 +11,8 @@ from goldenkit.run.trial import Trial
 class Unwritten:
     """An element is unwritten when it comes back holding its poison in each launch, though the poison differs."""
 
-    def __init__(self, outputs: dict[str, Expect]) -> None:
-        self._outputs = outputs
+    def __init__(self, outputs: dict[str, Expect], *, masked_too: bool = False) -> None:
+        self._outputs, self._masked_too = outputs, masked_too
         self._poisons = 0
         self._wrong: set[str] = set()
         self._masks: dict[str, dict[str, Array]] = {}
@@ -29,7 +29,7 @@ class Unwritten:
             if not assessment.ok:
                 self._wrong.add(name)
             for part, (field, poison) in zip(assessment.parts, leaves(trial.before[name]), strict=True):
-                suspects = masks.get(field, part.compared)
+                suspects = masks.get(field, np.True_ if self._masked_too else part.compared)
                 if suspects.any():
                     masks[field] = np.asarray(suspects & same_bits(part.output, poison))
 

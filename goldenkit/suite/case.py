@@ -2,7 +2,9 @@
 
 import hashlib
 import inspect
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,10 +15,13 @@ from goldenkit.core.dtypes import Array, as_array, is_torch_tensor
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.names import check_name
+from goldenkit.core.pytorch import to_tensor, torch_module
 from goldenkit.core.words import did_you_mean
 from goldenkit.rules.expect import Expect, checks_nothing, form
-from goldenkit.rules.tensors import Tensors
+from goldenkit.rules.tensors import Inputs, Tensors
 from goldenkit.suite.module import SuiteModule
+from goldenkit.suite.snapshot import Snapshot
+from goldenkit.suite.strided import Strided
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +49,15 @@ class Case:
         stated = getattr(self.operation, "deterministic", False)
         return isinstance(stated, bool | np.bool_) and bool(stated)
 
+    @property
+    def uses_torch(self) -> bool:
+        stated = getattr(self.operation, "arrays", None)
+        return isinstance(stated, str) and stated == "torch"
+
+    @property
+    def has_golden(self) -> bool:
+        return callable(getattr(self.operation, "golden", None))
+
     def acknowledgement(self, output: str) -> str | None:
         """Returns the suite's reason for keeping the case although that output, or with "" the case itself, is weak."""
         suite = next(suite for suite in self.module.suites if suite.name == self.suite and self.name in suite.cases)
@@ -59,11 +73,16 @@ class Case:
             check_name(f"{self.id}: alias", alias)
         return list(map(data_file, names))
 
-    def draw_inputs(self, seed: int, notes: list[str] | None = None) -> dict[str, Array]:
+    def import_libraries(self) -> None:
+        """Imports what `arrays` asks for, which the first call into the operation would otherwise do."""
+        if self.uses_torch:
+            with self.module.active('arrays = "torch"'):
+                torch_module()
+
+    def draw_inputs(self, seed: int, notes: list[str] | None = None) -> Inputs:
         """Calls `inputs`. What it has to change about the arrays, it adds to `notes`."""
-        key = int.from_bytes(hashlib.sha256(self.id.encode()).digest(), "little")
-        rng = np.random.Generator(np.random.PCG64(np.random.SeedSequence([seed, key])))
-        with self.module.active("inputs()"):
+        rng = np.random.Generator(np.random.PCG64(self._entropy(seed)))
+        with self._calling("inputs", seed):
             drawn = self.operation.inputs(rng)
         if not isinstance(drawn, Mapping):
             raise self._broken(f"inputs() must return a dict of names to arrays, not {type(drawn).__name__}.")
@@ -72,15 +91,20 @@ class Case:
                 raise self._broken(f"{name!r} cannot name an input. Use an identifier such as 'src0'.")
         if notes is not None:
             notes += [
-                f"input {name} is a strided view, and the kernel gets a contiguous copy of it"
+                f"input {name} is a strided view, and the kernel gets a contiguous copy of it; gk.Strided would keep it"
                 for name, value in drawn.items()
                 if not _is_contiguous(value)
             ]
-        return {name: self._converted(f"input {name}", as_array, value) for name, value in drawn.items()}
+        strided = {name: value for name, value in drawn.items() if isinstance(value, Strided)}
+        values = {**drawn, **{name: value.array for name, value in strided.items()}}
+        arrays = {name: self._converted(f"input {name}", as_array, value) for name, value in values.items()}
+        return Inputs(arrays, {name: value.striding for name, value in strided.items()})
 
-    def reference(self, inputs: dict[str, Array]) -> Tensors:
-        with self.module.active("golden()"):
-            returned = self._call("golden", {name: _read_only(array) for name, array in inputs.items()})
+    def reference(self, inputs: Inputs) -> Tensors:
+        if not self.has_golden:
+            return self._for_check_alone(inputs)
+        with self._calling("golden"):
+            returned = self._call("golden", inputs, convert=self._for_reading)
         if isinstance(returned, Mapping):
             if not returned or not all(isinstance(key, str) and f"_{key}".isidentifier() for key in returned):
                 raise self._broken("the dict from golden() needs keys such as 'val' and 'idx'.")
@@ -89,12 +113,38 @@ class Case:
             raise self._broken("golden() must return an array, a gk.Expect or a dict of them.")
         else:
             values = {"output": returned}
-        outputs = {
-            name: value if isinstance(value, Expect) else self._converted(golden_name(name), Expect, value)
-            for name, value in values.items()
-        }
+        outputs = {name: self._expectation(name, value) for name, value in values.items()}
         self._check_outputs(inputs, outputs)
-        return Tensors(inputs, outputs)
+        snapshots = frozenset(name for name, value in values.items() if isinstance(value, Snapshot))
+        return Tensors(inputs, outputs, snapshots, snapshots)
+
+    def _expectation(self, name: str, value: object) -> Expect:
+        if isinstance(value, Snapshot):
+            return value.placeholder
+        if isinstance(value, Strided):
+            raise self._broken("gk.Strided is for inputs. For a strided output, name such an input with start=.")
+        return value if isinstance(value, Expect) else self._converted(golden_name(name), Expect, value)
+
+    def _for_check_alone(self, inputs: Inputs) -> Tensors:
+        if not inputs or not self._takes("check", ["output"]):
+            raise self._broken(
+                f"{type(self.operation).__name__} has no golden(), so it needs an input for `output` to be like, and a "
+                "check() that takes `output`. For other outputs, return gk.Expect(like, where=False) from golden()."
+            )
+        return Tensors(inputs, {"output": Expect(np.zeros_like(next(iter(inputs.values()))), where=False)})
+
+    def left_to_check(self, tensors: Tensors) -> list[str]:
+        """Names the outputs that have no golden by design, and that `check` judges instead."""
+        if not hasattr(self.operation, "check"):
+            return []
+        masked = {name: expect for name, expect in tensors.outputs.items() if checks_nothing(expect)}
+        # A mask that merely came out empty on these inputs does not count, unless check() is then all that is left.
+        return [
+            name
+            for name, expect in masked.items()
+            if (not getattr(expect.where, "ndim", 0) or len(masked) == len(tensors.outputs))
+            and self._takes("check", [name, *([expect.start] if isinstance(expect.start, str) else [])])
+        ]
 
     def to_judge(self, tensors: Tensors, rule: str | None) -> Tensors:
         """Applies --rule, and refuses a case that no kernel could fail."""
@@ -104,22 +154,56 @@ class Case:
         return tensors.under_rule(rule)
 
     def launch(self, dev: object, buffers: Mapping[str, object]) -> None:
-        with self.module.active("launch()"):
+        with self._calling("launch"):
             self._call("launch", buffers, dev)
 
     def broken_invariants(self, arrays: Mapping[str, Array]) -> list[str]:
         if not hasattr(self.operation, "check"):
             return []
-        with self.module.active("check()"):
+        with self._calling("check"):
             try:
-                messages = self._call("check", {name: _read_only(array) for name, array in arrays.items()})
-                if isinstance(messages, bool | np.bool_):
+                messages = self._call("check", arrays, convert=self._for_reading)
+                if isinstance(messages, bool | np.bool_) or is_torch_tensor(messages):
                     raise SuiteError("check() must yield a message for each broken invariant, not return a bool.")
                 return [messages] if isinstance(messages, str) else [str(message) for message in messages or ()]
             except AssertionError as error:
                 return [str(error) or "an assertion in check() failed"]
 
-    def _call(self, method: str, arrays: Mapping[str, object], *leading: object) -> Any:
+    def _entropy(self, seed: int) -> np.random.SeedSequence:
+        return np.random.SeedSequence([seed, int.from_bytes(hashlib.sha256(self.id.encode()).digest(), "little")])
+
+    @contextmanager
+    def _calling(self, method: str, seed: int = 0) -> Iterator[None]:
+        """Seeds PyTorch: for `inputs` by the seed, and for the others alike, so that they can draw the same mask."""
+        try:
+            with self.module.active(f"{method}()"):
+                if self.uses_torch:
+                    torch_module().manual_seed(int(self._entropy(seed).generate_state(2)[int(method != "inputs")]))
+                yield
+        except SuiteError as error:
+            if "torch" in sys.modules and isinstance(cause := error.__context__, TypeError | AttributeError):
+                error.args = (f"{error}{self._advice_on_tensors(method, str(cause))}",)
+            raise
+
+    def _advice_on_tensors(self, method: str, complaint: str) -> str:
+        if method == "launch" and "Buffer" in complaint:
+            return "\nA buffer is no tensor, but `buffer.torch` is one over the same memory."
+        if method in ("golden", "check") and "numpy.ndarray" in complaint and not self.uses_torch:
+            return '\nFor tensors in place of NumPy arrays, set arrays = "torch" on the operation.'
+        return ""
+
+    def _for_reading(self, array: Array) -> object:
+        view = array.view()
+        view.flags.writeable = False
+        return to_tensor(view) if self.uses_torch else view
+
+    def _takes(self, method: str, names: list[str]) -> bool:
+        parameters = inspect.signature(getattr(self.operation, method)).parameters.values()
+        return any(parameter.name in names or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
+
+    def _call(
+        self, method: str, arrays: Mapping[str, Any], *leading: object, convert: Callable[[Any], object] = lambda x: x
+    ) -> Any:
         """Passes the arrays that the method names, or all of them if it takes **keywords."""
         function = getattr(self.operation, method)
         parameters = list(inspect.signature(function).parameters.values())[len(leading) :]
@@ -132,7 +216,7 @@ class Case:
                 )
         if not any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters):
             arrays = {parameter.name: arrays[parameter.name] for parameter in parameters if parameter.name in arrays}
-        return function(*leading, **arrays)
+        return function(*leading, **{name: convert(array) for name, array in arrays.items()})
 
     def _check_outputs(self, inputs: dict[str, Array], outputs: dict[str, Expect]) -> None:
         updated = set()
@@ -167,9 +251,3 @@ def _is_contiguous(value: Any) -> bool:
     if is_torch_tensor(value):
         return bool(value.is_sparse or value.is_contiguous())
     return bool(getattr(getattr(value, "flags", None), "c_contiguous", True))
-
-
-def _read_only(array: Array) -> Array:
-    view = array.view()
-    view.flags.writeable = False
-    return view

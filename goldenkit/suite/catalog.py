@@ -11,6 +11,7 @@ from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult
 from goldenkit.suite.case import Case
+from goldenkit.suite.grid import displaced
 from goldenkit.suite.module import SUITE_FILE, SuiteModule
 
 
@@ -87,6 +88,11 @@ def _require_unshadowed(module: SuiteModule) -> None:
                 f"{shown(module.path)} makes {suite.name}.{lost}, but keeps its suite in no variable, so it would "
                 "never run. Give each suite a variable of its own."
             )
+    if lost := displaced(module.grids, [suite.cases for suite in module.suites]):
+        raise SuiteError(
+            f"{shown(module.path)}: two calls of gk.cases both make {lost!r}, so one of those cases would never run. "
+            "Give each a suite of its own, or list a field in which they differ."
+        )
     names = {name for _, name, _ in kept}
     for table in (node for node in ast.walk(module.tree) if isinstance(node, ast.Dict)):
         keys = Counter(key.value for key in table.keys if isinstance(key, ast.Constant))

@@ -17,7 +17,7 @@ _collecting: list[list["Suite"]] = []
 
 
 class Suite:
-    """A named set of cases. Each case is an operation: an object with `inputs`, `golden` and `launch`.
+    """A named set of cases. Each case is an operation: an object with `inputs`, `launch`, and `golden` or `check`.
 
     `weak` acknowledges what `audit` finds. It maps a case's name or a glob, optionally followed by a colon and an
     output's name, to the reason why that case stays as it is.
@@ -83,9 +83,15 @@ def check_suite_name(name: str) -> None:
 def _check_operation(case_id: str, operation: object) -> None:
     if isinstance(operation, type):
         raise SuiteError(f"{case_id} is the class {operation.__name__}. Give an instance: {operation.__name__}(...).")
-    for method in ("inputs", "golden", "launch"):
+    # A misspelt golden() must not leave the verdict to check() alone.
+    only_checks = hasattr(operation, "check") and not did_you_mean("golden", dir(operation))
+    for method in ("inputs", "launch") if only_checks else ("inputs", "golden", "launch"):
         if not callable(getattr(operation, method, None)):
             raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
+    arrays = getattr(operation, "arrays", None)
+    near_miss = isinstance(arrays, str) and arrays != "torch" and "torch" in arrays.lower()
+    if near_miss or getattr(arrays, "__name__", None) == "torch":
+        raise SuiteError(f'{case_id}: for tensors, write exactly arrays = "torch".')
     requires = getattr(operation, "requires", None)
     if requires is not None and not is_requirement(str(requires)):
         backends = ", ".join(map(repr, (*BACKENDS, PTX)))

@@ -12,6 +12,7 @@ from types import ModuleType
 
 from goldenkit.core.errors import CompileError, GoldenkitError, SuiteError, UnstoppableError, UnsupportedError
 from goldenkit.core.files import digest, shown
+from goldenkit.suite.grid import grids_made
 from goldenkit.suite.model import Suite, suites_made
 from goldenkit.suite.touched import watching
 
@@ -32,7 +33,7 @@ class SuiteModule:
         module = ModuleType(f"goldenkit_suite_{digest(str(self.path))[:12]}")
         module.__file__ = str(self.path)
         self._modules = {module.__name__: module}
-        with self.active("import"), suites_made() as made:
+        with self.active("import"), suites_made() as made, grids_made() as self.grids:
             self.source = self.path.read_bytes()
             self.tree = ast.parse(self.source, self.path)
             exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))

@@ -1,5 +1,6 @@
 """Chooses cases by id, case name, suite name, glob, tag and shard."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -58,6 +59,16 @@ def matching(pattern: str, ids: Sequence[str]) -> list[str]:
             f"no case matches {pattern!r}.{did_you_mean(pattern, names)} `goldenkit list` shows them all."
         )
     return found
+
+
+def patterns_for(cases: Sequence[Case]) -> list[str]:
+    """Returns a short list of patterns that choose exactly those cases."""
+    counts, patterns = Counter(case.suite for case in cases), []
+    for case in cases:
+        size = sum(len(suite.cases) for suite in case.module.suites if suite.name == case.suite)
+        is_whole = counts[case.suite] == size > 1 and case.suite.isidentifier()
+        patterns.append(f"{case.suite}.*" if is_whole else case.id)
+    return list(dict.fromkeys(patterns))
 
 
 def shard(cases: Sequence[Case], index: int, count: int) -> list[Case]:

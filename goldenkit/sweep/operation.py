@@ -10,7 +10,8 @@ from goldenkit.core.files import digest, shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status, Sweep
 from goldenkit.core.words import counted
-from goldenkit.goldens.generate import DEFAULT_SEED, generate
+from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate
+from goldenkit.run.result import held_only_to_itself
 from goldenkit.run.supervisor import run_case, skipped
 from goldenkit.run.tree import RunTree
 from goldenkit.search.edges import points
@@ -19,9 +20,9 @@ from goldenkit.search.literal import suite_line
 from goldenkit.search.trials import Example, Trials
 from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Space
-from goldenkit.sweep.trials import SpaceTrials
+from goldenkit.sweep.trials import SpaceTrials, explain_fresh
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import RunOptions
+from goldenkit.workers.messages import Job, RunOptions
 
 
 def sweep_space(
@@ -54,6 +55,7 @@ def sweep_space(
             lane.interrupted.set()
     notes = [search.cut_short] if search.cut_short else []
     notes += [] if space.axes else ["it has no `ranges`, so only the seeds varied"]
+    notes += map(held_only_to_itself, sorted(trials.snapshots))
     return replace(result, id=space.id, notes=(*result.notes, *notes), seconds=time.monotonic() - started)
 
 
@@ -61,24 +63,33 @@ def _failure(space: Space, trials: Trials, summary: Sweep, lane: Lane) -> CaseRe
     """The smallest failure is judged again as `run` would, in a new worker. If it passes then, the first one is."""
     first, smallest = next(iter(trials.failures.values())), trials.failures[min(trials.failures)]
     for example in [smallest] if smallest is first else [smallest, first]:
-        options, case = example.job.options, _case(space, example)
-        directory, tree = options.out / case.id, RunTree(options.out, RunResult(options.backend, "", (), 0.0))
-        generate(case, CaseDirectory(directory), DEFAULT_SEED)
-        lane.close()
-        tree.prepare(case)
-        result = tree.add(run_case(lane, case, options, example.job))
+        result, directory = _judged_again(_case(space, example), example.job, lane)
         if result.status is Status.FAIL:
             break
     else:
         unsteady = "the failure comes and goes: this case failed once, and then did not"
         result = CaseResult(space.id, Status.FAIL, example.result.findings, (unsteady,))
     line = _line(space, example)
-    message = f"example {summary.examples} failed. The smallest is saved in {shown(directory)}. Add it to the suite:"
+    smallest_is = f"is saved in {directory}" if directory else "has no golden to save"
+    message = f"example {summary.examples} failed. The smallest {smallest_is}. Add it to the suite:"
     return replace(
         result,
         findings=(*result.findings, Finding(Kind.COUNTEREXAMPLE, message, (line,))),
-        sweep=replace(summary, line=line, directory=shown(directory)),
+        sweep=replace(summary, line=line, directory=directory),
     )
+
+
+def _judged_again(case: Case, job: Job, lane: Lane) -> tuple[CaseResult, str | None]:
+    """Also returns where it saved the case. One with a snapshot has no files until its kernel passes."""
+    options, directory = job.options, job.options.out / case.id
+    lane.close()
+    try:
+        generate(case, CaseDirectory(directory), DEFAULT_SEED)
+    except UnrecordedError:
+        return run_case(lane, case, options, replace(job, task=explain_fresh)), None
+    tree = RunTree(options.out, RunResult(options.backend, "", (), 0.0))
+    tree.prepare(case)
+    return tree.add(run_case(lane, case, options, job)), shown(directory)
 
 
 def _no_failure(space: Space, trials: Trials, search: Search, summary: Sweep) -> CaseResult:

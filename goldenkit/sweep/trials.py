@@ -7,10 +7,12 @@ from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Status
 from goldenkit.goldens.generate import DEFAULT_SEED
+from goldenkit.rules.tensors import Tensors
 from goldenkit.run.supervisor import skipped
-from goldenkit.run.tasks import judge_fully, judge_quickly, rig_for
+from goldenkit.run.tasks import judge_and_explain, judge_fully, judge_quickly, rig_for
 from goldenkit.search.ranges import RefusedError
 from goldenkit.search.trials import Example, Point, Trials
+from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Space, Variant
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
@@ -20,8 +22,17 @@ _PATIENCE, _SLOWDOWN = 0.5, 3
 
 
 def judge_fresh(given: Assignment) -> Done:
-    """Judges a case in the worker, from data that never reaches a disk."""
-    return judge_quickly(rig_for(given, given.case.reference(given.case.draw_inputs(DEFAULT_SEED))))
+    """Judges a case in the worker, from data that never reaches a disk. It answers with the names of its snapshots."""
+    tensors = _fresh(given.case)
+    return replace(judge_quickly(rig_for(given, tensors)), answer=tensors.snapshots)
+
+
+def explain_fresh(given: Assignment) -> Done:
+    return judge_and_explain(given, rig_for(given, _fresh(given.case)))
+
+
+def _fresh(case: Case) -> Tensors:
+    return case.reference(case.draw_inputs(DEFAULT_SEED))
 
 
 class SpaceTrials(Trials):
@@ -31,6 +42,7 @@ class SpaceTrials(Trials):
         super().__init__()
         self._space, self._seed, self._options, self._lane = space, seed, options, lane
         self._slowest = 0.0
+        self.snapshots: set[str] = set()  # the outputs that had no reference
 
     def run(self, point: Point, attempt: int) -> Example | str:
         base = self._space.bases[point[-1]]
@@ -47,6 +59,7 @@ class SpaceTrials(Trials):
             timeout = min(timeout, _PATIENCE + _SLOWDOWN * self._slowest)
         started = time.monotonic()
         done = self._lane.perform(replace(job, task=judge_fresh, options=replace(self._options, timeout=timeout)))
+        self.snapshots.update(done.answer or ())
         if done.result.status is Status.PASS:
             self._slowest = max(self._slowest, time.monotonic() - started)
         return Example(point, job, done.result)

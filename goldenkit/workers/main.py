@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 from contextlib import suppress
+from dataclasses import replace
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -18,6 +19,7 @@ from goldenkit.backends.interface import Backend
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.files import shown
+from goldenkit.core.pytorch import has_spoilt_gpu
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
@@ -69,6 +71,8 @@ def serve(connection_fd: int, lifeline_fd: int) -> None:
             done = perform(job, connection)
         except GoldenkitError as error:
             done = Done(CaseResult.of_error(job.case_id, error))
+        # The next case's kernel would be blamed for it.
+        done = replace(done, spent=done.spent or has_spoilt_gpu())
         sys.stdout.flush()
         connection.send(done)
         if done.spent:

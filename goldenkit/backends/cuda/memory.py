@@ -1,6 +1,5 @@
 """Device memory between guard regions. CuPy's pool would hide overruns and hand back old answers."""
 
-import math
 import weakref
 from contextlib import ExitStack
 from functools import cache
@@ -83,14 +82,13 @@ class DeviceMapping:
     def retire(self) -> None:
         self._cleanup.close()
 
-    def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Any:
+    def array(self, offset: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> Any:
         if dtype.names:
-            dtype, shape = np.dtype(np.uint8), (*shape, dtype.itemsize)
+            dtype, shape, strides = np.dtype(np.uint8), (*shape, dtype.itemsize), strides and (*strides, 1)
         elif scalar(dtype).kind == "float" and dtype.itemsize == 1:
             dtype = np.dtype(np.uint8)
-        size = math.prod(shape) * dtype.itemsize
-        memory = cupy.cuda.UnownedMemory(self.address + offset, size, self, cupy.cuda.Device().id)
-        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+        memory = cupy.cuda.UnownedMemory(self.address, self.size, self, cupy.cuda.Device().id)
+        return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset), strides)
 
 
 class GuardedMapping(DeviceMapping):

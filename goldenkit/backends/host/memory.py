@@ -53,5 +53,5 @@ class HostMapping:
         self.protect(accessible=False)
         _libc.madvise(ctypes.c_uint64(self.address), ctypes.c_size_t(self.size), mmap.MADV_DONTNEED)
 
-    def array(self, offset: int, dtype: DType, shape: tuple[int, ...]) -> Array:
-        return np.ndarray(shape, dtype, np.asarray(self), offset)
+    def array(self, offset: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> Array:
+        return np.ndarray(shape, dtype, np.asarray(self), offset, strides)

@@ -13,6 +13,7 @@ from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_backends
+from goldenkit.cli.rerunning import renewal_notes, stale_among
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import RunResult
 from goldenkit.report.summaries import long_progress, print_audit_summary, print_scores
@@ -77,7 +78,9 @@ def audit(
             for result in audit_cases(cases, project.store, rule):
                 outputs.add(result)
                 advance(result.id)
-        run = RunResult("", "", (), 0.0, rule, command="audit")
+        run = RunResult(
+            "", "", (), 0.0, rule, command="audit", notes=renewal_notes(stale_among(cases, outputs.results), project)
+        )
         return outputs.finish(_with_reach(run, cases, launching, jobs or usable_cores(), outputs), print_audit_summary)
     from goldenkit.audit.mutation import MutationOptions, score_suites
 
@@ -98,10 +101,16 @@ def _with_reach(run: RunResult, cases: list[Case], launching: RunOptions, jobs: 
     try:
         choose_backend(observer)
     except UnsupportedError as error:
-        return replace(run, notes=(f"coverage was not measured: {error}",))
+        return replace(
+            run,
+            notes=(
+                *run.notes,
+                f"coverage was not measured: {error}",
+            ),
+        )
     whole = of_whole_suites(cases)
     with outputs.screen.progress(len(whole), "coverage") as advance:
         coverage, notes = measure_reach(whole, replace(launching, backend=observer), jobs, advance)
     outputs.add(*weak_files(coverage))
     notes += ["coverage is measured only for suites that are chosen whole"] * (len(whole) < len(cases))
-    return replace(run, coverage=coverage, notes=tuple(notes))
+    return replace(run, coverage=coverage, notes=(*run.notes, *notes))

@@ -1,16 +1,31 @@
 """`goldenkit gen`."""
 
+from contextlib import closing
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import click
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import Request, takes_cases
+from goldenkit.cli.launching import announce_backend, backend_option, timeout_option
 from goldenkit.cli.outputs import Outputs
+from goldenkit.cli.project import Project
+from goldenkit.cli.rerunning import renewal_notes, stale_among
 from goldenkit.core.errors import GoldenkitError, StaleGoldenError
 from goldenkit.core.files import shown
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
-from goldenkit.goldens.generate import DEFAULT_SEED, generate
+from goldenkit.core.words import listed
+from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate
+from goldenkit.goldens.pruning import orphans
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import print_notes
+from goldenkit.suite.case import Case
+from goldenkit.suite.catalog import discover
+from goldenkit.suite.selection import Selection
+from goldenkit.workers.lanes import Lane
+from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
 
 
 @click.command()
@@ -22,41 +37,117 @@ from goldenkit.report.terminal import print_notes
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if the suite no longer reproduces what is stored.")
 @click.option("--foreign-names", is_flag=True, help="Name the files after the operation's aliases.")
-def gen(request: Request, seed: int | None, check: bool, foreign_names: bool) -> int:
+@click.option("--prune", is_flag=True, help="Remove what goldenkit wrote for cases that no longer exist.")
+@backend_option
+@timeout_option(DEFAULT_TIMEOUT)
+def gen(
+    request: Request, seed: int | None, check: bool, foreign_names: bool, prune: bool, backend: str, timeout: float
+) -> int:
     """Write the inputs and goldens of cases.
 
+    Only a case with a snapshot is launched. With no CASE, --prune generates nothing.
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
     if check and foreign_names:
         raise click.UsageError("--check writes nothing, so --foreign-names has no meaning with it.")
-    cases, broken = request.resolve()
-    outputs, store, written = Outputs({}), request.project.store, 0
+    only_prunes = prune and not request.everything and request.selection == Selection()
+    outputs, project = Outputs({}), request.project
+    catalog = discover(project.cases) if prune else None
+    cases, broken = request.resolve(default_to_all=prune, catalog=catalog)
+    unwanted = orphans(project.golden, catalog, _suites_to_prune(request, cases)) if catalog else []
     outputs.add(*broken)
-    with outputs.screen.progress(len(cases), "") as advance:
+    cases = [] if only_prunes else cases
+    with closing(Lane()) as lane, outputs.screen.progress(len(cases), "") as advance:
+        generator = _Generator(project, seed, foreign_names, backend, timeout, lane, outputs.screen)
         for case in cases:
-            try:
-                notes: list[str] = []
-                if check:
-                    store.check(case, seed)
-                else:
-                    changed, notes = generate(
-                        case, CaseDirectory(store.root / case.id), seed, foreign_names=foreign_names
-                    )
-                    written += changed
-                outputs.add(CaseResult(case.id, Status.PASS, notes=tuple(notes)))
-            except GoldenkitError as error:
-                status = Status.FAIL if isinstance(error, StaleGoldenError) else Status.ERROR
-                outputs.add(CaseResult(case.id, status, (Finding.of(error),)))
+            outputs.add(generator.check(case) if check else generator.write(case))
             advance(case.id)
+    outputs.add(*(_orphaned(directory) if check else _pruned(directory) for directory in unwanted))
 
     def summarise(screen: Screen, run: RunResult) -> None:
         print_notes(screen, run)
+        pruned = sum(outputs.results[directory.path.name].status is Status.PASS for directory in unwanted)
         counts = {
-            "out of date": run.count(Status.FAIL),
+            "out of date" if check else "failed and not recorded": run.count(Status.FAIL),
             "not checked" if check else "not generated": run.count(Status.ERROR),
-            "written": written,
-            "reproduced" if check else "unchanged": run.count(Status.PASS) - written,
+            "skipped": run.count(Status.SKIP),
+            "written": generator.written,
+            "reproduced" if check else "unchanged": run.count(Status.PASS) - generator.written - pruned,
+            "pruned": pruned,
         }
-        screen.line(", ".join(f"{count} {word}" for word, count in counts.items() if count), f" in {shown(store.root)}")
+        tally = ", ".join(f"{count} {word}" for word, count in counts.items() if count)
+        screen.line(tally or "nothing to prune", f" in {shown(project.golden)}")
 
-    return outputs.finish(RunResult("", "", (), 0.0, command="gen"), summarise)
+    notes = renewal_notes(stale_among(cases, outputs.results), project)
+    code = outputs.finish(RunResult("", "", (), 0.0, command="gen", notes=notes), summarise)
+    return code if outputs.results else 0
+
+
+@dataclass
+class _Generator:
+    project: Project
+    seed: int | None
+    foreign_names: bool
+    backend: str
+    timeout: float
+    lane: Lane
+    screen: Screen
+    written: int = 0
+
+    def check(self, case: Case) -> CaseResult:
+        try:
+            self.project.store.check(case, self.seed)
+        except StaleGoldenError as error:
+            return CaseResult(case.id, Status.FAIL, (Finding.of(error),))
+        except GoldenkitError as error:
+            return CaseResult.of_error(case.id, error)
+        return CaseResult(case.id, Status.PASS)
+
+    def write(self, case: Case) -> CaseResult:
+        directory = CaseDirectory(self.project.golden / case.id)
+        try:
+            try:
+                changed, notes = generate(case, directory, self.seed, foreign_names=self.foreign_names)
+            except UnrecordedError:
+                return self._record(case)
+        except GoldenkitError as error:
+            return CaseResult.of_error(case.id, error)
+        self.written += changed
+        return CaseResult(case.id, Status.PASS, notes=tuple(notes))
+
+    def _record(self, case: Case) -> CaseResult:
+        # Most projects have no snapshot, and need not wait for these to load.
+        from goldenkit.run.recording import Record
+        from goldenkit.run.supervisor import located, skipped
+
+        if skip := skipped(case, self._launching.backend):
+            return skip
+        job = Job(case.module.path, case.id, self._launching, Record(self.seed, self.foreign_names))
+        done = self.lane.perform(job)
+        self.written += bool(done.answer)
+        return replace(located(self.lane, job, done), outputs=())
+
+    @cached_property
+    def _launching(self) -> RunOptions:
+        project, backend = self.project, announce_backend(self.screen, self.backend).backend
+        return RunOptions(backend, project.cases, project.store, project.golden, timeout=self.timeout)
+
+
+def _suites_to_prune(request: Request, cases: list[Case]) -> set[str] | None:
+    """Returns None for all. With --cases, the golden folder may also serve suites that were not looked at."""
+    is_whole = request.selection == Selection() and request.project.has_its_own_cases
+    return None if is_whole else {case.suite for case in cases}
+
+
+def _orphaned(directory: CaseDirectory) -> CaseResult:
+    message = f"{shown(directory.path)} belongs to no case. Without --check, --prune removes it."
+    return CaseResult(directory.path.name, Status.FAIL, (Finding(Kind.STALE, message),))
+
+
+def _pruned(directory: CaseDirectory) -> CaseResult:
+    try:
+        kept = directory.prune()
+    except GoldenkitError as error:
+        return CaseResult.of_error(directory.path.name, error)
+    note = f"pruned, but for {listed(kept)}, which goldenkit did not write" if kept else "pruned, as the case is gone"
+    return CaseResult(directory.path.name, Status.PASS, notes=(note,))

@@ -38,7 +38,7 @@ def new(name: str, cases: Path | None, golden: Path | None) -> int:
     _require_free(name, project)
     for path in write_starter(project.cases / name, name, with_launcher=_runs_launchers()):
         screen.line(f"Wrote {shown(path)}")
-    for path, lines in _git_lines(project.golden).items():
+    for path, lines in _git_lines(project).items():
         try:
             if added := _append_missing(path, lines):
                 screen.line(f"Added to {shown(path)}: {listed(added)}")
@@ -74,13 +74,15 @@ def _require_free(name: str, project: Project) -> None:
         raise GoldenkitError(f"{shown(home)} already has a suite of that name. Choose another name.")
 
 
-def _git_lines(golden: Path) -> dict[Path, list[str]]:
+def _git_lines(project: Project) -> dict[Path, list[str]]:
     """Returns the lines for each of git's files. A golden folder outside the project, as on a data disk, needs none."""
+    golden = project.golden
     if not (golden.parent.is_relative_to(Path.cwd()) or any((folder / ".git").exists() for folder in golden.parents)):
         return {}
     literal = re.sub(r"[\\*?[]", r"\\\g<0>", golden.name)
+    data = [f"/{literal}/*/*.bin"] * project.commits_only_manifests
     return {
-        golden.with_name(".gitignore"): [f"/{literal}/*/output*", "sweep-failures/"],
+        golden.with_name(".gitignore"): [f"/{literal}/*/output*", *data, "sweep-failures/"],
         # Otherwise git may take a small tensor for text, and change its line ends.
         golden.with_name(".gitattributes"): ["*.bin binary", "*.npy binary"],
     }

@@ -20,7 +20,7 @@ from goldenkit.cli.launching import (
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
-from goldenkit.cli.rerunning import with_rerun
+from goldenkit.cli.rerunning import renewal_notes, stale_among, with_rerun
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import CaseResult, RunResult, Status
 from goldenkit.report.terminal import print_summary
@@ -135,7 +135,8 @@ def run(
             advance(f"{failures} failed" if failures else result.id)
 
         coverage = run_cases(cases, options, jobs or provider.default_jobs(), on_result)
-    code = outputs.finish(replace(blank, coverage=coverage), print_summary, (case.id for case in cases))
+    notes = renewal_notes(stale_among(cases, outputs.results), project)
+    code = outputs.finish(replace(blank, coverage=coverage, notes=notes), print_summary, (case.id for case in cases))
     history.record(outputs.results[case.id] for case in cases)
     return code
 

@@ -1,0 +1,31 @@
+"""`gk.Snapshot`."""
+
+import operator
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from goldenkit.core.dtypes import resolve
+from goldenkit.core.errors import InvalidValueError
+from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.expect import Expect
+
+
+class Snapshot:
+    """A golden that `gen` records from the kernel itself, once every other check has passed.
+
+    `options` are those of `Expect`, such as `start`, `where` and `axes`.
+    """
+
+    def __init__(
+        self, shape: int | Sequence[int], dtype: object, rule: str | Mapping[str, str] | None = None, **options: Any
+    ) -> None:
+        element = resolve(dtype)
+        try:
+            zeros = np.zeros([*map(operator.index, shape if isinstance(shape, Sequence) else [shape])], element)
+        except (TypeError, ValueError):
+            raise InvalidValueError("gk.Snapshot takes a shape first, as in gk.Snapshot(x.shape, x.dtype).") from None
+        self.placeholder = Expect(zeros, rule=rule, **options)
+        if uses_auto(self.placeholder) or options.get("baseline") is not None:
+            raise InvalidValueError("rule auto and baseline= need a reference, and a snapshot has none. Give an atol.")
