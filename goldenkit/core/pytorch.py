@@ -1,6 +1,7 @@
 """Hands arrays and buffers to PyTorch. It is imported only here, and only once a suite asks for a tensor."""
 
 import sys
+from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
@@ -40,9 +41,33 @@ def to_tensor(array: Array) -> Any:
     return tensor_over(raw, form[0]).view(form[1]).to(torch_module().get_default_device())
 
 
+@dataclass(frozen=True)
+class Defaults:
+    """What a suite may set for the whole process, and which decides the tensors that every other suite makes."""
+
+    dtype: Any = None  # None stands for PyTorch's own choice
+    device: Any = None
+
+    @classmethod
+    def current(cls) -> "Defaults":
+        torch: Any = sys.modules.get("torch")
+        if not hasattr(torch, "get_default_dtype"):
+            return cls()
+        # get_default_device() would start the GPU, or fail where there is none.
+        context = getattr(getattr(torch, "_GLOBAL_DEVICE_CONTEXT", None), "device_context", None)
+        dtype = torch.get_default_dtype()
+        return cls(None if dtype is torch.float32 else dtype, getattr(context, "device", None))
+
+    def apply(self) -> None:
+        if self != self.current():
+            torch = torch_module()
+            torch.set_default_dtype(self.dtype or torch.float32)
+            torch.set_default_device(self.device)
+
+
 def uses_gpu() -> bool:
     """Tells whether PyTorch is loaded, and could use a GPU."""
-    return "torch" in sys.modules and bool(torch_module().cuda.is_available())
+    return bool((cuda := sys.modules.get("torch.cuda")) and cuda.is_available())
 
 
 def is_out_of_memory(error: BaseException) -> bool:
@@ -54,8 +79,8 @@ def is_out_of_memory(error: BaseException) -> bool:
 def has_spoilt_gpu() -> bool:
     """Tells whether a fault in PyTorch's own work, such as a bad index, has ended this process's use of the GPU."""
     try:
-        if "torch" in sys.modules and torch_module().cuda.is_initialized():
-            torch_module().cuda.synchronize()
+        if (cuda := sys.modules.get("torch.cuda")) and cuda.is_initialized():
+            cuda.synchronize()
     except RuntimeError:
         return True
     return False

@@ -31,6 +31,11 @@ class UnrecordedError(StaleGoldenError):
     """A case has a snapshot, which only a launch can give."""
 
 
+def stored_seed(directory: CaseDirectory) -> int:
+    manifest = directory.manifest_if_readable()
+    return manifest.seed if manifest else DEFAULT_SEED
+
+
 def generate(
     case: Case, directory: CaseDirectory, seed: int | None = None, *, foreign_names: bool = False, replace: bool = True
 ) -> tuple[bool, list[str]]:
@@ -54,7 +59,7 @@ class Draft:
     def of(cls, case: Case, directory: CaseDirectory, seed: int | None) -> "Draft":
         fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
         started, notes, previous = time.monotonic(), list[str](), directory.manifest_if_readable()
-        seed = seed if seed is not None else previous.seed if previous else DEFAULT_SEED
+        seed = seed if seed is not None else stored_seed(directory)
         tensors = case.reference(case.draw_inputs(seed, notes))
         seconds = time.monotonic() - started
         if previous and any(map(uses_auto, tensors.outputs.values())):

@@ -9,7 +9,7 @@ from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Probe, Status, Tried
 from goldenkit.core.words import listed
-from goldenkit.goldens.generate import DEFAULT_SEED
+from goldenkit.goldens.generate import stored_seed
 from goldenkit.probe.attempts import Attempts, ProbeOptions
 from goldenkit.probe.overflow import Overflows
 from goldenkit.probe.plan import Plan
@@ -33,10 +33,8 @@ def seconds_for_each(cases: Sequence[Case], seconds: float) -> dict[str, float]:
 def probe_case(lane: Lane, case: Case, options: ProbeOptions, seconds: float) -> CaseResult:
     if skip := skipped(case, options.run.backend):
         return skip
-    started, manifest = time.monotonic(), CaseDirectory(options.run.store.root / case.id).manifest_if_readable()
-    job = Job(
-        case.module.path, case.id, options.run, survey_case, set_up=OwnData(manifest.seed if manifest else DEFAULT_SEED)
-    )
+    started, seed = time.monotonic(), stored_seed(CaseDirectory(options.run.store.root / case.id))
+    job = Job(case.module.path, case.id, options.run, survey_case, set_up=OwnData(seed))
     done = lane.perform(job)
     if done.answer is None:
         result = located(lane, job, done)

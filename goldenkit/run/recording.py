@@ -29,7 +29,7 @@ from goldenkit.workers.messages import Assignment, Done
 class Record:
     """Writes a case's files with what its kernel gives, if every launch passes. It answers whether they changed."""
 
-    seed: int | None
+    seed: int
     foreign_names: bool
 
     def __call__(self, given: Assignment) -> Done:
@@ -90,3 +90,5 @@ def _suspicions(name: str, tensors: Tensors) -> Iterator[str]:
         yield f"its snapshot {golden_name(name)} holds NaN or Inf in {counted(special, 'element')}"
     elif values.size > 1 and same_bits(values, values[:1]).all():
         yield f"its snapshot {golden_name(name)} holds one value throughout"
+    elif values.size and (start := tensors.start_of(name)) is not None and same_bits(start, expect.array).all():
+        yield f"its snapshot {golden_name(name)} is what the buffer held before the launch"

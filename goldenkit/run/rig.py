@@ -174,7 +174,8 @@ class Rig:
         ):
             return
         if any(count_marked(compared_mask(expect)) for expect in self.tensors.outputs.values()):
-            yield Finding(Kind.UNWRITTEN, "launch() ran no kernel. Is the call missing, or its grid 0?")
+            advice = " A library's result must be copied, as by output.torch.copy_(result)." * self.is_exposed
+            yield Finding(Kind.UNWRITTEN, f"launch() ran no kernel. Is the call missing, or its grid 0?{advice}")
 
     def _changed_inputs(self, after: dict[str, Array], clues: list[Clue]) -> Iterator[Finding]:
         for name, original in self.tensors.inputs.items():

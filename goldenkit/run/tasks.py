@@ -105,6 +105,16 @@ class Locate:
         return Done(CaseResult(given.case.id, Status.FAIL, (finding,) if finding else ()), spent=True)
 
 
+@dataclass(frozen=True)
+class FreshData:
+    """Sets a case up on what its suite gives for a seed, with no files."""
+
+    seed: int
+
+    def __call__(self, given: Assignment) -> Rig:
+        return rig_for(replace(given, set_up=None), given.case.reference(given.case.draw_inputs(self.seed)))
+
+
 def rig_for(given: Assignment, tensors: Tensors | None = None) -> Rig:
     """Sets a case up as its job says, or else on `tensors`, or else on its golden files."""
     if given.set_up:

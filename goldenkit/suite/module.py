@@ -12,6 +12,7 @@ from types import ModuleType
 
 from goldenkit.core.errors import CompileError, GoldenkitError, SuiteError, UnstoppableError, UnsupportedError
 from goldenkit.core.files import digest, shown
+from goldenkit.core.pytorch import Defaults
 from goldenkit.suite.grid import grids_made
 from goldenkit.suite.model import Suite, suites_made
 from goldenkit.suite.touched import watching
@@ -24,12 +25,14 @@ _active: list["SuiteModule"] = []
 class SuiteModule:
     """An imported suite.py. Its folder and the cases folder are importable while it is active.
 
-    What it imports from them stays its own, so two suites can each have a helpers.py. So does its working directory.
+    What it imports from them stays its own, so two suites can each have a helpers.py. So do its working directory
+    and PyTorch's default dtype and device.
     """
 
     def __init__(self, path: Path, root: Path) -> None:
         self.path, self.root = path.absolute(), root.absolute()
         self.directory, self._working_directory = self.path.parent, Path.cwd()
+        self._torch_defaults = Defaults()
         module = ModuleType(f"goldenkit_suite_{digest(str(self.path))[:12]}")
         module.__file__ = str(self.path)
         self._modules = {module.__name__: module}
@@ -79,6 +82,8 @@ class SuiteModule:
     def _surroundings(self) -> Iterator[None]:
         before, search_path, no_bytecode, home = set(sys.modules), sys.path[:], sys.dont_write_bytecode, Path.cwd()
         os.chdir(self._working_directory)
+        outer_defaults = Defaults.current()
+        self._torch_defaults.apply()
         sys.modules.update(self._modules)
         sys.path[:0] = self._folders
         # A .pyc is trusted by size and whole second, so a quick edit could go unseen.
@@ -99,6 +104,8 @@ class SuiteModule:
             with suppress(OSError):
                 self._working_directory = Path.cwd()
             os.chdir(home)
+            self._torch_defaults = Defaults.current()
+            outer_defaults.apply()
 
     @property
     def _folders(self) -> tuple[str, str]:

@@ -13,6 +13,7 @@ from goldenkit.core.words import counted
 from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate
 from goldenkit.run.result import held_only_to_itself
 from goldenkit.run.supervisor import run_case, skipped
+from goldenkit.run.tasks import FreshData, judge_and_explain
 from goldenkit.run.tree import RunTree
 from goldenkit.search.edges import points
 from goldenkit.search.hunt import Budget, Search
@@ -20,7 +21,7 @@ from goldenkit.search.literal import suite_line
 from goldenkit.search.trials import Example, Trials
 from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Space
-from goldenkit.sweep.trials import SpaceTrials, explain_fresh
+from goldenkit.sweep.trials import SpaceTrials
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import Job, RunOptions
 
@@ -86,7 +87,7 @@ def _judged_again(case: Case, job: Job, lane: Lane) -> tuple[CaseResult, str | N
     try:
         generate(case, CaseDirectory(directory), DEFAULT_SEED)
     except UnrecordedError:
-        return run_case(lane, case, options, replace(job, task=explain_fresh)), None
+        return run_case(lane, case, options, replace(job, task=judge_and_explain, set_up=FreshData(DEFAULT_SEED))), None
     tree = RunTree(options.out, RunResult(options.backend, "", (), 0.0))
     tree.prepare(case)
     return tree.add(run_case(lane, case, options, job)), shown(directory)

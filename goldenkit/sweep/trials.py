@@ -7,12 +7,10 @@ from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Status
 from goldenkit.goldens.generate import DEFAULT_SEED
-from goldenkit.rules.tensors import Tensors
 from goldenkit.run.supervisor import skipped
-from goldenkit.run.tasks import judge_and_explain, judge_fully, judge_quickly, rig_for
+from goldenkit.run.tasks import FreshData, judge_fully, judge_quickly
 from goldenkit.search.ranges import RefusedError
 from goldenkit.search.trials import Example, Point, Trials
-from goldenkit.suite.case import Case
 from goldenkit.sweep.space import Space, Variant
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
@@ -23,16 +21,8 @@ _PATIENCE, _SLOWDOWN = 0.5, 3
 
 def judge_fresh(given: Assignment) -> Done:
     """Judges a case in the worker, from data that never reaches a disk. It answers with the names of its snapshots."""
-    tensors = _fresh(given.case)
-    return replace(judge_quickly(rig_for(given, tensors)), answer=tensors.snapshots)
-
-
-def explain_fresh(given: Assignment) -> Done:
-    return judge_and_explain(given, rig_for(given, _fresh(given.case)))
-
-
-def _fresh(case: Case) -> Tensors:
-    return case.reference(case.draw_inputs(DEFAULT_SEED))
+    rig = FreshData(DEFAULT_SEED)(given)
+    return replace(judge_quickly(rig), answer=rig.tensors.snapshots)
 
 
 class SpaceTrials(Trials):

@@ -17,7 +17,7 @@ from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
 from goldenkit.core.words import listed
-from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate
+from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate, stored_seed
 from goldenkit.goldens.pruning import orphans
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import print_notes
@@ -109,23 +109,24 @@ class _Generator:
             try:
                 changed, notes = generate(case, directory, self.seed, foreign_names=self.foreign_names)
             except UnrecordedError:
-                return self._record(case)
+                return self._record(case, stored_seed(directory) if self.seed is None else self.seed)
         except GoldenkitError as error:
             return CaseResult.of_error(case.id, error)
         self.written += changed
         return CaseResult(case.id, Status.PASS, notes=tuple(notes))
 
-    def _record(self, case: Case) -> CaseResult:
+    def _record(self, case: Case, seed: int) -> CaseResult:
         # Most projects have no snapshot, and need not wait for these to load.
         from goldenkit.run.recording import Record
         from goldenkit.run.supervisor import located, skipped
+        from goldenkit.run.tasks import FreshData
 
         if skip := skipped(case, self._launching.backend):
             return skip
-        job = Job(case.module.path, case.id, self._launching, Record(self.seed, self.foreign_names))
+        job = Job(case.module.path, case.id, self._launching, Record(seed, self.foreign_names))
         done = self.lane.perform(job)
         self.written += bool(done.answer)
-        return replace(located(self.lane, job, done), outputs=())
+        return located(self.lane, replace(job, set_up=FreshData(seed)), done)
 
     @cached_property
     def _launching(self) -> RunOptions:

@@ -1,5 +1,6 @@
 """`goldenkit show`. It reads data only, and imports no suite."""
 
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -51,7 +52,15 @@ def show(
     elif dtype or shape:
         raise click.UsageError(f"--dtype and --shape describe a file, and {target} is none.")
     else:
-        directory = find_case_directory(target, Project.locate(None, golden).golden, out)
+        project = Project.locate(None, golden)
+        directory = find_case_directory(target, project.golden, out)
+        if (
+            project.commits_only_manifests
+            and directory.lacking(manifest := directory.manifest())
+            and not directory.record()
+        ):
+            command = shlex.join(project.command("run", manifest.id))
+            raise StoreError(f"{shown(directory.path)} lacks its data, which is not committed. To make it: {command}")
         view.case(read_stored(directory, out), tensor)
     return ExitCode.PASSED
 
