@@ -12,13 +12,12 @@ from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.outputs import Outputs
 from goldenkit.cli.project import Project
-from goldenkit.cli.running import run_showing_progress
+from goldenkit.cli.running import finish_run, run_showing_progress
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import cache_directory, shown, staged
 from goldenkit.core.results import CaseResult, ExitCode, RunResult, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.report.console import Screen, one_line
-from goldenkit.report.terminal import print_summary
 from goldenkit.run.history import History
 from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
@@ -149,7 +148,7 @@ class Session:
                 # What was saved meanwhile is run first, so that no summary or report holds a pass of the old files.
                 if interrupted or not changes.paths:
                     outputs.results = {suite.id: suite for suite in broken} | ledger.results
-                    state.code = outputs.finish(blank, print_summary, (case.id for case in cases))
+                    state.code = finish_run(cases, blank, self._project, outputs)
                     if interrupted:
                         raise KeyboardInterrupt
                     changes = _await(ledger)

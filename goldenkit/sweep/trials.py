@@ -8,7 +8,7 @@ from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.run.supervisor import skipped
-from goldenkit.run.tasks import judge_fully, judge_quickly, rig_for
+from goldenkit.run.tasks import FreshData, judge_fully, judge_quickly
 from goldenkit.search.ranges import RefusedError
 from goldenkit.search.trials import Example, Point, Trials
 from goldenkit.sweep.space import Space, Variant
@@ -20,8 +20,9 @@ _PATIENCE, _SLOWDOWN = 0.5, 3
 
 
 def judge_fresh(given: Assignment) -> Done:
-    """Judges a case in the worker, from data that never reaches a disk."""
-    return judge_quickly(rig_for(given, given.case.reference(given.case.draw_inputs(DEFAULT_SEED))))
+    """Judges a case in the worker, from data that never reaches a disk. It answers with the names of its snapshots."""
+    rig = FreshData(DEFAULT_SEED)(given)
+    return replace(judge_quickly(rig), answer=rig.tensors.snapshots)
 
 
 class SpaceTrials(Trials):
@@ -32,6 +33,7 @@ class SpaceTrials(Trials):
         self._space, self._seed, self._options, self._lane = space, seed, options, lane
         self._slowest = 0.0
         self.tightest: CaseResult | None = None  # the passing example that used the most of its tolerance
+        self.snapshots: set[str] = set()  # the outputs that had no reference
 
     def run(self, point: Point, attempt: int) -> Example | str:
         base = self._space.bases[point[-1]]
@@ -48,6 +50,7 @@ class SpaceTrials(Trials):
             timeout = min(timeout, _PATIENCE + _SLOWDOWN * self._slowest)
         started = time.monotonic()
         done = self._lane.perform(replace(job, task=judge_fresh, options=replace(self._options, timeout=timeout)))
+        self.snapshots.update(done.answer or ())
         if done.result.status is Status.PASS:
             self._slowest = max(self._slowest, time.monotonic() - started)
             self.tightest = max(self.tightest or done.result, done.result, key=lambda each: each.tolerance_used or 0.0)

@@ -21,10 +21,9 @@ from goldenkit.cli.launching import (
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
-from goldenkit.cli.running import run_showing_progress
+from goldenkit.cli.running import finish_run, run_showing_progress
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import RunResult
-from goldenkit.report.terminal import print_summary
 from goldenkit.rules.language import parse_rule
 from goldenkit.run.artifact import Artifact
 from goldenkit.run.history import History
@@ -145,7 +144,7 @@ def run(
     outputs.add(*broken)
     with open_lanes(jobs) as lanes:
         coverage = run_showing_progress(cases, options, lanes, project, outputs)
-    code = outputs.finish(replace(blank, coverage=coverage), print_summary, (case.id for case in cases))
+    code = finish_run(cases, replace(blank, coverage=coverage), project, outputs)
     history.record(outputs.results[case.id] for case in cases)
     return code
 
