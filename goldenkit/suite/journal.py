@@ -9,11 +9,13 @@ import os
 import stat
 import sys
 import sysconfig
+import traceback
 from collections.abc import Iterator
 from contextlib import suppress
 from enum import StrEnum
 from importlib.util import source_from_cache
 from pathlib import Path
+from types import FrameType
 from typing import Any, NamedTuple
 
 from goldenkit.core.files import DEPENDS_ON, cache_directory
@@ -25,6 +27,9 @@ _SYSTEM = ("/dev", "/proc", "/sys", "/lib", "/usr/include", "/usr/lib", "/usr/sh
 _PACKAGES = {"site-packages", "dist-packages"}
 # More events that read a file, each with the place of the path among its arguments.
 _LOADING = {"ctypes.dlopen": 0, "import": 1, "subprocess.Popen": 0}
+_EVENTS = {DEPENDS_ON, "os.rename", *READING, *LEAVING, *_LOADING}
+_GOLDENKIT = Path(__file__).parents[1]
+_OUR_TOOLS = (f"{_GOLDENKIT}/cudasrc/", f"{_GOLDENKIT}/core/tools.py")
 
 
 class Use(StrEnum):
@@ -75,8 +80,8 @@ class _Recorder:
 
     def start(self, journal: Path, folder: Path, root: Path) -> None:
         if self._descriptor is None:
-            own = (cache_directory("watch").parent, Path(__file__).parents[1])
-            self._ignored = tuple(f"{place}/" for place in (*_SYSTEM, *own))
+            own = (cache_directory("watch").parent, _GOLDENKIT)
+            self._ignored = tuple(f"{place}/" for place in (*_SYSTEM, *own) if not root.is_relative_to(place))
             sys.addaudithook(self._on_event)
         else:
             os.close(self._descriptor)
@@ -86,7 +91,9 @@ class _Recorder:
             self._write(entry)
 
     def _on_event(self, event: str, arguments: tuple[Any, ...]) -> None:
-        if self._busy or not (event == DEPENDS_ON or in_suite_code()):
+        if event not in _EVENTS or self._busy:
+            return
+        if event != DEPENDS_ON and (not in_suite_code() or _is_not_the_suites(event, sys._getframe(1))):
             return
         self._busy = True
         try:
@@ -97,7 +104,8 @@ class _Recorder:
             self._busy = False
 
     def _note(self, use: Use, path: str) -> None:
-        installed = f"{path}/".startswith(self._ignored) or not _PACKAGES.isdisjoint(path.split("/"))
+        in_package = not _PACKAGES.isdisjoint(path.removeprefix(str(self._root)).split("/"))
+        installed = in_package or f"{path}/".startswith(self._ignored)
         if (use, path) in self._noted or (installed and use is not Use.UNSEEN):
             return
         self._write(entry := Entry(use, path, stamp_of(path)))
@@ -112,6 +120,14 @@ class _Recorder:
         os.write(self._descriptor, json.dumps(entry).encode() + b"\n")
 
 
+def _is_not_the_suites(event: str, caller: FrameType) -> bool:
+    """Tells whether the event comes from goldenkit's compilers and tools, which `launch` may call on."""
+    files = (frame.f_code.co_filename for frame, _ in traceback.walk_stack(caller))
+    # The import system lists whole folders, in which most names are no concern of the suite's.
+    is_search = event == "os.listdir" and "importlib" in caller.f_code.co_filename
+    return is_search or any(file.startswith(_OUR_TOOLS) for file in files)
+
+
 def _uses(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[Use, object]]:
     if event == DEPENDS_ON:
         yield from ((Use.HELD if arguments[1] else Use.READ, path) for path in arguments[0])
@@ -119,8 +135,7 @@ def _uses(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[Use, object]
         yield Use.WRITTEN, arguments[0]
     elif event == "os.rename":
         yield Use.WRITTEN, arguments[1]
-    # The import system lists whole folders, in which most names are no concern of the suite's.
-    elif event in READING and (event == "open" or "importlib" not in sys._getframe(2).f_code.co_filename):
+    elif event in READING:
         yield Use.HELD, arguments[0] or "."
     elif event in _LOADING:
         yield Use.HELD, arguments[_LOADING[event]]
