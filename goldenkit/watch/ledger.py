@@ -72,7 +72,7 @@ class Ledger:
         paths |= {self._root, *(folder for folder, _ in self._walk(self._root, set()))}
         # A link's target is saved in another folder. A missing folder first shows in the nearest one above it.
         places = (place for path in map(Path, paths) for place in (path, Path(os.path.realpath(path))))
-        return {next(filter(os.path.isdir, (place, *place.parents))) for place in {*places}}
+        return {next(filter(os.path.isdir, (place, *place.parents))) for place in places}
 
     def settle(self, *, after_run: bool) -> Changes:
         """Drops the results that rest on a file which has changed, and says which files did."""
@@ -83,11 +83,13 @@ class Ledger:
         outdated = {key: self._advance(grounds, now) for key, grounds in self._grounds.items()}
         known = {path for grounds in (self._listing, *self._grounds.values()) for path in grounds.stamps}
         # Native code may have read these, or Python may have asked whether they exist.
-        unknown = {path for path in saved - known if not path.endswith((*_KERNEL_SUFFIXES, *_PROSE_SUFFIXES))}
+        loose = {path for path in saved if not path.endswith((*_KERNEL_SUFFIXES, *_PROSE_SUFFIXES))}
+        unknown = loose - known
         settings = {path: False for path, held in of_listing.items() if not held}
         for key, grounds in self._grounds.items():
-            suspects = saved if grounds.unseen else unknown
-            outdated[key] |= settings | {path: True for path in suspects if self._is_near(path, grounds.folder)}
+            own = (path for path in (saved if grounds.unseen else loose) if grounds.folder in Path(path).parents)
+            shared = filter(self._is_in_no_suite, saved if grounds.unseen else unknown)
+            outdated[key] |= settings | dict.fromkeys((*own, *shared), True)
 
         general = {*of_listing, *unknown}
         paths = general.union(*outdated.values()) - (self._written if after_run else set())
@@ -121,10 +123,8 @@ class Ledger:
             grounds.stamps[path] = now(path)
         return changed
 
-    def _is_near(self, path: str, folder: Path) -> bool:
-        """Tells whether a file of the cases folder is in that suite's folder, or in no suite's."""
-        homes = Path(path).parents
-        return folder in homes or not any(f"{home}/{SUITE_FILE}" in self._tree for home in homes)
+    def _is_in_no_suite(self, path: str) -> bool:
+        return not any(f"{home}/{SUITE_FILE}" in self._tree for home in Path(path).parents)
 
     def _is_output(self, path: str) -> bool:
         return not self._outputs.isdisjoint(map(str, (path, *Path(path).parents)))
