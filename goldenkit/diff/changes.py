@@ -36,7 +36,11 @@ def account(case_id: str, base: Contents | None, new: Contents | None, options: 
 
 
 def _between(base: Contents, new: Contents, before: CaseResult, after: CaseResult, options: Options) -> CaseResult:
-    regenerated, drifts = _regenerated(base, new), list(_drift(base, new, options))
+    regenerated = _regenerated(base, new)
+    # Against an output that was wrong, or that came of other inputs, a map would show nothing of use.
+    worth_drawing = options.detail.draws_passes and before.status is Status.PASS and not regenerated
+    detail = Detail(options.forbids_drift or worth_drawing, draws_failures=options.detail.draws_failures)
+    drifts = list(_drift(base, new, options, detail))
     drift = [finding for finding, _ in drifts]
     measured = {each.name: Drift(each.compared, each.wrong, each.pictures) for _, each in drifts if each}
     after = replace(after, outputs=tuple(replace(output, drift=measured.get(output.name)) for output in after.outputs))
@@ -134,9 +138,10 @@ def _fingerprint(contents: Contents) -> Iterator[tuple[str, object]]:
         yield f"the rule of {name}", (output.rule, output.atol, output.in_place)
 
 
-def _drift(base: Contents, new: Contents, options: Options) -> Iterator[tuple[Finding, OutputResult | None]]:
+def _drift(
+    base: Contents, new: Contents, options: Options, detail: Detail
+) -> Iterator[tuple[Finding, OutputResult | None]]:
     """Yields a finding for each output that changed, with its judgement against the first tree's if both were kept."""
-    detail = Detail(options.forbids_drift or options.detail.draws_passes, draws_failures=options.detail.draws_failures)
     for name, now in new.slots.items():
         old = base.slots.get(name)
         if not (old and old.digest and now.digest) or old.digest == now.digest:

@@ -10,7 +10,7 @@ from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 
-from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, Picture, RunResult
+from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult
 from goldenkit.core.words import shape_text
 from goldenkit.formats.report import with_maps_that_fit
 from goldenkit.report.console import one_line, printable
@@ -115,25 +115,23 @@ def _output(output: OutputResult, of_two_trees: bool) -> dict[str, Any]:
     rule = rule if isinstance(rule, str) else ", ".join(f"{key}: {text}" for key, text in rule.items())
     axes = [*map(one_line, output.axes or ())]
     facts = [f"{output.dtype} {shape_text(output.shape)}", ", ".join(axes), f"rule {rule}"]
-    views = []
-    # What changed is the news about an output that is still right. How near its golden it is stands in the heading.
-    if output.wrong or not output.drift:
-        against = " against its golden" * of_two_trees
-        views.append(_view("golden", f"{output.wrong:,} of {output.compared:,} wrong{against}", output.pictures))
-    else:
-        facts[-1] = f"matches its golden under rule {rule}"
+    counts = {"golden": f"{output.wrong:,} of {output.compared:,} wrong{' against its golden' * of_two_trees}"}
+    pictures = {"golden": output.pictures}
     if drift := output.drift:
-        views.append(
-            _view("drift", f"{drift.changed:,} of {drift.compared:,} changed from the first tree", drift.pictures)
-        )
+        counts["drift"] = f"{drift.changed:,} of {drift.compared:,} changed from the first tree"
+        pictures["drift"] = drift.pictures
+        # What changed is the only news about an output that is still right.
+        if not output.wrong and (drift.pictures or not output.pictures):
+            del counts["golden"]
+            facts[-1] = f"matches its golden under rule {rule}"
     return {
         "name": one_line(output.name),
         "facts": one_line(" · ".join(filter(None, facts))),
         "axes": axes,
-        "views": views,
+        "counts": counts,
+        "pictures": [
+            asdict(picture) | {"field": one_line(picture.field), "against": against}
+            for against in counts
+            for picture in pictures[against]
+        ],
     }
-
-
-def _view(against: str, counts: str, pictures: tuple[Picture, ...]) -> dict[str, Any]:
-    drawn = [asdict(picture) | {"field": one_line(picture.field)} for picture in pictures]
-    return {"against": against, "counts": counts, "pictures": drawn}

@@ -19,7 +19,7 @@ function showDetail(testCase, absence) {
   const { id, status, statusText, changeText, marginText, findings, notes, outputs, printed, rerun } = testCase;
   const badges = [statusText, changeText].map((text) => text && make("span.badge", text));
   const remarks = [marginText, ...notes].filter(Boolean).join(" · ");
-  const drawn = outputs.flatMap((output) => output.views).some((view) => view.pictures.some((picture) => picture.planes.length));
+  const drawn = outputs.some((output) => output.pictures.some((picture) => picture.planes.length));
   const sections = [
     make(`div.heading.${status}`, make("h2", id), badges, make("span.soft", remarks)),
     ...findings.map((finding) => findingSection(finding, status === "pass" ? "error" : status, drawn)),
@@ -53,15 +53,16 @@ function commandSection(command) {
   return make("div.command", make("span.soft", "Rerun"), code, copy);
 }
 
-function outputSection({ name, facts, axes, views }) {
-  const figures = views.map(({ against, counts, pictures }) => [
-    make("p.counts", counts),
-    ...pictures.map((picture) => pictureSection(picture, axes, WORDS[against])),
+function outputSection({ name, facts, axes, counts, pictures }) {
+  const figures = Object.entries(counts).map(([against, text]) => [
+    make("p.counts", text),
+    ...pictures.filter((picture) => picture.against === against).map((picture) => pictureSection(picture, axes)),
   ]);
   return make("section.output", make("div.heading", make("h3", name), make("span.soft", facts)), figures);
 }
 
-function pictureSection(picture, axes, words) {
+function pictureSection(picture, axes) {
+  const words = WORDS[picture.against];
   const map = picture.planes.length && new HeatMap(picture, axes, words);
   if (map) heatMaps.push(map);
   const figure = map ? map.element : make("p.heatmap.soft", NO_MAP);
@@ -71,10 +72,11 @@ function pictureSection(picture, axes, words) {
 /** What `showDetail` says of a case, without the cost of building it. */
 function detailText({ id, statusText, changeText, marginText, findings, notes, outputs, printed, rerun }) {
   const said = findings.map(({ kind, lead, clauses, details }) => [kind, lead, clauses.map((clause) => clause.join(": ")), details]);
-  const shown = outputs.map(({ name, facts, axes, views }) => [
+  const shown = outputs.map(({ name, facts, axes, counts, pictures }) => [
     name,
     facts,
-    views.map(({ against, counts, pictures }) => [counts, pictures.map((picture) => pictureText(picture, axes, WORDS[against]))]),
+    Object.values(counts),
+    pictures.map((picture) => pictureText(picture, axes, WORDS[picture.against])),
   ]);
   const sections = [printed && ["Printed", printed], rerun && ["Rerun", rerun]];
   return [id, statusText, changeText, marginText, said, notes, shown, sections].flat(Infinity).join("\n");
