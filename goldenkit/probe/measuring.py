@@ -12,6 +12,7 @@ from goldenkit.backends.session import Session, StartOverError, from_the_start
 from goldenkit.core.dtypes import DType
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.formats.striding import Striding
 from goldenkit.run.rig import Rig
 from goldenkit.run.tasks import rig_for
 from goldenkit.workers.messages import Assignment, Done, Phase
@@ -27,14 +28,15 @@ class Layout:
     dtypes: Mapping[str, DType]
     shapes: Mapping[str, tuple[int, ...]]
     in_place: Mapping[str, str]  # the output that each such input is
+    stridings: Mapping[str, Striding]
 
     def allocate(self, session: Session) -> dict[str, Buffer]:
         """Returns buffers of zeros."""
-        buffers = {
-            name: Buffer(session.allocate(name, dtype, self.shapes[name], 0), dtype, self.shapes[name])
-            for name, dtype in self.dtypes.items()
-            if name not in self.in_place
-        }
+        buffers = {}
+        for name, dtype in self.dtypes.items():
+            if name not in self.in_place:
+                allocation = session.allocate(name, dtype, self.shapes[name], 0, striding=self.stridings.get(name))
+                buffers[name] = Buffer.whole(allocation, dtype, self.shapes[name])
         return buffers | {name: buffers[output] for name, output in self.in_place.items()}
 
 
@@ -53,7 +55,8 @@ def take_sample(given: Assignment) -> Done:
     except KernelFaultError as fault:
         return Done(CaseResult(given.case.id, Status.SKIP, (fault.finding,)))
     arrays = rig.tensors.arrays.items()
-    layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place)
+    stridings = {name: striding for name, _ in arrays if (striding := rig.tensors.striding_of(name))}
+    layout = Layout({n: a.dtype for n, a in arrays}, {n: a.shape for n, a in arrays}, rig.tensors.in_place, stridings)
     touches = rig.is_exposed and not _only_passes_buffers_to_triton(given, rig, layout)
     sample = Sample(layout, sum(span.size for span in rig.buffers), rig.readings, touches)
     return Done(CaseResult(given.case.id, Status.PASS), answer=sample)

@@ -14,12 +14,12 @@ from goldenkit.run.covering import cover_case
 from goldenkit.run.sanitizer import MOST_SHARING, sanitize
 from goldenkit.run.tasks import Locate, judge_fully, judge_once
 from goldenkit.suite.case import Case
-from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
+from goldenkit.workers.lanes import Lane, in_parallel
 from goldenkit.workers.messages import Done, Job, RunOptions
 
 
 def run_cases(
-    cases: Sequence[Case], options: RunOptions, jobs: int, on_result: Callable[[CaseResult], None]
+    cases: Sequence[Case], options: RunOptions, lanes: Sequence[Lane], on_result: Callable[[CaseResult], None]
 ) -> tuple[FileCoverage, ...]:
     """Reports each case's result as it comes, and returns any coverage. Ctrl-C ends it early, and raises nothing."""
     covered: list[FileCoverage] = []
@@ -43,8 +43,8 @@ def run_cases(
         for result in results:
             on_result(result)
 
-    size = min(MOST_SHARING, len(cases) // jobs + 1) if options.sanitize else 1
-    with suppress(KeyboardInterrupt), open_lanes(jobs) as lanes:
+    size = min(MOST_SHARING, len(cases) // len(lanes) + 1) if options.sanitize else 1
+    with suppress(KeyboardInterrupt):
         in_parallel(lanes, [cases[first : first + size] for first in range(0, len(cases), size)], run, on_results)
     return merged(covered)
 

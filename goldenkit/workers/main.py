@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+from dataclasses import replace
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,9 +18,11 @@ from goldenkit.backends.interface import Backend
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.files import shown
+from goldenkit.core.pytorch import has_spoilt_gpu
 from goldenkit.core.results import CaseResult, Status
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
+from goldenkit.suite.journal import keep_journal
 from goldenkit.workers.messages import Assignment, Done, Job
 
 
@@ -35,6 +38,8 @@ def _cases(suite_path: Path, root: Path) -> dict[str, Case]:
 
 def perform(job: Job, connection: "Connection[object, object]") -> Done:
     options = job.options
+    if options.journals:
+        keep_journal(options.journals / job.case_id, job.suite_path.parent, options.cases_root)
     case = _cases(job.suite_path, options.cases_root).get(job.case_id)
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
@@ -68,6 +73,8 @@ def serve(connection_fd: int, lifeline_fd: int) -> None:
             done = perform(job, connection)
         except GoldenkitError as error:
             done = Done(CaseResult.of_error(job.case_id, error))
+        # The next case's kernel would be blamed for it.
+        done = replace(done, spent=done.spent or has_spoilt_gpu())
         sys.stdout.flush()
         connection.send(done)
         if done.spent:

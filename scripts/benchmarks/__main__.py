@@ -24,6 +24,7 @@ ON_HOST = {
     "sim-triton": triton_peers.measure,
     "launcher": simulator.launcher,
     "trees": on_host.trees,
+    "files-beside-numpy": on_host.files_beside_numpy,
     "files": on_host.files,
     "huge-files": on_host.huge_files,
 }

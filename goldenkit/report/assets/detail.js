@@ -1,18 +1,21 @@
 // All that is known of one case.
 
+const NO_MAP = "This report had no room for more heat maps. Report on this case alone to see its map.";
+
 let heatMaps = [];
 
 function drawHeatMaps() {
   for (const map of heatMaps) map.draw();
 }
 
-function showDetail(testCase) {
+/** Without a case, it says why there is none. */
+function showDetail(testCase, absence) {
   const detail = byId("detail");
   heatMaps = [];
   hideTip();
   detail.replaceChildren();
   detail.scrollTop = 0;
-  if (!testCase) return detail.append(make("p.soft", "No case matches."));
+  if (!testCase) return detail.append(make("p.soft", absence));
   const { id, status, statusText, changeText, marginText, findings, notes, outputs, printed, rerun } = testCase;
   const badges = [statusText, changeText].map((text) => text && make("span.badge", text));
   const remarks = [marginText, ...notes].filter(Boolean).join(" · ");
@@ -50,15 +53,37 @@ function commandSection(command) {
   return make("div.command", make("span.soft", "Rerun"), code, copy);
 }
 
-function outputSection({ name, type, rule, compared, wrong, pictures }) {
-  const facts = `${type} · rule ${rule} · ${countText(wrong)} of ${countText(compared)} wrong`;
-  return make("section.output", make("div.heading", make("h3", name), make("span.soft", facts)), pictures.map(pictureSection));
+function outputSection({ name, facts, axes, counts, pictures }) {
+  const figures = Object.entries(counts).map(([against, text]) => [
+    make("p.counts", text),
+    ...pictures.filter((picture) => picture.against === against).map((picture) => pictureSection(picture, axes)),
+  ]);
+  return make("section.output", make("div.heading", make("h3", name), make("span.soft", facts)), figures);
 }
 
-function pictureSection(picture) {
-  const map = picture.planes.length && new HeatMap(picture);
+function pictureSection(picture, axes) {
+  const words = WORDS[picture.against];
+  const map = picture.planes.length && new HeatMap(picture, axes, words);
   if (map) heatMaps.push(map);
-  const absent = "This report had no room for more heat maps. Report on this case alone to see its map.";
-  const figure = map ? map.element : make("p.heatmap.soft", absent);
-  return make("div.picture", picture.field && make("h4", picture.field), figure, histogram(picture.histogram));
+  const figure = map ? map.element : make("p.heatmap.soft", NO_MAP);
+  return make("div.picture", picture.field && make("h4", picture.field), figure, histogram(picture.histogram, words));
+}
+
+/** What `showDetail` says of a case, without the cost of building it. */
+function detailText({ id, statusText, changeText, marginText, findings, notes, outputs, printed, rerun }) {
+  const said = findings.map(({ kind, lead, clauses, details }) => [kind, lead, clauses.map((clause) => clause.join(": ")), details]);
+  const shown = outputs.map(({ name, facts, axes, counts, pictures }) => [
+    name,
+    facts,
+    Object.values(counts),
+    pictures.map((picture) => pictureText(picture, axes, WORDS[picture.against])),
+  ]);
+  const sections = [printed && ["Printed", printed], rerun && ["Rerun", rerun]];
+  return [id, statusText, changeText, marginText, said, notes, shown, sections].flat(Infinity).join("\n");
+}
+
+function pictureText(picture, axes, words) {
+  if (!picture.planes.length) return [picture.field, NO_MAP];
+  const geometry = new Geometry(picture, axes), choices = picture.planes.length < 2 ? [] : picture.planes;
+  return [picture.field, captionText(picture, geometry, words), choices.map(({ index }) => geometry.sliceText(index))];
 }
