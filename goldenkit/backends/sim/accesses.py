@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from goldenkit.backends.sim.abi import WIDE
 from goldenkit.backends.sim.dataflow import dataflow_of
 from goldenkit.backends.sim.emitter import Emitter, UnknownFormError, elements
 from goldenkit.backends.sim.forms import ATOMICS, SPACE_CHANGES, SPACE_TESTS, TRANSFERS, Name, split_name
@@ -28,13 +29,22 @@ def load(out: Emitter, name: Name, operands: list[str]) -> None:
     (base, offset, modifiers), kind = _access(out, name, operands[1], _TRANSFERS), name.types[0]
     targets = out.halves(operands[0]) if kind == "b128" else [*map(out.register, elements(operands[0]))]
     handler = f"ld.{kind if kind in ('s8', 's16', 's32') else f'u{min(bits_of(kind), 64)}'}"
+    handler = _in_frame(out, handler, base, offset, len(targets))
     out.emit(handler, [*targets, base], modifiers, offset=offset, count=len(targets))
 
 
 def store(out: Emitter, name: Name, operands: list[str]) -> None:
     (base, offset, modifiers), kind = _access(out, name, operands[0], _TRANSFERS), name.types[0]
     sources = out.halves(operands[1]) if kind == "b128" else [out.value(each, kind) for each in elements(operands[1])]
-    out.emit(f"st.u{min(bits_of(kind), 64)}", [base, *sources], modifiers, offset=offset, count=len(sources))
+    handler = _in_frame(out, f"st.u{min(bits_of(kind), 64)}", base, offset, len(sources))
+    out.emit(handler, [base, *sources], modifiers, offset=offset, count=len(sources))
+
+
+def _in_frame(out: Emitter, handler: str, base: int, offset: int, count: int) -> str:
+    """Returns the quicker handler for a word whose place in the frame needs no check, and otherwise the one given."""
+    size = {"u32": 4, "u64": 8}.get(handler[3:])
+    is_safe = size and base == out.frame and count == 1 and 0 <= offset <= out.frame_size - size and not offset % size
+    return handler.replace(".", ".frame.") if is_safe else handler
 
 
 def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
@@ -66,8 +76,10 @@ def change_space(out: Emitter, name: Name, operands: list[str]) -> None:
         raise UnknownFormError
     spaces = _spaces(name.modifiers)
     handler = name.opcode + ".to" * ("to" in name.modifiers) if is_test or spaces & {"shared", "local"} else "mov.b64"
+    places = [out.register(operands[0]), out.value(operands[1], "u64")]
+    handler += ".local" * (handler == "cvta" and "local" in spaces and all(place & WIDE for place in places))
     modifiers = {*spaces, *["all"] * ("shared::cluster" in name.modifiers)}
-    out.emit(handler, [out.register(operands[0]), out.value(operands[1], "u64")], modifiers)
+    out.emit(handler, places, modifiers)
 
 
 def _spaces(modifiers: Iterable[str]) -> set[str]:

@@ -158,6 +158,8 @@ class Emitter:
         base, offset = self.address(text)
         if variable and variable.space == "shared" and variable.count:
             return storage.number(self.image.address(variable), bits)
+        if variable and variable.space == "shared" and bits == 32:
+            return self.computed("cvt.u32.u64", [base])
         handler = f"add.s{bits}" if bits == (64 if base & WIDE else 32) else "add"
         return self.computed(handler, (base, storage.number(offset, 64 if base & WIDE else 32)), bits)
 

@@ -79,9 +79,10 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
 
 INLINE u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
     u64 start = address >> 32 & low_bits(kBoundBits), extent = address >> (32 + kBoundBits) & low_bits(kBoundBits);
-    std::vector<u8>& local = warp.threads[lane].local;
-    bool inside = covers(0, local.size(), u32(address), size) && (!extent || covers(start, extent, u32(address), size));
-    return inside ? &local[u32(address)] : nullptr;
+    Thread& thread = warp.threads[lane];
+    u64 first = u32(address), end = first + size;
+    bool inside = end <= thread.top && (!extent || (first >= start && end <= start + extent));
+    return inside ? &thread.local[first] : nullptr;
 }
 
 u8* in_heap(u64 address, u32 size) {
@@ -148,10 +149,12 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
     if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
         // The top bit of `outside` is set by an address below the region's first or above its last.
         u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
-#pragma omp simd reduction(| : outside, all, scattered)
-        for (u32 lane = 0; lane < 32; ++lane) {
+        u64 in_a_row = first;
+#pragma omp simd reduction(| : outside, all, scattered) linear(in_a_row : size)
+        for (u64 lane = 0; lane < 32; ++lane) {
             outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
-            all |= addresses[lane], scattered |= addresses[lane] - first - lane * size;
+            all |= addresses[lane], scattered |= addresses[lane] ^ in_a_row;
+            in_a_row += size;
         }
         if (!(outside >> 63) && !(all & (size - 1))) {
             Access access{in, mask, size, action, *region, addresses, *warp.block};
@@ -172,6 +175,22 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
     return false;
 }
 
+// Does in 32 bits what most accesses to shared memory need. Returns null if there is more to it.
+static INLINE u8* locate_unobserved(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, u32* offsets) {
+    const Launch& launch = *warp.block->launch;
+    if (launch.stamp_budget || base & kWide || !in.has(Mod::shared) || in.region >= launch.region_count) return nullptr;
+    const Region& region = launch.regions[in.region];
+    if (region.space != Space::shared || region.size < size) return nullptr;
+    const u32 *bases = warp.lanes<u32>(base), start = u32(region.address), shift = u32(in.offset) - start;
+    u32 highest = 0, all = 0;
+#pragma omp simd reduction(max : highest) reduction(| : all)
+    for (u32 lane = 0; lane < 32; ++lane) {
+        offsets[lane] = (bases[lane] + shift) & -(mask >> lane & 1);
+        highest = std::max(highest, offsets[lane]), all |= offsets[lane];
+    }
+    return highest > region.size - size || all & (size - 1) ? nullptr : warp.block->shared.data() + start;
+}
+
 bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
     if (action == Action::write) warp.polled &= ~mask;
     else if (in.has(Mod::strong)) warp.polled |= mask;
@@ -180,6 +199,11 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
         u32 lane = __builtin_ctz(mask);
         u64 address = warp.get(base, lane) + in.offset;
         places[lane] = locate(warp, in, lane, window(in) ? window(in) + u32(address) : address, size, action);
+        return false;
+    }
+    u32 offsets[32];
+    if (u8* start = locate_unobserved(warp, in, mask, base, size, offsets)) {
+        ALL_LANES(lane) places[lane] = start + offsets[lane];
         return false;
     }
     // Copies of the first lane's address stand in for the lanes that take no part.

@@ -128,8 +128,8 @@ void start(Block& block, u64 number) {
             std::fill_n(warp.lanes<u32>(kBlockIndex + 128 * axis), 32, u32(index[axis]));
         if (!launch.functions[0].frame_size && launch.function_count == 1) continue;
         for (Thread& thread : warp.threads) {
-            thread.local.assign(launch.functions[0].frame_size, u8(launch.local_poison));
-            thread.calls.clear();
+            thread.open_frame(0, launch.functions[0].frame_size, u8(launch.local_poison));
+            thread.calls.clear(), thread.saved.clear();
         }
     }
 }

@@ -43,7 +43,7 @@ const bool provided = provide({
     MIXED("mul.wide.s32", s64, s32, s32, u32, s64(a) * b), MIXED("mul.wide.u32", u64, u32, u32, u32, u64(a) * b),
     MIXED("mad.wide.s32", u64, s32, s32, u64, s64(a) * b + c),
     MIXED("mad.wide.u32", u64, u32, u32, u64, u64(a) * b + c),
-    UNARY("cvt.u64.u32", u64, u32, a), UNARY("cvt.s64.s32", s64, s32, a), UNARY("cvt.u32.u64", u32, u64, u32(a)),
+    UNARY("cvta.local", u64, u64, kLocalWindow + u32(a)), UNARY("cvt.u64.u32", u64, u32, a), UNARY("cvt.s64.s32", s64, s32, a), UNARY("cvt.u32.u64", u32, u64, u32(a)),
     UNARY("cvt.u32.u16", u32, u32, u16(a)), UNARY("cvt.u16.u32", u32, u32, u16(a)),
     UNARY("cvt.s32.s16", s32, u32, s16(a)), UNARY("cvt.s32.s8", s32, u32, s8(a)),
 });

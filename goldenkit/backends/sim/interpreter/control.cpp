@@ -26,68 +26,88 @@ void exit_lanes(Warp& warp, const Instruction&, u32 mask) {
 }
 
 // Saves or restores one lane's part of a function's registers.
-void swap_registers(Warp& warp, const Function& function, u32 lane, std::vector<u8>& saved, bool saving) {
-    saved.resize(function.register_bytes / 32);
+void swap_registers(Warp& warp, const Function& function, u32 lane, bool saving) {
+    std::vector<u8>& saved = warp.threads[lane].saved;
+    size_t start = saving ? saved.size() : saved.size() - function.register_bytes / 32;
+    saved.resize(start + function.register_bytes / 32);
     const Slot* widths = warp.block->launch->slots + function.first_register;
-    for (u32 done = 0; done < saved.size(); done += widths++->size) {
+    for (size_t done = start; done < saved.size(); done += widths++->size) {
         u8* place = warp.bases[0] + widths->offset + lane * widths->size;
         std::memcpy(saving ? &saved[done] : place, saving ? place : &saved[done], widths->size);
+    }
+    if (!saving) saved.resize(start);
+}
+
+INLINE void pass(u8* to, const u8* from, u32 size) {
+    if (size == 8) std::memcpy(to, from, 8);
+    else if (size == 4) std::memcpy(to, from, 4);
+    else if (size) std::memcpy(to, from, size);
+}
+
+void call_declared(Warp& warp, const Instruction& in, u32 lane, s64 number, u8* caller) {
+    const Slot* passed = listed(warp, in);
+    u64 arguments[8] = {};
+    for (u32 i = 0; i < in.count; ++i) std::memcpy(&arguments[i], caller + passed[1 + i].offset, passed[1 + i].size);
+    u64 result = call_built_in(warp, in, lane, number, arguments);
+    std::memcpy(caller + passed->offset, &result, passed->size);
+}
+
+void enter(Warp& warp, const Instruction& in, u32 mask, u32 number) {
+    const Launch& launch = *warp.block->launch;
+    const Function function = launch.functions[number];
+    const Slot *passed = listed(warp, in), *parameters = launch.slots + function.first_slot;
+    const u32 count = in.count, site = number_of(warp, in), poison = launch.local_poison;
+    for (u32 i = 1; i <= count; ++i)
+        if (parameters[i].size != passed[i].size)
+            stop(warp, in, __builtin_ctz(mask), Stop::crash, "called a function with other parameters than it has");
+    u64 *callers = warp.lanes<u64>(in.operands[1]), *frames = warp.lanes<u64>(function.frame);
+    FOR_LANES(lane, mask) {
+        Thread& thread = warp.threads[lane];
+        u32 frame = (thread.top + 15) & ~15u;
+        if (frame + function.frame_size > kMostLocalBytes || thread.calls.size() == kDeepestCall)
+            stop(warp, in, lane, Stop::crash, "overflowed its stack");
+        bool is_recursive = false;
+        for (const Call& outer : thread.calls) is_recursive |= outer.function == number;
+        if (is_recursive) swap_registers(warp, function, lane, true);
+        thread.open_frame(frame, function.frame_size, u8(poison));
+        u8 *own = &thread.local[frame], *caller = &thread.local[callers[lane]];
+        for (u32 i = 1; i <= count; ++i) pass(own + parameters[i].offset, caller + passed[i].offset, passed[i].size);
+        frames[lane] = frame, warp.pc[lane] = function.entry;
+        Call& entered = thread.calls.emplace_back();
+        entered.site = site, entered.function = number, entered.frame = frame, entered.is_recursive = is_recursive;
     }
 }
 
 // The operands are the function's address and the caller's frame. `offset` leads to the slots of the result and
 // arguments.
 void call(Warp& warp, const Instruction& in, u32 mask) {
-    const Launch& launch = *warp.block->launch;
-    const Slot* passed = launch.slots + in.offset;
+    bool is_indirect = in.has(Mod::any);
     FOR_LANES(lane, mask) {
-        Thread& thread = warp.threads[lane];
-        s64 number = warp.get(in.operands[0], lane), caller = warp.get(in.operands[1], lane);
-        if (number < 0 && !in.has(Mod::any)) {
-            u64 arguments[8] = {};
-            for (u32 i = 0; i < in.count; ++i)
-                std::memcpy(&arguments[i], &thread.local[caller + passed[1 + i].offset], passed[1 + i].size);
-            u64 result = call_built_in(warp, in, lane, number, arguments);
-            std::memcpy(thread.local.data() + caller + passed->offset, &result, passed->size);
-            continue;
-        }
-        if (number <= 0 || number >= launch.function_count)
+        s64 number = warp.get(in.operands[0], lane);
+        if (number < 0 && !is_indirect)
+            call_declared(warp, in, lane, number, warp.threads[lane].local.data() + warp.get(in.operands[1], lane));
+        else if (number <= 0 || number >= warp.block->launch->function_count)
             stop(warp, in, lane, Stop::crash, "called a pointer that is no function's");
-        const Function& function = launch.functions[number];
-        Call entered{number_of(warp, in), u32(number), u32(thread.local.size() + 15) & ~15u, {}};
-        if (entered.frame + function.frame_size > kMostLocalBytes || thread.calls.size() == kDeepestCall)
-            stop(warp, in, lane, Stop::crash, "overflowed its stack");
-        if (std::any_of(thread.calls.begin(), thread.calls.end(),
-                        [&](const Call& outer) { return outer.function == number; }))
-            swap_registers(warp, function, lane, entered.saved, true);
-        thread.local.resize(entered.frame + function.frame_size, u8(launch.local_poison));
-        for (u32 i = 1; i <= in.count; ++i) {
-            Slot parameter = launch.slots[function.first_slot + i];
-            if (parameter.size != passed[i].size)
-                stop(warp, in, lane, Stop::crash, "called a function with other parameters than it has");
-            std::memcpy(&thread.local[entered.frame + parameter.offset], &thread.local[caller + passed[i].offset],
-                        parameter.size);
-        }
-        warp.set(function.frame, lane, entered.frame);
-        warp.pc[lane] = function.entry;
-        thread.calls.push_back(std::move(entered));
+        else if (is_indirect) enter(warp, in, 1u << lane, u32(number));
+        else return enter(warp, in, mask, u32(number));
     }
 }
 
 void leave(Warp& warp, const Instruction&, u32 mask) {
     const Launch& launch = *warp.block->launch;
+    const Function function = launch.functions[warp.threads[__builtin_ctz(mask)].calls.back().function];
+    const Slot result = launch.slots[function.first_slot];
     FOR_LANES(lane, mask) {
         Thread& thread = warp.threads[lane];
-        Call& left = thread.calls.back();
-        const Function& function = launch.functions[left.function];
-        if (!left.saved.empty()) swap_registers(warp, function, lane, left.saved, false);
-        const Instruction& site = launch.code[left.site];
-        Slot result = launch.slots[function.first_slot], wanted = launch.slots[site.offset];
-        u8* local = thread.local.data();
-        std::memcpy(local + warp.get(site.operands[1], lane) + wanted.offset, local + left.frame + result.offset,
-                    std::min(wanted.size, result.size));
-        thread.local.resize(left.frame);
-        warp.pc[lane] = left.site + 1;
+        const Call left = thread.calls.back();
+        if (left.is_recursive) swap_registers(warp, function, lane, false);
+        if (result.size) {
+            const Instruction& site = launch.code[left.site];
+            Slot wanted = launch.slots[site.offset];
+            u8 *local = thread.local.data(), *caller = local + warp.lanes<u64>(site.operands[1])[lane];
+            pass(caller + wanted.offset, local + left.frame + result.offset, std::min(wanted.size, result.size));
+        }
+        thread.top = left.frame, warp.pc[lane] = left.site + 1;
         thread.calls.pop_back();
     }
 }

@@ -17,12 +17,21 @@ constexpr u32 kAllLanes = ~0u, kLargestCluster = 16;
 
 struct Call {
     u32 site, function, frame;
-    std::vector<u8> saved;  // the function's registers, if it was already running
+    bool is_recursive;
 };
 
 struct Thread {
-    std::vector<u8> local;
+    std::vector<u8> local;  // it never shrinks
+    u32 top;                // the bytes of it that are in use
     std::vector<Call> calls;
+    std::vector<u8> saved;  // the registers of functions that were called again while they ran
+
+    void open_frame(u32 start, u32 size, u8 poison) {
+        top = start + size;
+        if (local.size() < top + 16) local.resize(2 * top + 16);
+        // Most frames are too small for a call of memset to pay.
+        for (u8 *place = &local[start], *end = place + size; place < end; place += 16) std::memset(place, poison, 16);
+    }
 };
 
 struct Block;

@@ -44,8 +44,19 @@ template <class Step> void in_order(Warp& warp, u32 mask, Step step) {
         FOR_LANES(lane, mask) step(lane);
         return;
     }
-    for (u32 lane = 32; lane--;)
-        if (mask >> lane & 1) step(lane);
+    for (u32 lane; mask; mask ^= 1u << lane) step(lane = 31 - __builtin_clz(mask));
+}
+
+// A parameter, or another variable at a fixed place in the frame, is known to lie within it.
+template <class T, Action action> void in_frame(Warp& warp, const Instruction& in, u32 mask) {
+    const u64 *frames = warp.lanes<u64>(in.operands[action == Action::read]), offset = in.offset;
+    with_lanes(warp, in.operands[action != Action::read], [&](auto* values) {
+        FOR_LANES(lane, mask) {
+            u8* place = warp.threads[lane].local.data() + frames[lane] + offset;
+            if (action == Action::read) values[lane] = fetch<T>(place);
+            else std::memcpy(place, &values[lane], sizeof(T));
+        }
+    });
 }
 
 template <class T> void store(Warp& warp, const Instruction& in, u32 mask) {
@@ -69,19 +80,26 @@ template <class Change>
 void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Change change) {
     u8* places[32];
     bool in_a_row = locate_all(warp, in, mask, base, size, Action::atomic, places);
-    in_order(warp, mask, [&](u32 lane) {
-        u8* place = in_a_row ? places[0] + lane * size : places[lane];
-        bool changed = change(lane, place);
-        if (changed) warp.polled &= ~(1u << lane);
-        if (warp.block->launch->stamp_budget) observe(warp, in, lane, place, size);
-        if (warp.block->launch->stamp_budget && changed) publish(warp, in, lane, place, size);
-    });
+    for (u32 lane = 1; in_a_row && lane < 32; ++lane) places[lane] = places[0] + lane * size;
+    u32 changed = 0;
+    if (warp.block->launch->stamp_budget && may_pass_on(warp, in)) {
+        in_order(warp, mask, [&](u32 lane) {
+            changed |= u32(change(lane, places[lane])) << lane;
+            observe(warp, in, lane, places[lane], size);
+            if (changed >> lane & 1) publish(warp, in, lane, places[lane], size);
+        });
+    } else {
+        in_order(warp, mask, [&](u32 lane) { changed |= u32(change(lane, places[lane])) << lane; });
+    }
+    warp.polled &= ~changed;
 }
 
 template <class T> void add_integer(Warp& warp, const Instruction& in, u32 mask) {
-    update(warp, in, mask, in.operands[1], sizeof(T), [&](u32 lane, u8* place) {
-        T addend = T(warp.get(in.operands[2], lane)), &sum = *reinterpret_cast<T*>(place);
-        warp.set(in.operands[0], lane, std::exchange(sum, sum + addend));
+    // A result that nobody wants goes to a narrow register.
+    T unwanted[32], *results = sizeof(T) == 8 && !(in.operands[0] & kWide) ? unwanted : warp.lanes<T>(in.operands[0]);
+    update(warp, in, mask, in.operands[1], sizeof(T), [=, addends = warp.lanes<T>(in.operands[2])](u32 lane, u8* place) {
+        T addend = addends[lane], &sum = *reinterpret_cast<T*>(place);
+        results[lane] = std::exchange(sum, sum + addend);
         return addend != 0;
     });
 }
@@ -134,7 +152,8 @@ void wide_atomic(Warp& warp, const Instruction& in, u32 mask) {
 const bool provided = provide({
     {"ld.u8", load<u8>}, {"ld.s8", load<s8>}, {"ld.u16", load<u16>}, {"ld.s16", load<s16>}, {"ld.u32", load<u32>},
     {"ld.s32", load<s32>}, {"ld.u64", load<u64>}, {"st.u8", store<u8>}, {"st.u16", store<u16>}, {"st.u32", store<u32>},
-    {"st.u64", store<u64>}, {"atom", atomic}, {"atom.b128", wide_atomic},
+    {"st.u64", store<u64>}, {"ld.frame.u32", in_frame<u32, Action::read>}, {"ld.frame.u64", in_frame<u64, Action::read>},
+    {"st.frame.u32", in_frame<u32, Action::write>}, {"st.frame.u64", in_frame<u64, Action::write>}, {"atom", atomic}, {"atom.b128", wide_atomic},
 });
 
 }  // namespace

@@ -187,6 +187,10 @@ void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 s
     }
 }
 
+bool may_pass_on(const Warp& warp, const Instruction& in) {
+    return in.has(Mod::listens) || in.has(Mod::release) || in.has(Mod::cas) || warp.block->aware.has_views || !flags.empty();
+}
+
 void arrive_into(Knowledge& target, Warp& warp, const Instruction& in, u32 mask) {
     warp.block->has_waited |= warp.has_waited;
     if (!warp.block->launch->stamp_budget) return;

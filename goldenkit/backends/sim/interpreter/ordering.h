@@ -12,6 +12,8 @@ void lanes_exchanged(Warp& warp, u32 lanes);
 // the other.
 void observe(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
 void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 size);
+// Is false for an atomic, such as a plain count, for which both of those would do nothing.
+bool may_pass_on(const Warp& warp, const Instruction& in);
 // The two sides of an mbarrier or of a cluster's barrier.
 void arrive_into(Knowledge& target, Warp& warp, const Instruction& in, u32 mask);
 void learn_from(const Knowledge& source, Warp& warp, u32 mask);
