@@ -119,7 +119,7 @@ def scalar(dtype: DType) -> Scalar:
 
 def resolve(spec: object) -> DType:
     """The native-order dtype that a spelling, NumPy or PyTorch type, or record description stands for."""
-    if name := _torch_name(spec):
+    if name := torch_name(spec):
         if name == TORCH_PAIR:
             raise InvalidValueError(f"{spec} holds two values in each element. Write 'fp4', and count the values.")
         if name not in TABLE:
@@ -159,7 +159,7 @@ def offsets(record: DType) -> list[int]:
 
 def ctype(dtype: object) -> str:
     """The CUDA C++ name of a dtype, for a kernel's template arguments."""
-    resolved = resolve("fp4" if _torch_name(dtype) == TORCH_PAIR else dtype)
+    resolved = resolve("fp4" if torch_name(dtype) == TORCH_PAIR else dtype)
     if resolved.names:
         raise InvalidValueError("a record has no C++ name that goldenkit could know. Write your struct's name.")
     return scalar(resolved).ctype
@@ -187,14 +187,14 @@ def is_torch_tensor(value: object) -> bool:
     return isinstance(value, getattr(sys.modules.get("torch"), "Tensor", ()))
 
 
-def _torch_name(spec: object) -> str:
+def torch_name(spec: object) -> str:
     """Returns the name of a PyTorch dtype, and "" for anything else."""
     is_dtype = isinstance(spec, getattr(sys.modules.get("torch"), "dtype", ()))
     return str(spec).removeprefix("torch.") if is_dtype else ""
 
 
 def torch_dtype(tensor: Any) -> DType:
-    name = _torch_name(tensor.dtype)
+    name = torch_name(tensor.dtype)
     if name not in TABLE or TABLE[name].bits < 8:
         raise InvalidValueError(f"{tensor.dtype} is not supported. Compare its bytes: tensor.view(torch.uint8).")
     return TABLE[name].dtype
@@ -203,7 +203,7 @@ def torch_dtype(tensor: Any) -> DType:
 def _from_torch(tensor: Any) -> Array:
     """Copies a tensor by way of its bytes, since PyTorch gives NumPy no bfloat16 or fp8."""
     torch = sys.modules["torch"]
-    if _torch_name(tensor.dtype) == TORCH_PAIR:
+    if torch_name(tensor.dtype) == TORCH_PAIR:
         pairs = np.atleast_1d(_from_torch(tensor.view(torch.uint8)))
         values = np.stack([pairs & 0x0F, pairs >> 4], axis=-1).reshape(*pairs.shape[:-1], 2 * pairs.shape[-1])
         return values.view(resolve("fp4"))

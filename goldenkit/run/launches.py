@@ -101,7 +101,10 @@ class Launches:
 
 def _unequal_bytes(earlier: Trial, later: Trial, left_to_check: list[str]) -> Iterator[Finding]:
     for name, expect in later.tensors.outputs.items():
-        counts = np.True_ if name in left_to_check else compared_mask(expect)
+        counts = compared_mask(expect)
+        if name in left_to_check:  # all but the poison that neither launch wrote over
+            left = [same_bits(each.outputs[name], each.before[name]) for each in (earlier, later)]
+            counts = ~(left[0] & left[1])
         unequal = np.asarray(counts & ~same_bits(earlier.outputs[name], later.outputs[name]))
         if unequal.any():
             first = index_text(int(unequal.argmax()), unequal.shape)

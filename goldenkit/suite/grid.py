@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from goldenkit.core.dtypes import label, resolve
+from goldenkit.core.dtypes import label, resolve, torch_name
 from goldenkit.core.errors import InvalidValueError, SuiteError
 
 _Operation = TypeVar("_Operation")
@@ -102,6 +102,8 @@ def _text(field: str, value: object) -> str:
         return re.sub(r"[^\w.+-]", "_", value.name if isinstance(value, PurePath) else str(value)).rstrip(".")
     if isinstance(value, tuple | list):
         return "x".join(_text(field, item) for item in value) or "empty"
+    if name := torch_name(value):
+        return name
     with suppress(InvalidValueError):
         if not (dtype := resolve(value)).names:
             return label(dtype)
