@@ -11,6 +11,7 @@ from goldenkit.core.files import shown
 from goldenkit.core.words import did_you_mean, listed
 from goldenkit.diff.options import Reading
 from goldenkit.goldens.store import GoldenStore
+from goldenkit.suite.module import SUITE_FILE
 
 _FOLDERS = ("cases", "golden")
 
@@ -30,9 +31,12 @@ class Project:
         return cls(folders["cases"].resolve(), folders["golden"].resolve(), options, _commit() == "manifests")
 
     @property
-    def has_its_own_cases(self) -> bool:
-        """Tells whether these are the cases that a command without --cases would take."""
-        return "--cases" not in self.options or self.cases == _configured()["cases"].resolve()
+    def may_share_golden(self) -> bool:
+        """Tells whether the golden folder may also serve suites that --cases has left out."""
+        if "--cases" not in self.options:
+            return False
+        usual = Project.locate(None, None)
+        return self.cases != usual.cases and (self.golden == usual.golden or (self.cases / SUITE_FILE).exists())
 
     @property
     def store(self) -> GoldenStore:

@@ -1,6 +1,7 @@
 """Hands arrays and buffers to PyTorch. It is imported only here, and only once a suite asks for a tensor."""
 
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
@@ -12,6 +13,12 @@ from goldenkit.core.dtypes import TORCH_PAIR, Array, DType, scalar
 
 def torch_module() -> Any:
     return import_module("torch")
+
+
+def is_installed() -> bool:
+    with suppress(ModuleNotFoundError):
+        return bool(torch_module())
+    return False
 
 
 def torch_form(dtype: DType, shape: tuple[int, ...]) -> tuple[Any, tuple[int, ...]] | None:

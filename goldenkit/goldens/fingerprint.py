@@ -36,6 +36,7 @@ def suite_libraries(case: Case) -> dict[str, str]:
             modules = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [node.module or ""]
             names |= {module.partition(".")[0] for module in modules}
     versions = {
-        name: getattr(sys.modules.get(name), "__version__", "") for name in sorted(names - sys.stdlib_module_names)
+        name: getattr(sys.modules.get(name), "__dict__", {}).get("__version__")
+        for name in sorted(names - sys.stdlib_module_names)
     }
     return {name: str(version) for name, version in versions.items() if version}

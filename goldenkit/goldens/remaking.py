@@ -77,6 +77,6 @@ def _causes(case: Case, stored: Manifest, remade: Remade) -> Iterator[str]:
         if before != (now := remade.manifest.versions.get(library, before)):
             yield f"{library} was {before} and is now {now}"
     if stored.source.startswith(PREFIX) and stored.source != fingerprint(case, stored.outputs):
-        yield "inputs() or golden() was edited"
+        yield "inputs(), golden() or a rule was edited"
     if not identical(remade.tensors.inputs, case.draw_inputs(stored.seed)):
         yield 'inputs() gives other values each time: draw from its rng, or for PyTorch\'s set arrays = "torch"'

@@ -15,7 +15,7 @@ from goldenkit.core.dtypes import Array, as_array, is_torch_tensor
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.names import check_name
-from goldenkit.core.pytorch import to_tensor, torch_module
+from goldenkit.core.pytorch import is_installed, to_tensor, torch_module
 from goldenkit.core.words import did_you_mean
 from goldenkit.rules.expect import Expect, checks_nothing, form
 from goldenkit.rules.tensors import Inputs, Tensors
@@ -142,7 +142,7 @@ class Case:
         return [
             name
             for name, expect in masked.items()
-            if (not getattr(expect.where, "ndim", 0) or len(masked) == len(tensors.outputs))
+            if ((expect.where is not None and not expect.where.ndim) or len(masked) == len(tensors.outputs))
             and self._takes("check", [name, *([expect.start] if isinstance(expect.start, str) else [])])
         ]
 
@@ -177,7 +177,8 @@ class Case:
         """Seeds PyTorch: for `inputs` by the seed, and for the others alike, so that they can draw the same mask."""
         try:
             with self.module.active(f"{method}()"):
-                if self.uses_torch:
+                # Stored files serve a machine without PyTorch, as long as `launch` does not need it.
+                if self.uses_torch and (method != "launch" or is_installed()):
                     torch_module().manual_seed(int(self._entropy(seed).generate_state(2)[int(method != "inputs")]))
                 yield
         except SuiteError as error:

@@ -80,12 +80,18 @@ def check_suite_name(name: str) -> None:
         raise SuiteError(f"suite name {name!r} cannot begin a case id and a folder name. Use one like 'Gather'.")
 
 
+def _has_only_a_check(operation: object) -> bool:
+    """A misspelt golden() must not leave the verdict to check() alone."""
+    if not hasattr(operation, "check") or getattr(operation, "golden", None) is not None:
+        return False
+    methods = [name for name in dir(operation) if callable(getattr(type(operation), name, None))]
+    return not did_you_mean("golden", methods)
+
+
 def _check_operation(case_id: str, operation: object) -> None:
     if isinstance(operation, type):
         raise SuiteError(f"{case_id} is the class {operation.__name__}. Give an instance: {operation.__name__}(...).")
-    # A misspelt golden() must not leave the verdict to check() alone.
-    only_checks = hasattr(operation, "check") and not did_you_mean("golden", dir(operation))
-    for method in ("inputs", "launch") if only_checks else ("inputs", "golden", "launch"):
+    for method in ("inputs", "launch") if _has_only_a_check(operation) else ("inputs", "golden", "launch"):
         if not callable(getattr(operation, method, None)):
             raise SuiteError(f"{case_id}: {type(operation).__name__} has no {method}() method. Add one.")
     arrays = getattr(operation, "arrays", None)

@@ -83,7 +83,9 @@ def test_prune_removes_only_what_goldenkit_wrote_for_cases_that_are_gone(project
     assert "3 out of date" in project("gen", "--prune", "--check").text
     assert snapshot(project.golden) == before
 
-    assert "pruned, but for golden.bin" in project("gen", "--prune", "--cases", "cases/demo").text
+    one_suite = project("gen", "--prune", "--cases", "cases/demo").text
+    assert "pruned, but for golden.bin" in one_suite
+    assert "the directories of Gone were not pruned" in one_suite
     assert (project.golden / "Gone.a").exists()
     assert project("gen", "--all", "--prune").code == 0
     kept = ("Demo.n8", "Demo.n16/golden.bin")

@@ -22,7 +22,7 @@ from goldenkit.goldens.pruning import orphans
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import print_notes
 from goldenkit.suite.case import Case
-from goldenkit.suite.catalog import discover
+from goldenkit.suite.catalog import Catalog, discover
 from goldenkit.suite.selection import Selection
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
@@ -54,7 +54,7 @@ def gen(
     outputs, project = Outputs({}), request.project
     catalog = discover(project.cases) if prune else None
     cases, broken = request.resolve(default_to_all=prune, catalog=catalog)
-    unwanted = orphans(project.golden, catalog, _suites_to_prune(request, cases)) if catalog else []
+    unwanted, spared = _to_prune(request, catalog, cases) if catalog else ([], ())
     outputs.add(*broken)
     cases = [] if only_prunes else cases
     with closing(Lane()) as lane, outputs.screen.progress(len(cases), "") as advance:
@@ -79,7 +79,7 @@ def gen(
         screen.line(tally or "nothing to prune", f" in {shown(project.golden)}")
 
     notes = renewal_notes(stale_among(cases, outputs.results), project)
-    code = outputs.finish(RunResult("", "", (), 0.0, command="gen", notes=notes), summarise)
+    code = outputs.finish(RunResult("", "", (), 0.0, command="gen", notes=(*spared, *notes)), summarise)
     return code if outputs.results else 0
 
 
@@ -134,10 +134,15 @@ class _Generator:
         return RunOptions(backend, project.cases, project.store, project.golden, timeout=self.timeout)
 
 
-def _suites_to_prune(request: Request, cases: list[Case]) -> set[str] | None:
-    """Returns None for all. With --cases, the golden folder may also serve suites that were not looked at."""
-    is_whole = request.selection == Selection() and request.project.has_its_own_cases
-    return None if is_whole else {case.suite for case in cases}
+def _to_prune(request: Request, catalog: Catalog, cases: list[Case]) -> tuple[list[CaseDirectory], tuple[str, ...]]:
+    """Keeps to the chosen suites, unless those are all there are. Also returns a note on what that spares."""
+    found = orphans(request.project.golden, catalog)
+    if request.selection == Selection() and not request.project.may_share_golden:
+        return found, ()
+    suites = {directory: directory.path.name.partition(".")[0] for directory in found}
+    others = sorted({*suites.values()} - {case.suite for case in cases})
+    notes = (f"the directories of {listed(others)} were not pruned, as no chosen case is theirs",) if others else ()
+    return [directory for directory in found if suites[directory] not in others], notes
 
 
 def _orphaned(directory: CaseDirectory) -> CaseResult:

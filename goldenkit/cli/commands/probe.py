@@ -1,6 +1,7 @@
 """`goldenkit probe`."""
 
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 
 import click
@@ -17,7 +18,7 @@ from goldenkit.cli.launching import (
     timeout_option,
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs
-from goldenkit.cli.rerunning import with_probe_rerun
+from goldenkit.cli.rerunning import renewal_notes, stale_among, with_probe_rerun
 from goldenkit.core.results import CaseResult, RunResult
 from goldenkit.probe.attempts import ProbeOptions
 from goldenkit.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
@@ -112,4 +113,5 @@ def probe(
     blank = RunResult(
         choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()
     )
+    blank = replace(blank, notes=renewal_notes(stale_among(cases, outputs.results), project))
     return outputs.finish(blank, partial(print_probes, verbose=outputs.verbose), (case.id for case in cases))

@@ -54,14 +54,11 @@ def show(
     else:
         project = Project.locate(None, golden)
         directory = find_case_directory(target, project.golden, out)
-        if (
-            project.commits_only_manifests
-            and directory.lacking(manifest := directory.manifest())
-            and not directory.record()
-        ):
-            command = shlex.join(project.command("run", manifest.id))
+        stored = read_stored(directory, out)
+        if project.commits_only_manifests and directory.lacking(stored.manifest):
+            command = shlex.join(project.command("run", stored.manifest.id))
             raise StoreError(f"{shown(directory.path)} lacks its data, which is not committed. To make it: {command}")
-        view.case(read_stored(directory, out), tensor)
+        view.case(stored, tensor)
     return ExitCode.PASSED
 
 
