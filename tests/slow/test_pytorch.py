@@ -42,7 +42,8 @@ SUITE = """
             return {"x": gk.Strided(torch.randn(8, 4 * self.rows, dtype=self.dtype, device=DEVICE)[:, 1::4].T)}
 
         def golden(self, x):
-            return (x.to(DEVICE).double() @ torch.eye(8, device=DEVICE).double()).to(self.dtype)
+            zeros = torch.zeros(x.shape, device=DEVICE) @ torch.eye(8, device=DEVICE)  # by cuBLAS, on a GPU
+            return (x.to(DEVICE) + zeros).to(self.dtype)
 
         def launch(self, dev, x, output):
             assert x.torch.stride() == x.strides == (4, 4 * self.rows) or not x.size
