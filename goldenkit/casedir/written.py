@@ -27,7 +27,9 @@ class WrittenFiles:
         return {name for name, stamp in (self._stamps or {}).items() if self._stamp(name) == stamp}
 
     def keep(self, names: Iterable[str]) -> None:
-        write_cached(self._path, {name: stamp for name in names if (stamp := self._stamp(name))})
+        if (stamps := {name: stamp for name in names if (stamp := self._stamp(name))}) != self._stamps:
+            write_cached(self._path, stamps)
+            self._stamps = stamps
 
     def _stamp(self, name: str) -> tuple[int, int] | None:
         with suppress(OSError):

@@ -9,6 +9,7 @@ from importlib import import_module
 import click
 
 from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.starting import lasting_imports
 from goldenkit.core.version import VERSION
 
 # Each is a module in commands/. It loads only when it runs, so that --help need not wait for NumPy.
@@ -35,7 +36,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        members = vars(import_module(f"goldenkit.cli.commands.{cmd_name}")).values()
+        with lasting_imports():
+            members = vars(import_module(f"goldenkit.cli.commands.{cmd_name}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def resolve_command(

@@ -21,7 +21,7 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
             f"{shown(source.path)}: {options[0]} leaves the code to a linker, and dev.kernel links nothing. "
             "Leave that option out."
         )
-    source = replace(source, architecture=source.architecture or f"sm_{architecture}")
+    source = source.built_for(source.architecture or f"sm_{architecture}")
     key = digest(str(find_nvrtc()), repr(source), source.files_digest)
     # Spares later runs the attempt that is known to fail.
     refused = (source.build_folder or cache_directory("cuda")) / f"{key}.needs-nvcc"

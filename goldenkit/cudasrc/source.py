@@ -113,6 +113,12 @@ class KernelSource:
     def wants_ptx(self) -> bool:
         return (self.architecture or "").startswith("compute_")
 
+    def built_for(self, architecture: str, *options: str) -> "KernelSource":
+        """Returns the same source without reading its files again, so `options` must not lead to others."""
+        other = replace(self, architecture=architecture, options=(*self.options, *options))
+        vars(other).update(_scan=self._scan, files_digest=self.files_digest)
+        return other
+
     def options_starting(self, *prefixes: str) -> list[str]:
         return [option for option in self.options if option.startswith(prefixes)]
 

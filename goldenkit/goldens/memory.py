@@ -18,19 +18,20 @@ _NOISE = re.compile("_|COLUMNS|CUDA_VISIBLE_DEVICES|LINES|OLDPWD|PWD|PYTEST_.*|P
 # Taken at the start, since libraries add to it as they load.
 _ENVIRONMENT = ascii(sorted(item for item in os.environ.items() if not _NOISE.fullmatch(item[0])))
 _KERNEL_FILES = (".cu", ".cuh", ".h", ".hpp")
-_in_this_process: dict[tuple[SuiteModule, bytes], tuple[str, ...]] = {}
+_in_this_process: dict[tuple[SuiteModule, str], tuple[str, ...]] = {}
 
 
 def recall(case: Case, manifest: Manifest) -> tuple[str, ...] | None:
     """Returns the notes of an earlier check that still holds, or None if there is none."""
-    if (notes := _in_this_process.get((case.module, manifest.to_bytes()))) is not None:
+    if (notes := _in_this_process.get((case.module, repr(manifest)))) is not None:
         return notes
     key, stamps, notes = read_cached(_path(case), tuple[str, dict[str, str], tuple[str, ...]]) or ("", {}, ())
-    return notes if key == _key(manifest) and all(stamp(path) == old for path, old in stamps.items()) else None
+    holds = key and key == _key(manifest) and all(stamp(path) == old for path, old in stamps.items())
+    return notes if holds else None
 
 
 def remember(case: Case, manifest: Manifest, notes: Sequence[str], seconds: float) -> None:
-    _in_this_process[case.module, manifest.to_bytes()] = tuple(notes)
+    _in_this_process[case.module, repr(manifest)] = tuple(notes)
     if seconds < SLOW:
         return
     # Asking whether a file exists raises no audit event, so the suite's own folder counts whole.

@@ -80,12 +80,13 @@ class SuiteModule:
 
     @contextmanager
     def _surroundings(self) -> Iterator[None]:
-        before, search_path, no_bytecode, home = set(sys.modules), sys.path[:], sys.dont_write_bytecode, Path.cwd()
+        before, search_path, no_bytecode, home = sys.modules.copy(), sys.path[:], sys.dont_write_bytecode, Path.cwd()
         os.chdir(self._working_directory)
         outer_defaults = Defaults.current()
         self._torch_defaults.apply()
         sys.modules.update(self._modules)
         sys.path[:0] = self._folders
+        newest = len(sys.modules), next(reversed(sys.modules))
         # A .pyc is trusted by size and whole second, so a quick edit could go unseen.
         sys.dont_write_bytecode = True
         _active.append(self)
@@ -94,7 +95,8 @@ class SuiteModule:
                 yield
         finally:
             _active.pop()
-            for name in sys.modules.keys() - before:
+            has_imported = newest != (len(sys.modules), next(reversed(sys.modules)))
+            for name in sys.modules.keys() - before.keys() if has_imported else ():
                 if self._is_local(name, sys.modules[name]):
                     self._modules[name] = sys.modules[name]
             for name in self._modules:

@@ -4,8 +4,9 @@ import sys
 from contextlib import suppress
 
 from goldenkit.backends.cuda.head_start import head_start
+from goldenkit.core.starting import lasting_imports
 
-with head_start():
+with lasting_imports(), head_start():
     from goldenkit.workers.main import serve
 
 with suppress(KeyboardInterrupt, EOFError):

@@ -33,8 +33,7 @@ template <class Row, class Index> __host__ __device__ __forceinline__ constexpr 
 
 def compile_unoptimised(source: KernelSource, build: Callable[[KernelSource], _Built]) -> _Built:
     target = (source.architecture or f"sm_{ARCHITECTURE}").replace("sm_", "compute_")
-    options = source.options if "-G" in source.options else (*source.options, "-G")
-    plain = replace(source, options=options, architecture=target)
+    plain = source.built_for(target, *["-G"] * ("-G" not in source.options))
     own = ((path, text) for path, text in source.texts.items() if path not in source.library_headers)
     edits = {path: edited for path, text in own if re.search(r"\]\s*\[", text) and (edited := _checked(text)) != text}
     if edits:
