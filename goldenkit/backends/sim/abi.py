@@ -97,7 +97,7 @@ class Launch(Structure):
         ("slots", POINTER(Slot)),
         ("constants", c_void_p),
         ("regions", POINTER(Region)),
-        *_each(c_uint32, "function_count region_count register_bytes shared_bytes"),
+        *_each(c_uint32, "function_count region_count register_bytes constant_bytes shared_bytes"),
         *_each(c_uint32 * 3, "grid block cluster"),
         *_each(c_uint32, "poison local_poison resident_blocks cooperative order unoptimised lane_by_lane"),
         ("leaders", c_uint64 * 2),

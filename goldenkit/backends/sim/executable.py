@@ -77,6 +77,7 @@ class Executable:
             function_count=len(self._functions),
             region_count=len(regions),
             register_bytes=image.storage.register_bytes,
+            constant_bytes=len(constants),
             shared_bytes=all_shared,
             grid=call.grid,
             block=call.block,

@@ -92,12 +92,13 @@ class Queue {
     stop(warp, *warp.stuck_at, __builtin_ctz(warp.stuck), Stop::barrier, text);
 }
 
-void build(Block& block, Launch& launch, u32 seat) {
+void build(Block& block, Launch& launch, u32 seat, u8* constants) {
     block.launch = &launch, block.seat = seat;
     block.warps.resize((launch.block[0] * launch.block[1] * launch.block[2] + 31) / 32);
     for (Warp& warp : block.warps) {
-        warp.registers.assign(launch.register_bytes / 8, launch.local_poison * u64(0x0101010101010101));
-        warp.bases[0] = reinterpret_cast<u8*>(warp.registers.data()), warp.bases[1] = launch.constants;
+        warp.registers.resize(launch.register_bytes / sizeof(Line));
+        warp.bases[0] = warp.registers[0].bytes, warp.bases[1] = constants;
+        std::memset(warp.bases[0], launch.local_poison, launch.register_bytes);
         warp.block = &block, warp.number = u32(&warp - block.warps.data());
         for (u32 lane = 0; lane < 32; ++lane) {
             for (u32 axis = 0, rest = 32 * warp.number + lane; axis < 3; rest /= launch.block[axis++])
@@ -168,6 +169,8 @@ bool is_waiting(const Cluster& cluster) {
 // One cluster runs at a time, and another joins while all that run seem to be waiting.
 void run_grid(Launch& launch) {
     Queue queue(launch);
+    std::vector<Line> constants(launch.constant_bytes / sizeof(Line) + 1);
+    std::copy_n(launch.constants, launch.constant_bytes, reinterpret_cast<u8*>(constants.data()));
     std::list<Cluster> running, spare;
     const u32 size = launch.cluster[0] * launch.cluster[1] * launch.cluster[2];
     while (queue.left() || !running.empty()) {
@@ -180,7 +183,7 @@ void run_grid(Launch& launch) {
                 added.blocks.resize(size);
                 for (u32 rank = 0; rank < size; ++rank) {
                     added.blocks[rank].cluster = &added;
-                    build(added.blocks[rank], launch, u32(running.size()) * size + rank);
+                    build(added.blocks[rank], launch, u32(running.size()) * size + rank, constants[0].bytes);
                 }
             }
             Cluster& next = spare.front();

@@ -75,7 +75,7 @@ struct Launch {
     const Slot* slots;
     u8* constants;
     Region* regions;  // in order of address
-    u32 function_count, region_count, register_bytes, shared_bytes;
+    u32 function_count, region_count, register_bytes, constant_bytes, shared_bytes;
     u32 grid[3], block[3], cluster[3];
     u32 poison, local_poison, resident_blocks, cooperative;
     Order order;

@@ -34,6 +34,11 @@ struct Thread {
     }
 };
 
+// Values that straddle two lines of the host's cache take twice as long.
+struct alignas(64) Line {
+    u8 bytes[64];
+};
+
 struct Block;
 struct Warp;
 
@@ -76,7 +81,7 @@ struct Warp {
     u8* bases[2];  // of the registers and of the constants
     Block* block;
     u32 number;
-    u32 pc[32];
+    alignas(64) u32 pc[32];
     u32 live, ready;
     u32 yielded;     // ready, but the others go first
     u32 polled;      // have made a strong read and changed nothing since, so they may be waiting
@@ -94,7 +99,7 @@ struct Warp {
     std::unordered_map<Operand, std::pair<const Instruction*, u32>> accumulating;  // registers, each with its wgmma and group
     u32 laps;
     WarpAwareness aware;
-    std::vector<u64> registers;
+    std::vector<Line> registers;
     Thread threads[32];
 
     template <class T> T* lanes(Operand operand) {
