@@ -18,6 +18,8 @@ def shared_cache(tmp_path_factory):
     """A fresh cache for each test run, which its parallel workers share."""
     # Tests start hundreds of processes, and each would compile the package again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    # Nor should each of them start threads that spin while they wait for work.
+    os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     base = tmp_path_factory.getbasetemp()
     os.environ["GOLDENKIT_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
 

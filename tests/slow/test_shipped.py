@@ -13,8 +13,10 @@ def test_suite_passes(project, backend, path):
     project.copy_suite(path.parent)
     if (backend, path.parent.name) == ("cpu", "padding"):
         pytest.skip("it calls a launcher")
-    # The large cases take minutes on cpu.
-    cases = [case for case in cases_in(path, path.parent) if backend != "cpu" or "large" not in case.tags]
+    cases = cases_in(path, path.parent)
+    # Without a GPU the large cases take minutes, so sim gets the first of them and cpu none.
+    large = [case for case in cases if "large" in case.tags][{"cuda": len(cases), "sim": 1, "cpu": 0}[backend] :]
+    cases = [case for case in cases if case not in large]
     if path.parent.name == "tgather":
         for case in cases:
             shutil.copytree(ROOT / "golden" / case.id, project.golden / case.id)

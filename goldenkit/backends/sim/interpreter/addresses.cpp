@@ -127,7 +127,8 @@ const bool provided = provide({
 
 u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, Action action) {
     const Launch& launch = *warp.block->launch;
-    Block& owner = address >> 32 == kSharedWindow >> 32 && u32(address) >> 24 ? owner_of(warp, in, lane, address) : *warp.block;
+    Block& owner =
+        address >> 32 == kSharedWindow >> 32 && u32(address) >> 24 ? owner_of(warp, in, lane, address) : *warp.block;
     bool local = is_local(address) && !in.has(Mod::global);
     bool aligned = !(address & (size - 1)) || (local && launch.unoptimised);
     Region* region = local ? nullptr : usable_region(launch, in, address, size);

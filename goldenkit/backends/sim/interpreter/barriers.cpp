@@ -42,7 +42,8 @@ void open(Block& block, u32 number) {
     Barrier barrier = std::exchange(block.barriers[number], {});
     if (!barrier.expected) require_none_skipped(block, barrier, number), block.last_opened = barrier;
     block.cluster->idle_turns = 0;
-    FOR_LANES(index, number >= kNamedBarriers ? barrier.warps : 0) finish_products(block.warps[index], awaited(block.warps[index], 0));
+    FOR_LANES(index, number >= kNamedBarriers ? barrier.warps : 0)
+    finish_products(block.warps[index], awaited(block.warps[index], 0));
     if (block.launch->stamp_budget)
         warps_met(block, barrier.expected ? barrier.warps : u32(low_bits(block.warps.size())));
     FOR_LANES(index, barrier.warps & block.live_warps) {

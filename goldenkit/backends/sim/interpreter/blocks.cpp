@@ -85,7 +85,8 @@ class Queue {
     const Mbarrier& barrier = warp.block->mbarriers[warp.stuck_on & 0xffffff];
     std::string text = "waits for ever at an mbarrier, whose phase " + std::to_string(barrier.phase);
     if (barrier.pending)
-        text += " has had " + std::to_string(barrier.expected - barrier.pending) + " of " + std::to_string(barrier.expected) + " arrivals";
+        text += " has had " + std::to_string(barrier.expected - barrier.pending) + " of " +
+                std::to_string(barrier.expected) + " arrivals";
     if (barrier.pending && barrier.bytes) text += " and";
     if (barrier.bytes > 0) text += " expects " + std::to_string(barrier.bytes) + " bytes more than were copied";
     if (barrier.bytes < 0) text += " expects " + std::to_string(-barrier.bytes) + " bytes fewer than were copied";
@@ -175,7 +176,8 @@ void run_grid(Launch& launch) {
     const u32 size = launch.cluster[0] * launch.cluster[1] * launch.cluster[2];
     while (queue.left() || !running.empty()) {
         bool has_room = queue.left() && running.size() * size < launch.resident_blocks;
-        bool is_due = launch.cooperative || queue.leaders_wait() || std::all_of(running.begin(), running.end(), is_waiting);
+        bool is_due =
+            launch.cooperative || queue.leaders_wait() || std::all_of(running.begin(), running.end(), is_waiting);
         if (has_room && is_due) {
             if (rehearsing) before_rehearsing_block(launch, queue.started());
             if (spare.empty()) {

@@ -64,7 +64,8 @@ Block& owner_of(Warp& warp, const Instruction& in, u32 lane, u64& address) {
     std::vector<Block>& blocks = warp.block->cluster->blocks;
     u64 rank = ((address - kSharedWindow) >> 24) - 1;
     if (rank >= kLargestCluster) return *warp.block;
-    if (rank >= blocks.size()) stop(warp, in, lane, Stop::crash, "used the shared memory of a block that its cluster does not have");
+    if (rank >= blocks.size())
+        stop(warp, in, lane, Stop::crash, "used the shared memory of a block that its cluster does not have");
     // An arrival that nobody is left to wait for does no harm.
     if (!blocks[rank].live_warps && !in.has(Mod::counted))
         stop(warp, in, lane, Stop::crash, "used the shared memory of a block that had exited");

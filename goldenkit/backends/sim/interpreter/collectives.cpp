@@ -147,7 +147,8 @@ void finish_collectives(Warp& warp) {
 
 bool is_whole(Warp& warp, const Instruction& in, u32 mask) {
     if (mask == kAllLanes) return true;
-    if (warp.live != kAllLanes) stop(warp, in, __builtin_ctz(mask), Stop::barrier, "needs all 32 lanes of its warp, and some have exited");
+    if (warp.live != kAllLanes)
+        stop(warp, in, __builtin_ctz(mask), Stop::barrier, "needs all 32 lanes of its warp, and some have exited");
     FOR_LANES(lane, mask) warp.members[lane] = kAllLanes;
     warp.collecting |= mask, warp.ready &= ~mask;
     finish_collectives(warp);

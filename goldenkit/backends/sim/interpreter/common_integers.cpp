@@ -32,20 +32,43 @@ template <class T> void insert_bits(Warp& warp, const Instruction& in, u32 mask)
 }
 
 const bool provided = provide({
-    INTEGERS(16, u32, u16, s16), INTEGERS(32, u32, u32, s32), INTEGERS(64, u64, u64, s64),
-    SAME("and.pred", u32, a & b), SAME("or.pred", u32, a | b), SAME("xor.pred", u32, a ^ b),
-    SAME("not.pred", u32, a ^ 1), SAME("mov.pred", u32, a), SAME("popc.b32", u32, __builtin_popcount(a)),
-    SAME("shf.l.wrap.b32", u32, b << (c & 31) | a >> 1 >> (~c & 31)), SAME("abs.s32", u32, s32(a) < 0 ? -a : a),
-    {"bfi.b32", insert_bits<u32>}, {"bfi.b64", insert_bits<u64>},
-    SAME("mul.hi.u32", u32, u64(a) * b >> 32), SAME("mul.hi.s32", s32, s64(a) * b >> 32),
-    SAME("div.u32", u32, b ? a / b : ~0u), SAME("rem.u32", u32, b ? a % b : ~0u),
-    SAME("div.s32", s32, b == -1 ? -u32(a) : b ? a / b : -1), SAME("rem.s32", s32, b == -1 ? 0 : b ? a % b : -1),
-    MIXED("mul.wide.s32", s64, s32, s32, u32, s64(a) * b), MIXED("mul.wide.u32", u64, u32, u32, u32, u64(a) * b),
+    INTEGERS(16, u32, u16, s16),
+    INTEGERS(32, u32, u32, s32),
+    INTEGERS(64, u64, u64, s64),
+    SAME("and.pred", u32, a& b),
+    SAME("or.pred", u32, a | b),
+    SAME("xor.pred", u32, a ^ b),
+    SAME("not.pred", u32, a ^ 1),
+    SAME("mov.pred", u32, a),
+    SAME("popc.b32", u32, __builtin_popcount(a)),
+    SAME("shf.l.wrap.b32", u32, b << (c & 31) | a >> 1 >> (~c & 31)),
+    SAME("abs.s32", u32, s32(a) < 0 ? -a : a),
+    {"bfi.b32", insert_bits<u32>},
+    {"bfi.b64", insert_bits<u64>},
+    SAME("mul.hi.u32", u32, u64(a) * b >> 32),
+    SAME("mul.hi.s32", s32, s64(a) * b >> 32),
+    SAME("div.u32", u32, b ? a / b : ~0u),
+    SAME("rem.u32", u32, b ? a % b : ~0u),
+    SAME("div.s32", s32,
+         b == -1 ? -u32(a)
+         : b     ? a / b
+                 : -1),
+    SAME("rem.s32", s32,
+         b == -1 ? 0
+         : b     ? a % b
+                 : -1),
+    MIXED("mul.wide.s32", s64, s32, s32, u32, s64(a) * b),
+    MIXED("mul.wide.u32", u64, u32, u32, u32, u64(a) * b),
     MIXED("mad.wide.s32", u64, s32, s32, u64, s64(a) * b + c),
     MIXED("mad.wide.u32", u64, u32, u32, u64, u64(a) * b + c),
-    UNARY("cvta.local", u64, u64, kLocalWindow + u32(a)), UNARY("cvt.u64.u32", u64, u32, a), UNARY("cvt.s64.s32", s64, s32, a), UNARY("cvt.u32.u64", u32, u64, u32(a)),
-    UNARY("cvt.u32.u16", u32, u32, u16(a)), UNARY("cvt.u16.u32", u32, u32, u16(a)),
-    UNARY("cvt.s32.s16", s32, u32, s16(a)), UNARY("cvt.s32.s8", s32, u32, s8(a)),
+    UNARY("cvta.local", u64, u64, kLocalWindow + u32(a)),
+    UNARY("cvt.u64.u32", u64, u32, a),
+    UNARY("cvt.s64.s32", s64, s32, a),
+    UNARY("cvt.u32.u64", u32, u64, u32(a)),
+    UNARY("cvt.u32.u16", u32, u32, u16(a)),
+    UNARY("cvt.u16.u32", u32, u32, u16(a)),
+    UNARY("cvt.s32.s16", s32, u32, s16(a)),
+    UNARY("cvt.s32.s8", s32, u32, s8(a)),
 });
 
 }  // namespace

@@ -62,17 +62,22 @@ struct Bulk {
         std::fill_n(fill, 8, map.fill);
         for (u32 i = 0; i < count; ++i, ++column, shared += size) {
             if (row && column >= 0 && column < map.extents[0]) piece(shared, row + column * size, size);
-            else if (loads) flight.move(lane, locate(warp, in, lane, shared, size, Action::write), reinterpret_cast<u8*>(fill), size, true);
+            else if (loads)
+                flight.move(lane, locate(warp, in, lane, shared, size, Action::write), reinterpret_cast<u8*>(fill),
+                            size, true);
         }
     }
 
     u32 box(u64 shared, const TensorMap& map, const s64* corner) {
-        if (shared % 128) stop(warp, in, lane, Stop::crash, "began a tensor copy whose shared memory is not aligned to 128 bytes");
-        if (corner[0] * map.element_size % 16) stop(warp, in, lane, Stop::crash, "began a tensor copy at a column that is not aligned to 16 bytes");
+        if (shared % 128)
+            stop(warp, in, lane, Stop::crash, "began a tensor copy whose shared memory is not aligned to 128 bytes");
+        if (corner[0] * map.element_size % 16)
+            stop(warp, in, lane, Stop::crash, "began a tensor copy at a column that is not aligned to 16 bytes");
         if (!loads && *std::min_element(corner, corner + map.rank) < 0)
             stop(warp, in, lane, Stop::crash, "began a tensor store at a negative index");
         u32 counts[5], rows = 1, width = map.box[0] * map.element_size, pitch = std::max<u32>(width, map.swizzle);
-        for (u32 axis = 1; axis < map.rank; ++axis) rows *= counts[axis] = (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
+        for (u32 axis = 1; axis < map.rank; ++axis)
+            rows *= counts[axis] = (map.box[axis] + map.steps[axis] - 1) / map.steps[axis];
         for (u32 number = 0; number < rows; ++number) {
             u64 row = map.address;
             for (u32 axis = 1, rest = number; axis < map.rank && row; rest /= counts[axis++]) {
@@ -80,7 +85,8 @@ struct Bulk {
                 row = index >= 0 && index < map.extents[axis] ? row + index * map.strides[axis - 1] : 0;
             }
             for (u32 at = 0; at < width; at += 16)
-                part_of_row(map, swizzled(shared + number * pitch + at, map.swizzle), row, corner[0] + at / map.element_size);
+                part_of_row(map, swizzled(shared + number * pitch + at, map.swizzle), row,
+                            corner[0] + at / map.element_size);
         }
         return rows * width;
     }
@@ -91,7 +97,8 @@ TensorMap read_map(Warp& warp, const Instruction& in, u32 lane, u64 address) {
     for (u32 at = 0; at < sizeof map; at += 8)
         std::memcpy(reinterpret_cast<u8*>(&map) + at, locate(warp, in, lane, address + at, 8, Action::read), 8);
     if (map.magic != kMagic || map.rank != in.count)
-        stop(warp, in, lane, Stop::crash, "used a tensor map of another rank, or one that was not made on this backend");
+        stop(warp, in, lane, Stop::crash,
+             "used a tensor map of another rank, or one that was not made on this backend");
     return map;
 }
 
@@ -107,10 +114,12 @@ void copy_in_bulk(Warp& warp, const Instruction& in, u32 mask) {
         bool loads = in.has(Mod::arrive), to_many = in.has(Mod::all);
         FOR_LANES(rank, to_many ? u16(operand(3)) : 1) {
             auto there = [&](u64 address) { return in_shared(to_many ? in_block(address, rank) : address); };
-            Flight& added = loads ? mbarrier_at(warp, in, lane, there(operand(2))).flights.emplace_back() : warp.flights.emplace_back();
+            Flight& added = loads ? mbarrier_at(warp, in, lane, there(operand(2))).flights.emplace_back()
+                                  : warp.flights.emplace_back();
             TakeOff flight(added, warp, in, 1u << lane, Flight::kBulkCopy);
             Bulk bulk{warp, in, lane, flight, loads};
-            added.bytes = in.count ? bulk.box(there(operand(0)), map, corner) : bulk.run(there(operand(0)), other, u32(operand(4)));
+            added.bytes = in.count ? bulk.box(there(operand(0)), map, corner)
+                                   : bulk.run(there(operand(0)), other, u32(operand(4)));
         }
         warp.block->cluster->idle_turns = 0;
     }

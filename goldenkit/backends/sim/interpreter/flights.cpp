@@ -22,7 +22,8 @@ void TakeOff::move(u32 lane, u8* to, const u8* from, u32 size, bool is_held) {
     }
     // A stale read gives a copy that does not last.
     is_held |= launch_.staling;
-    Flight::Move& added = launching->moves.emplace_back(Flight::Move{to, is_held ? nullptr : from, u8(size), u8(lane), {}});
+    Flight::Move& added =
+        launching->moves.emplace_back(Flight::Move{to, is_held ? nullptr : from, u8(size), u8(lane), {}});
     if (is_held) std::memcpy(added.held, from, size);
 }
 

@@ -1,4 +1,5 @@
-// Starts and ends the work that goes on beside a thread. It moves its data as late as it may, but in reverse order at once.
+// Starts and ends the work that goes on beside a thread. It moves its data as late as it may, but in reverse order at
+// once.
 #pragma once
 
 #include "machine.h"
@@ -18,7 +19,8 @@ class TakeOff {
     const Launch& launch_;
 };
 
-// Ends the part of a flight that these lanes began. If `waiter` is a lane, all of it counts as done by that lane of `warp`.
+// Ends the part of a flight that these lanes began. If `waiter` is a lane, all of it counts as done by that lane of
+// `warp`.
 void land(Flight& flight, u32 lanes, Warp& warp, int waiter = -1);
 // Ends all but the newest `kept` groups of a kind. With a negative number, what is in no group yet ends too.
 void land_groups(Warp& warp, Flight::Kind kind, u32 mask, s64 kept);

@@ -16,7 +16,8 @@ void multiply_doubles(Warp& warp, const Instruction& in) {
     for (u32 at = 0; at < rows * columns; ++at) {
         double sum = bit_cast<double>(d[at]);
         for (u32 k = 0; k < depth; ++k)
-            sum = std::fma(bit_cast<double>(a[at / columns * depth + k]), bit_cast<double>(b[k * columns + at % columns]), sum);
+            sum = std::fma(bit_cast<double>(a[at / columns * depth + k]),
+                           bit_cast<double>(b[k * columns + at % columns]), sum);
         d[at] = bit_cast<u64>(sum);
     }
     sums.write(warp, listed(warp, in), d);
@@ -108,15 +109,18 @@ template <Action action> void move_fragment(Warp& warp, const Instruction& in, u
         u64 addresses[32];
         u8* places[32];
         for (u32 lane = 0; lane < 32; ++lane) {
-            u64 across = line + lane / 4, along = place + lane % 4 * layout.run, stride = u32(warp.get(slots[1].offset, lane));
-            u64 address = warp.get(slots[0].offset, lane) + (is_crosswise ? along * stride + across : across * stride + along) * layout.bits / 8;
+            u64 across = line + lane / 4, along = place + lane % 4 * layout.run,
+                stride = u32(warp.get(slots[1].offset, lane));
+            u64 address = warp.get(slots[0].offset, lane) +
+                          (is_crosswise ? along * stride + across : across * stride + along) * layout.bits / 8;
             addresses[lane] = in.has(Mod::shared) ? in_shared(address) : address;
         }
         locate_each(warp, in, kAllLanes, addresses, size, action, places);
         Operand operand = slots[2 + number].offset;
         for (u32 lane = 0; lane < 32; ++lane) {
             u8* part = warp.lanes<u8>(operand) + lane * (operand & kWide ? 8 : 4) + bit / 8;
-            std::memcpy(action == Action::read ? part : places[lane], action == Action::read ? places[lane] : part, size);
+            std::memcpy(action == Action::read ? part : places[lane], action == Action::read ? places[lane] : part,
+                        size);
         }
     });
 }

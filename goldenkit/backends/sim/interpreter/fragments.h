@@ -15,7 +15,9 @@ struct Layout {
     u32 run;            // elements that a lane has side by side
     bool is_b;
 
-    static Layout of_factor(u32 lines, u32 depth, u32 bits, bool is_b) { return {lines, depth, bits, std::max(32 / bits, 1u), is_b}; }
+    static Layout of_factor(u32 lines, u32 depth, u32 bits, bool is_b) {
+        return {lines, depth, bits, std::max(32 / bits, 1u), is_b};
+    }
     static Layout of_sums(u32 rows, u32 columns, u32 bits) { return {rows, columns, bits, 2, false}; }
 
     u32 packed() const { return std::max(32 / bits, 1u); }

@@ -96,7 +96,8 @@ struct Warp {
     bool has_waited;  // for the previous kernel
     std::vector<Flight> flights;
     u32 committed[3][32];                     // groups, by Flight::Kind
-    std::unordered_map<Operand, std::pair<const Instruction*, u32>> accumulating;  // registers, each with its wgmma and group
+    std::unordered_map<Operand, std::pair<const Instruction*, u32>>
+        accumulating;  // registers, each with its wgmma and group
     u32 laps;
     WarpAwareness aware;
     std::vector<Line> registers;

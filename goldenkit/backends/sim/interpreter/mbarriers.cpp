@@ -19,7 +19,8 @@ void initialise(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, mask) {
         u64 address = in_shared(warp.get(in.operands[1], lane));
         s32 count = s32(warp.get(in.operands[2], lane));
-        if (count < 1 || count >= 1 << 20) stop(warp, in, lane, Stop::barrier, "gave an mbarrier a count that it cannot have");
+        if (count < 1 || count >= 1 << 20)
+            stop(warp, in, lane, Stop::barrier, "gave an mbarrier a count that it cannot have");
         locate(warp, in, lane, address, 8, Action::write);
         owner_of(warp, in, lane, address).mbarriers[u32(address)] = {count, count, 0, 0, {}, {}, {}};
     }
@@ -33,7 +34,8 @@ void arrive(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, mask) {
         Mbarrier& barrier = changed(warp, in, lane);
         s32 number = s32(warp.get(in.operands[2], lane)), count = in.has(Mod::expect_tx) ? 1 : number;
-        if (count > barrier.pending) stop(warp, in, lane, Stop::barrier, "arrived at an mbarrier more often than its count allows");
+        if (count > barrier.pending)
+            stop(warp, in, lane, Stop::barrier, "arrived at an mbarrier more often than its count allows");
         arrive_into(barrier.arriving, warp, in, 1u << lane);
         warp.set(in.operands[0], lane, barrier.phase);
         barrier.bytes += in.has(Mod::expect_tx) * number, barrier.expected -= in.has(Mod::drop) * count;
@@ -69,7 +71,8 @@ void end_oldest_flight(Mbarrier& barrier, Warp& warp, u32 lane) {
     Flight& flight = barrier.flights.front();
     Block& block = *warp.block;
     if (flight.in) land(flight, flight.lanes, warp, lane);
-    if (block.launch->stamp_budget) barrier.arriving.learn_thread(block.number, 32 * warp.number + lane, ++block.aware.time);
+    if (block.launch->stamp_budget)
+        barrier.arriving.learn_thread(block.number, 32 * warp.number + lane, ++block.aware.time);
     barrier.bytes -= flight.bytes, barrier.pending -= !flight.in;
     if (flight.bytes || !flight.in) advance(barrier);
     barrier.flights.pop_front();
@@ -81,7 +84,7 @@ void test(Warp& warp, const Instruction& in, u32 mask) {
         u32 lane = __builtin_ctz(left), alike = 0;
         u64 address = warp.get(in.operands[1], lane), phase = warp.get(in.operands[2], lane);
         FOR_LANES(other, left)
-            alike |= u32(warp.get(in.operands[1], other) == address && warp.get(in.operands[2], other) == phase) << other;
+        alike |= u32(warp.get(in.operands[1], other) == address && warp.get(in.operands[2], other) == phase) << other;
         Mbarrier& barrier = mbarrier_at(warp, in, lane, address);
         auto is_over = [&] { return (barrier.phase ^ phase) & 1; };
         while (!is_over() && !barrier.flights.empty()) end_oldest_flight(barrier, warp, lane);

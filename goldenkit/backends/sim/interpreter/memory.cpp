@@ -97,11 +97,12 @@ void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size,
 template <class T> void add_integer(Warp& warp, const Instruction& in, u32 mask) {
     // A result that nobody wants goes to a narrow register.
     T unwanted[32], *results = sizeof(T) == 8 && !(in.operands[0] & kWide) ? unwanted : warp.lanes<T>(in.operands[0]);
-    update(warp, in, mask, in.operands[1], sizeof(T), [=, addends = warp.lanes<T>(in.operands[2])](u32 lane, u8* place) {
-        T addend = addends[lane], &sum = *reinterpret_cast<T*>(place);
-        results[lane] = std::exchange(sum, sum + addend);
-        return addend != 0;
-    });
+    update(warp, in, mask, in.operands[1], sizeof(T),
+           [=, addends = warp.lanes<T>(in.operands[2])](u32 lane, u8* place) {
+               T addend = addends[lane], &sum = *reinterpret_cast<T*>(place);
+               results[lane] = std::exchange(sum, sum + addend);
+               return addend != 0;
+           });
 }
 
 u64 updated(const Instruction& in, u64 old, u64 b, u64 c) {
@@ -150,10 +151,23 @@ void wide_atomic(Warp& warp, const Instruction& in, u32 mask) {
 }
 
 const bool provided = provide({
-    {"ld.u8", load<u8>}, {"ld.s8", load<s8>}, {"ld.u16", load<u16>}, {"ld.s16", load<s16>}, {"ld.u32", load<u32>},
-    {"ld.s32", load<s32>}, {"ld.u64", load<u64>}, {"st.u8", store<u8>}, {"st.u16", store<u16>}, {"st.u32", store<u32>},
-    {"st.u64", store<u64>}, {"ld.frame.u32", in_frame<u32, Action::read>}, {"ld.frame.u64", in_frame<u64, Action::read>},
-    {"st.frame.u32", in_frame<u32, Action::write>}, {"st.frame.u64", in_frame<u64, Action::write>}, {"atom", atomic}, {"atom.b128", wide_atomic},
+    {"ld.u8", load<u8>},
+    {"ld.s8", load<s8>},
+    {"ld.u16", load<u16>},
+    {"ld.s16", load<s16>},
+    {"ld.u32", load<u32>},
+    {"ld.s32", load<s32>},
+    {"ld.u64", load<u64>},
+    {"st.u8", store<u8>},
+    {"st.u16", store<u16>},
+    {"st.u32", store<u32>},
+    {"st.u64", store<u64>},
+    {"ld.frame.u32", in_frame<u32, Action::read>},
+    {"ld.frame.u64", in_frame<u64, Action::read>},
+    {"st.frame.u32", in_frame<u32, Action::write>},
+    {"st.frame.u64", in_frame<u64, Action::write>},
+    {"atom", atomic},
+    {"atom.b128", wide_atomic},
 });
 
 }  // namespace

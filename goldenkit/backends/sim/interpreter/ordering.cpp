@@ -86,7 +86,8 @@ void add_known(Knowledge& target, Warp& warp, u32 mask) {
     WarpAwareness& aware = warp.aware;
     u32 now = ++block.aware.time;
     target.join(aware.common[kSeen]);
-    for (u32 other = 0; other < block.warps.size(); ++other) target.learn_warp(block.number, other, aware.met_warp[other]);
+    for (u32 other = 0; other < block.warps.size(); ++other)
+        target.learn_warp(block.number, other, aware.met_warp[other]);
     if (mask == warp.live) target.learn_warp(block.number, warp.number, now);
     FOR_LANES(lane, mask) {
         target.join(aware.own[lane][kSeen]);
@@ -188,7 +189,8 @@ void publish(Warp& warp, const Instruction& in, u32 lane, const u8* place, u32 s
 }
 
 bool may_pass_on(const Warp& warp, const Instruction& in) {
-    return in.has(Mod::listens) || in.has(Mod::release) || in.has(Mod::cas) || warp.block->aware.has_views || !flags.empty();
+    return in.has(Mod::listens) || in.has(Mod::release) || in.has(Mod::cas) || warp.block->aware.has_views ||
+           !flags.empty();
 }
 
 void arrive_into(Knowledge& target, Warp& warp, const Instruction& in, u32 mask) {

@@ -25,7 +25,8 @@ inline bool has_met(const Warp& warp, u32 lane, const Stamp& past) {
     const WarpAwareness& aware = warp.aware;
     if (past.time < aware.met_warp[past.thread() / 32]) return true;
     if (past.thread() / 32 != warp.number) return false;
-    return (past.thread() % 32 == lane && past.time != kInFlight) || past.time < aware.met_lane[lane][past.thread() % 32];
+    return (past.thread() % 32 == lane && past.time != kInFlight) ||
+           past.time < aware.met_lane[lane][past.thread() % 32];
 }
 
 inline bool knows(const Warp& warp, u32 lane, View view, const Stamp& past) {
@@ -37,7 +38,8 @@ bool was_fenced(const Stamp& past);
 
 // Whether an asynchronous read of shared memory may miss a plain store, for want of a proxy fence.
 inline bool lacks_proxy_fence(const Access& access, const Stamp& written) {
-    if (!access.in.has(Mod::proxy) || access.action != Action::read || access.region.space != Space::shared) return false;
+    if (!access.in.has(Mod::proxy) || access.action != Action::read || access.region.space != Space::shared)
+        return false;
     const Block& block = access.owner;
     return written.block == block.number + 1 && !block.launch->code[written.instruction()].has(Mod::async) &&
            !block.aware.proxied.covers(written);

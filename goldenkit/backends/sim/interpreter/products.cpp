@@ -1,5 +1,5 @@
-// An H100 takes exact products, aligns them and the addend to the largest exponent, cuts each to 25 bits after the point,
-// and adds. A float result is cut too, and a half is rounded.
+// An H100 takes exact products, aligns them and the addend to the largest exponent, cuts each to 25 bits after the
+// point, and adds. A float result is cut too, and a half is rounded.
 #include "products.h"
 
 #include <algorithm>
@@ -90,7 +90,8 @@ template <class Real, bool in_halves> INLINE void add_products(const Summing& ho
     Bits largest[4][8];
     Real scales[4][8];
     s32 totals[2][4][8] = {};  // one alone could overflow
-    auto each_term = [&](u32 first, u32 end, const Real* of_a, const Real* of_b, auto add) __attribute__((always_inline)) {
+    auto each_term = [&](u32 first, u32 end, const Real* of_a, const Real* of_b,
+                         auto add) __attribute__((always_inline)) {
         for (u32 term = first; term < end; ++term) {
             const Real *across = of_a + top * depth + how.terms[term], *down = of_b + how.terms[term] * columns + left;
             FOUR_ROWS(i) { EACH(j, 8) add(i, j, across[i * depth] * down[j]); }
@@ -105,7 +106,8 @@ template <class Real, bool in_halves> INLINE void add_products(const Summing& ho
     each_term(0, 2 * half, a<Real>.units, b<Real>.units,
               [&](u64 i, u64 j, Real unit) { largest[i][j] = std::max(largest[i][j], bit_cast<Bits>(unit)); });
     FOUR_ROWS(i) { EACH(j, 8) scales[i][j] = one / bit_cast<Real>(largest[i][j]); }
-    each_term(0, half, a<Real>.values, b<Real>.values, [&](u64 i, u64 j, Real x) { totals[0][i][j] += s32(x * scales[i][j]); });
+    each_term(0, half, a<Real>.values, b<Real>.values,
+              [&](u64 i, u64 j, Real x) { totals[0][i][j] += s32(x * scales[i][j]); });
     each_term(half, 2 * half, a<Real>.values, b<Real>.values,
               [&](u64 i, u64 j, Real x) { totals[1][i][j] += s32(x * scales[i][j]); });
     FOUR_ROWS(i) {
@@ -114,7 +116,8 @@ template <class Real, bool in_halves> INLINE void add_products(const Summing& ho
             s32 with_addend = totals[0][i][j] + s32(finite * scales[i][j]);
             double exact = (double(with_addend) + totals[1][i][j]) * step * bit_cast<Real>(largest[i][j]);
             u32 result = bit_cast<u32>(in_halves ? Half::widened(Half::narrowed(odd_float(exact))) : cut(exact, kept));
-            sums[i * columns + j] = bit_cast<float>(pick(finite == addend, pick(result << 1, result, 0), bit_cast<u32>(addend)));
+            sums[i * columns + j] =
+                bit_cast<float>(pick(finite == addend, pick(result << 1, result, 0), bit_cast<u32>(addend)));
         }
     }
 }
@@ -154,13 +157,15 @@ void mend_specials(const Product& product) {
         double sum = addends[at];
         for (u32 k = 0, row = at / product.columns; k < product.depth; ++k)
             if (!product.is_sparse || product.a[row * product.depth + k] != kAbsent)
-                sum += double(widened_a[row * product.depth + k]) * widened_b[k * product.columns + at % product.columns];
+                sum +=
+                    double(widened_a[row * product.depth + k]) * widened_b[k * product.columns + at % product.columns];
         if (!std::isfinite(sum)) d[at] = float(sum);
     }
 }
 
 void multiply_floats(Product& product, bool by_warpgroup) {
-    u32 count = product.rows * product.columns, a_count = product.rows * product.depth, b_count = product.depth * product.columns;
+    u32 count = product.rows * product.columns, a_count = product.rows * product.depth,
+        b_count = product.depth * product.columns;
     widen(product.a, widened_a, a_count, product.a_type);
     widen(product.b, widened_b, b_count, product.b_type);
     widen(product.d, addends, count, product.c_type);

@@ -90,7 +90,8 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
             };
             if (writes) meet(writes[cell], Action::write);
             if (by_proxy && writes && lacks_proxy_fence(access, writes[cell]))
-                record(warp, access.in, lane, action, access.addresses[lane], writes[cell], Action::write, Gap::proxy_fence);
+                record(warp, access.in, lane, action, access.addresses[lane], writes[cell], Action::write,
+                       Gap::proxy_fence);
             if (action != Action::read && reads)
                 meet(reads[2 * cell], Action::read), meet(reads[2 * cell + 1], Action::read);
             if (atomics && (action != Action::atomic || saw_narrow_atomic))
@@ -99,7 +100,8 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
                 writes[cell] = present;
                 continue;
             }
-            bool unset = shared && !(writes && (writes[cell].block == present.block || warp.block->cluster->holds(writes[cell])));
+            bool unset = shared &&
+                         !(writes && (writes[cell].block == present.block || warp.block->cluster->holds(writes[cell])));
             if (unset && !launch.unset_shared.happened)
                 launch.unset_shared = event(warp, access.in, lane, access.addresses[lane], action);
             Stamp* kept = (action == Action::read ? reads : atomics) + 2 * cell;
@@ -131,7 +133,8 @@ void stamp(Warp& warp, const Access& access) {
     // Nothing can race for what is only read.
     if (space != Space::global && space != Space::shared && !access.region.first_write) return;
     FOR_LANES(lane, launching ? access.mask : 0)
-        launching->touches.push_back({&access.region, &access.owner, access.addresses[lane], u8(access.size), u8(lane), access.action});
+    launching->touches.push_back(
+        {&access.region, &access.owner, access.addresses[lane], u8(access.size), u8(lane), access.action});
     Shadow& shadow = shadow_of(access);
     prepare(shadow, access);
     if (!launch.stamp_budget) return;

@@ -1,5 +1,5 @@
-// wgmma. Its results are there at once, since the compiler copies accumulators about while they are in flight; any other
-// use of them before the wait is a conflict.
+// wgmma. Its results are there at once, since the compiler copies accumulators about while they are in flight; any
+// other use of them before the wait is a conflict.
 #include "conflicts.h"
 #include "flights.h"
 #include "fragments.h"
@@ -29,15 +29,16 @@ struct Descriptor {
 };
 
 template <class T>
-void read_factor(Warp& warp, const Instruction& in, Descriptor descriptor, bool is_transposed, u32 first_line, u32 lines,
-                 u32* matrix, std::pair<u32, u32> steps) {
+void read_factor(Warp& warp, const Instruction& in, Descriptor descriptor, bool is_transposed, u32 first_line,
+                 u32 lines, u32* matrix, std::pair<u32, u32> steps) {
     constexpr u32 kEach = 16 / sizeof(T);
     for (u32 done = 0; done < 2 * lines; done += 32) {
         u32 mask = u32(low_bits(2 * lines - done)), *targets[32];
         u64 addresses[32];
         u8* places[32];
         FOR_LANES(lane, mask) {
-            u32 number = done + lane, line = is_transposed ? number / 16 * 8 : number / 2, piece = number % (is_transposed ? 16 : 2);
+            u32 number = done + lane, line = is_transposed ? number / 16 * 8 : number / 2,
+                piece = number % (is_transposed ? 16 : 2);
             addresses[lane] = descriptor.address(first_line + line, piece, is_transposed);
             targets[lane] = matrix + line * steps.first + piece * (is_transposed ? 1 : kEach) * steps.second;
         }
@@ -65,8 +66,11 @@ void start_product(Warp& warp, const Instruction& in, u32 mask) {
     TakeOff flight(warp.flights.emplace_back(), warp, in, mask, Flight::kProduct);
     auto read = bits == 8 ? read_factor<u8> : bits == 16 ? read_factor<u16> : read_factor<u32>;
     if (in.count) Layout::of_factor(16, product.depth, bits, false).read(warp, extras + kA, product.a);
-    else read(warp, in, Descriptor(extra(kA)), extra(kTransposeA), warp.number % 4 * 16, 16, product.a, {product.depth, 1});
-    read(warp, in, Descriptor(extra(kBDescriptor)), extra(kTransposeB), 0, product.columns, product.b, {1, product.columns});
+    else
+        read(warp, in, Descriptor(extra(kA)), extra(kTransposeA), warp.number % 4 * 16, 16, product.a,
+             {product.depth, 1});
+    read(warp, in, Descriptor(extra(kBDescriptor)), extra(kTransposeB), 0, product.columns, product.b,
+         {1, product.columns});
     if (s32(extra(kScaleA)) < 0) negate(product.a, 16 * product.depth, bits);
     if (s32(extra(kScaleB)) < 0) negate(product.b, product.depth * product.columns, bits);
     multiply(product, in, true);
