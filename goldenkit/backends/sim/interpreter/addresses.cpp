@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
+#include <optional>
 
 #include "flights.h"
 #include "ordering.h"
@@ -176,35 +177,12 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
     return false;
 }
 
-// Does in 32 bits what most accesses to shared memory need. Returns null if there is more to it.
-static INLINE u8* locate_unobserved(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, u32* offsets) {
-    const Launch& launch = *warp.block->launch;
-    if (launch.stamp_budget || base & kWide || !in.has(Mod::shared) || in.region >= launch.region_count) return nullptr;
-    const Region& region = launch.regions[in.region];
-    if (region.space != Space::shared || region.size < size) return nullptr;
-    const u32 *bases = warp.lanes<u32>(base), start = u32(region.address), shift = u32(in.offset) - start;
-    u32 highest = 0, all = 0;
-#pragma omp simd reduction(max : highest) reduction(| : all)
-    for (u32 lane = 0; lane < 32; ++lane) {
-        offsets[lane] = (bases[lane] + shift) & -(mask >> lane & 1);
-        highest = std::max(highest, offsets[lane]), all |= offsets[lane];
-    }
-    return highest > region.size - size || all & (size - 1) ? nullptr : warp.block->shared.data() + start;
-}
-
-bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
-    if (action == Action::write) warp.polled &= ~mask;
-    else if (in.has(Mod::strong)) warp.polled |= mask;
-
+static __attribute__((noinline)) bool locate_anyhow(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size,
+                                                    Action action, u8** places) {
     if (!(mask & (mask - 1))) {
         u32 lane = __builtin_ctz(mask);
         u64 address = warp.get(base, lane) + in.offset;
         places[lane] = locate(warp, in, lane, window(in) ? window(in) + u32(address) : address, size, action);
-        return false;
-    }
-    u32 offsets[32];
-    if (u8* start = locate_unobserved(warp, in, mask, base, size, offsets)) {
-        ALL_LANES(lane) places[lane] = start + offsets[lane];
         return false;
     }
     // Copies of the first lane's address stand in for the lanes that take no part.
@@ -218,6 +196,55 @@ bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 s
     if (base & kWide) compute(warp.lanes<u64>(base));
     else compute(warp.lanes<u32>(base));
     return locate_lanes(warp, in, mask, addresses, first, size, action, places);
+}
+
+// Most accesses lie in the region that their instruction touched last, and no observer but the stamps cares for them.
+// This does those in the width of their addresses, and returns nothing for any other.
+template <class T>
+static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction& in, u32 mask, const T* bases, u32 size,
+                                                   Action action, u8** places) {
+    const Launch& launch = *warp.block->launch;
+    if (in.region >= launch.region_count) return {};
+    const Region& region = launch.regions[in.region];
+    bool is_shared = region.space == Space::shared, reads = action == Action::read;
+    if (is_shared != in.has(Mod::shared) || is_shared != (sizeof(T) == 4) || region.size < size) return {};
+    if (region.marks || region.earlier || launch.staling || (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic)) return {};
+    if (!reads && !is_shared && (!region.first_write || rehearsing || launch.chosen_count)) return {};
+    // The top bit of `outside` is set by an offset that is negative or past the last.
+    const T shift = T(in.offset - region.address), last = T(region.size - size), first = bases[__builtin_ctz(mask)] + shift;
+    T offsets[32], outside = 0, all = T(region.address), scattered = 0;
+    auto examine = [&](auto offset_of) __attribute__((always_inline)) {
+        T in_a_row = first;
+#pragma omp simd reduction(| : outside, all, scattered) linear(in_a_row : size)
+        for (T lane = 0; lane < 32; ++lane) {
+            T offset = offsets[lane] = offset_of(lane);
+            outside |= offset | (last - offset), all |= offset, scattered |= offset ^ in_a_row;
+            in_a_row += size;
+        }
+    };
+    if (mask == kAllLanes) examine([&](T lane) { return bases[lane] + shift; });
+    else examine([&](T lane) { return first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1)); });
+    if (outside >> (8 * sizeof(T) - 1) || all & (size - 1)) return {};
+    if (launch.stamp_budget && (region.first_write || is_shared || region.space == Space::global)) {
+        u64 addresses[32], start = region.address;
+        ALL_LANES(lane) addresses[lane] = start + offsets[lane];
+        stamp(warp, {in, mask, size, action, region, addresses, *warp.block});
+    }
+    u8* start = is_shared ? warp.block->shared.data() + u32(region.address) : reinterpret_cast<u8*>(region.address);
+    places[0] = start + first;
+    if (!scattered && mask == kAllLanes) return true;
+    ALL_LANES(lane) places[lane] = start + offsets[lane];
+    return false;
+}
+
+bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
+    if (action == Action::write) warp.polled &= ~mask;
+    else if (in.has(Mod::strong)) warp.polled |= mask;
+    std::optional<bool> in_a_row;
+    if (mask & (mask - 1) && !in.has(Mod::local))
+        in_a_row = base & kWide ? locate_as_before(warp, in, mask, warp.lanes<u64>(base), size, action, places)
+                                : locate_as_before(warp, in, mask, warp.lanes<u32>(base), size, action, places);
+    return in_a_row ? *in_a_row : locate_anyhow(warp, in, mask, base, size, action, places);
 }
 
 void locate_each(Warp& warp, const Instruction& in, u32 mask, u64* addresses, u32 size, Action action, u8** places) {

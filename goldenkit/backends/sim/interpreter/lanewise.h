@@ -15,7 +15,7 @@ template <class T> __attribute__((noinline)) void blend(T* target, const T* sour
 // Registers are read as whatever type an instruction names, so the engine is built with -fno-strict-aliasing.
 template <class Form, class R, class A, class B, class C> void all_lanes(Warp& warp, const Instruction& in, u32 mask) {
     using Bits = std::conditional_t<sizeof(R) == 8, u64, u32>;
-    Bits *target = warp.lanes<Bits>(in.operands[0]), spare[32];
+    Bits* target = warp.lanes<Bits>(in.operands[0]);
     const A* a = warp.lanes<A>(in.operands[1]);
     const B* b = warp.lanes<B>(in.operands[2]);
     const C* c = warp.lanes<C>(in.operands[3]);
@@ -25,13 +25,15 @@ template <class Form, class R, class A, class B, class C> void all_lanes(Warp& w
         if constexpr (std::is_same_v<R, float>) return result == result ? bit_cast<Bits>(result) : 0x7fffffff;
         else return bit_cast<Bits>(result);
     };
-    if (__builtin_popcount(mask) <= 4) {
+    if (__builtin_expect(mask == kAllLanes, 1)) {
+        ALL_LANES(lane) target[lane] = compute(lane);
+    } else if (__builtin_popcount(mask) <= 4) {
         FOR_LANES(lane, mask) target[lane] = compute(lane);
-        return;
+    } else {
+        static Bits spare[32];
+        ALL_LANES(lane) spare[lane] = compute(lane);
+        blend(target, spare, mask);
     }
-    Bits* results = mask == kAllLanes ? target : spare;
-    ALL_LANES(lane) results[lane] = compute(lane);
-    if (results == spare) blend(target, spare, mask);
 }
 
 #define MIXED(name, R, A, B, C, ...)                                                                    \

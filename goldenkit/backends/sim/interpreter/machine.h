@@ -36,6 +36,7 @@ struct Thread {
 
 // Values that straddle two lines of the host's cache take twice as long.
 struct alignas(64) Line {
+    Line() {}  // whoever makes it fills it
     u8 bytes[64];
 };
 

@@ -112,10 +112,49 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
     }
 }
 
-template <bool shared> void stamp_lanes(Warp& warp, const Access& access, Shadow& shadow) {
-    if (access.action == Action::read) stamp_lanes<shared, Action::read>(warp, access, shadow);
-    else if (access.action == Action::write) stamp_lanes<shared, Action::write>(warp, access, shadow);
-    else stamp_lanes<shared, Action::atomic>(warp, access, shadow);
+// The common case: one cell for each lane, and nothing but barriers to go by. It stops at the first lane that meets
+// another thread or reads what is unset, and returns those that are left.
+template <bool shared, Action action>
+__attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& access, Shadow& shadow) {
+    Stamp *reads = shadow.stamps[0].get(), *writes = shadow.stamps[1].get(), *atomics = shadow.stamps[2].get();
+    const Stamp first_lane = stamp_of(warp, access.in, 0);
+    const u64 start = access.region.address & ~u64(15), shift = shadow.shift, *addresses = access.addresses;
+    const u32 block = first_lane.block, *met = warp.aware.met_warp;
+    if (shared && action != Action::write && !writes) return access.mask;
+    u32 left = access.mask;
+    bool met_atomic = false;
+    for (; left; left &= left - 1) {
+        const u32 lane = __builtin_ctz(left), packed = first_lane.packed + lane;
+        const u64 cell = (addresses[lane] - start) >> shift;
+        auto is_apart = [&](const Stamp& past) __attribute__((always_inline)) -> bool {
+            bool has_met = (past.time < met[past.thread() / 32]) | !((past.packed ^ packed) % 1024);
+            return past.block == block ? !has_met : !shared && past.block;
+        };
+        if (writes && is_apart(writes[cell])) break;
+        if (shared && action != Action::write && writes[cell].block != block) break;
+        if (action != Action::read && reads && (is_apart(reads[2 * cell]) || is_apart(reads[2 * cell + 1]))) break;
+        if (action != Action::atomic && atomics && (is_apart(atomics[2 * cell]) || is_apart(atomics[2 * cell + 1])))
+            break;
+        Stamp* kept = action == Action::write ? writes + cell : (action == Action::read ? reads : atomics) + 2 * cell;
+        bool contended = action != Action::write && is_apart(*kept);
+        kept[contended] = {block, first_lane.time, packed};
+        met_atomic |= action == Action::atomic && contended;
+    }
+    warp.block->launch->atomics_met |= met_atomic;
+    return left;
+}
+
+template <bool shared, Action action> void stamp_all(Warp& warp, Access access, Shadow& shadow) {
+    const Block& block = *warp.block;
+    bool is_common = access.size == 1u << shadow.shift && !block.has_flights && !warp.aware.last_partial && !saw_narrow_atomic;
+    if (is_common && block.cluster->blocks.size() == 1) access.mask = stamp_quietly<shared, action>(warp, access, shadow);
+    if (access.mask) stamp_lanes<shared, action>(warp, access, shadow);
+}
+
+template <bool shared> void stamp_all(Warp& warp, const Access& access, Shadow& shadow) {
+    if (access.action == Action::read) stamp_all<shared, Action::read>(warp, access, shadow);
+    else if (access.action == Action::write) stamp_all<shared, Action::write>(warp, access, shadow);
+    else stamp_all<shared, Action::atomic>(warp, access, shadow);
 }
 
 Shadow& shadow_of(const Access& access) {
@@ -139,8 +178,8 @@ void stamp(Warp& warp, const Access& access) {
     prepare(shadow, access);
     if (!launch.stamp_budget) return;
     saw_narrow_atomic |= space != Space::shared && access.in.has(Mod::cta);
-    if (space == Space::shared) stamp_lanes<true>(warp, access, shadow);
-    else stamp_lanes<false>(warp, access, shadow);
+    if (space == Space::shared) stamp_all<true>(warp, access, shadow);
+    else stamp_all<false>(warp, access, shadow);
 }
 
 void restamp(const Access& access, u32 lane, const Stamp& in_flight, const Stamp& ended) {

@@ -43,6 +43,10 @@ template <bool watched> bool run_lanes(Warp& warp, u32 candidates) {
     while (pc < meeting) {
         const Instruction& in = code[pc++];
         ++count;
+        if (!watched && __builtin_expect(!in.guard && in.flow == Flow::straight, 1)) {
+            in.handler(warp, in, mask);
+            continue;
+        }
         active = in.guard ? mask & (warp.truths(in.guard) ^ -u32(in.has(Mod::negated))) : mask;
         if (watched && warp.block->launch->tallies) tally(warp, in, mask, active);
         if (!active) continue;
