@@ -17,6 +17,7 @@ _SOURCES = Path(__file__).parent / "interpreter"
 FLAGS = (
     "-std=c++17",
     "-O2",
+    "-ftree-vectorize",
     "-funroll-loops",
     "-fopenmp-simd",
     "-fno-strict-aliasing",

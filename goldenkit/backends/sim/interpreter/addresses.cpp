@@ -152,7 +152,6 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
         // The top bit of `outside` is set by an address below the region's first or above its last.
         u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
         u64 in_a_row = first;
-#pragma omp simd reduction(| : outside, all, scattered) linear(in_a_row : size)
         for (u64 lane = 0; lane < 32; ++lane) {
             outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
             all |= addresses[lane], scattered |= addresses[lane] ^ in_a_row;
@@ -215,7 +214,6 @@ static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction
     T offsets[32], outside = 0, all = T(region.address), scattered = 0;
     auto examine = [&](auto offset_of) __attribute__((always_inline)) {
         T in_a_row = first;
-#pragma omp simd reduction(| : outside, all, scattered) linear(in_a_row : size)
         for (T lane = 0; lane < 32; ++lane) {
             T offset = offsets[lane] = offset_of(lane);
             outside |= offset | (last - offset), all |= offset, scattered |= offset ^ in_a_row;

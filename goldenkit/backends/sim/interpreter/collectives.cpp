@@ -87,7 +87,6 @@ constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet, elect};
 bool collect_whole_warp(Warp& warp, const Instruction& in) {
     const u32* masks = warp.lanes<u32>(in.operands[in.count]);
     u32 common = kAllLanes;
-#pragma omp simd reduction(& : common)
     for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
     if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce || in.offset == kElect) return false;
     if (in.offset == kMeet) lanes_met(warp, kAllLanes);

@@ -36,6 +36,14 @@ template <class T> INLINE T truncated(float x) {
     return x <= float(lowest) ? lowest : x >= float(highest) ? highest : T(x);
 }
 
+// AVX2 has no such conversion, so this shifts the digits.
+template <> INLINE u64 truncated<u64>(float x) {
+    u64 bits = bit_cast<u32>(x), field = bits >> 23, digits = (bits | 1 << 23) << 40;
+    u64 whole = digits >> ((190 - field) & 63) & -u64(s64(field) >= 127), large = -u64(s64(field) > 190);
+    u64 is_nan = -u64(s64(bits & 0x7fffffff) > 0x7f800000), is_negative = -(bits >> 31);
+    return ((whole | large) & ~is_negative & ~is_nan) | (is_nan & u64(1) << 63);
+}
+
 template <class F> INLINE u32 sum(u32 a, u32 b, u32) { return F::narrowed(F::widened(a) + F::widened(b)); }
 template <class F> INLINE u32 difference(u32 a, u32 b, u32) { return F::narrowed(F::widened(a) - F::widened(b)); }
 template <class F> INLINE u32 fused(u32 a, u32 b, u32 c) {

@@ -67,13 +67,16 @@ void enter(Warp& warp, const Instruction& in, u32 mask, u32 number) {
         if (frame + function.frame_size > kMostLocalBytes || thread.calls.size() == kDeepestCall)
             stop(warp, in, lane, Stop::crash, "overflowed its stack");
         bool is_recursive = false;
-        for (const Call& outer : thread.calls) is_recursive |= outer.function == number;
+        u64 running = thread.calls.empty() ? 0 : thread.calls.back().running, own_bit = u64(1) << number % 64;
+        if (running & own_bit)
+            for (const Call& outer : thread.calls) is_recursive |= outer.function == number;
         if (is_recursive) swap_registers(warp, function, lane, true);
         thread.open_frame(frame, function.frame_size, u8(poison));
         u8 *own = &thread.local[frame], *caller = &thread.local[callers[lane]];
         for (u32 i = 1; i <= count; ++i) pass(own + parameters[i].offset, caller + passed[i].offset, passed[i].size);
         frames[lane] = frame, warp.pc[lane] = function.entry;
         Call& entered = thread.calls.emplace_back();
+        entered.running = running | own_bit;
         entered.site = site, entered.function = number, entered.frame = frame, entered.is_recursive = is_recursive;
     }
 }

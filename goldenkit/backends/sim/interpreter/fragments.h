@@ -60,7 +60,7 @@ struct Layout {
             for (T* quad = values; quad < values + 32; quad += 4, row += across)
                 quad[0] = row[0], quad[1] = row[2], quad[2] = row[4], quad[3] = row[6];
             if (bit) { ALL_LANES(lane) whole[lane] |= values[lane] << bit; }
-            else std::copy_n(values, 32, whole);
+            else copy_lanes(values, whole);
         });
     }
 };

@@ -13,11 +13,15 @@
 // The compiler takes such a loop with vector instructions.
 #define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
 
+// std::copy_n would call memmove.
+template <class From, class To> INLINE void copy_lanes(const From* from, To* to) { ALL_LANES(lane) to[lane] = To(from[lane]); }
+
 constexpr u32 kAllLanes = ~0u, kLargestCluster = 16;
 
 struct Call {
     u32 site, function, frame;
     bool is_recursive;
+    u64 running;  // a bit for each function that is, by its number modulo 64
 };
 
 struct Thread {
@@ -167,7 +171,7 @@ struct Access {
     u32 mask, size;
     Action action;
     const Region& region;
-    const u64* addresses;  // by lane
+    const u64* addresses;  // by lane. Where several take part, the others repeat an address of theirs
     Block& owner;          // of the memory, if it is shared
 
     u64 shift() const { return region.space == Space::shared ? u64(owner.shared.data()) - kSharedWindow : 0; }

@@ -28,7 +28,7 @@ template <class T> void load(Warp& warp, const Instruction& in, u32 mask) {
         with_lanes(warp, in.operands[i], [&](auto* target) {
             u32 at = i * sizeof(T);
             if (uniform) std::fill_n(target, 32, fetch<T>(places[0] + at));
-            else if (in_a_row && in.count == 1) std::copy_n(reinterpret_cast<T*>(places[0]), 32, target);
+            else if (in_a_row && in.count == 1) copy_lanes(reinterpret_cast<T*>(places[0]), target);
             else if (in_a_row)
                 for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[0] + lane * size + at);
             else if (mask == kAllLanes)
@@ -66,7 +66,7 @@ template <class T> void store(Warp& warp, const Instruction& in, u32 mask) {
     for (u32 i = 0; i < in.count; ++i) {
         with_lanes(warp, in.operands[1 + i], [&](const auto* source) {
             T* row = in_a_row ? reinterpret_cast<T*>(places[0]) : nullptr;
-            if (row && in.count == 1) std::copy_n(source, 32, row);
+            if (row && in.count == 1) copy_lanes(source, row);
             else if (row) for (u32 lane = 0; lane < 32; ++lane) row[lane * in.count + i] = T(source[lane]);
             else
                 in_order(warp, mask,

@@ -112,6 +112,12 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
     }
 }
 
+INLINE bool is_one_place(const Access& access) {
+    u64 differences = 0, first = access.addresses[0];
+    for (u64 lane = 0; lane < 32; ++lane) differences |= access.addresses[lane] ^ first;
+    return !differences;
+}
+
 // The common case: one cell for each lane, and nothing but barriers to go by. It stops at the first lane that meets
 // another thread or reads what is unset, and returns those that are left.
 template <bool shared, Action action>
@@ -123,6 +129,9 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
     if (shared && action != Action::write && !writes) return access.mask;
     u32 left = access.mask;
     bool met_atomic = false;
+    // Lanes that read or update one place alike add nothing, once two of them are kept.
+    if (u32 others = left & (left - 1); action != Action::write && others & (others - 1) && is_one_place(access))
+        left ^= others & (others - 1);
     for (; left; left &= left - 1) {
         const u32 lane = __builtin_ctz(left), packed = first_lane.packed + lane;
         const u64 cell = (addresses[lane] - start) >> shift;
@@ -141,7 +150,7 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
         met_atomic |= action == Action::atomic && contended;
     }
     warp.block->launch->atomics_met |= met_atomic;
-    return left;
+    return left ? access.mask & -(left & -left) : 0;
 }
 
 template <bool shared, Action action> void stamp_all(Warp& warp, Access access, Shadow& shadow) {

@@ -12,7 +12,6 @@ constexpr u32 kLapsPerTurn = 512;
 
 u32 lowest_pc(const Warp& warp, u32 lanes) {
     u32 lowest = ~0u;
-#pragma omp simd reduction(min : lowest)
     for (u32 lane = 0; lane < 32; ++lane) lowest = std::min(lowest, warp.pc[lane] | ((lanes >> lane & 1) - 1));
     return lowest;
 }
@@ -41,12 +40,15 @@ template <bool watched> bool run_lanes(Warp& warp, u32 candidates) {
     u32 meeting = mask == candidates ? ~0u : lowest_pc(warp, candidates & ~mask), active = 0, count = 0;
     const Instruction* last = nullptr;
     while (pc < meeting) {
+        if (!watched) {
+            u32 first = pc;
+            for (auto* next = code + pc; pc < meeting && !next->guard && next->flow == Flow::straight; ++next, ++pc)
+                next->handler(warp, *next, mask);
+            count += pc - first;
+            if (pc == meeting) break;
+        }
         const Instruction& in = code[pc++];
         ++count;
-        if (!watched && __builtin_expect(!in.guard && in.flow == Flow::straight, 1)) {
-            in.handler(warp, in, mask);
-            continue;
-        }
         active = in.guard ? mask & (warp.truths(in.guard) ^ -u32(in.has(Mod::negated))) : mask;
         if (watched && warp.block->launch->tallies) tally(warp, in, mask, active);
         if (!active) continue;
