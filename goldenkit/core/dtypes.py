@@ -228,6 +228,8 @@ def as_array(value: Any) -> Array:
         array: Array = np.asarray(value)
     except (TypeError, ValueError) as error:
         raise InvalidValueError(f"a {type(value).__name__} cannot be read as an array: {error}") from None
+    if array.dtype == object and not array.ndim and not isinstance(value, np.ndarray | int):
+        raise InvalidValueError(f"an array or a tensor is needed here, not a {type(value).__name__}.")
     dtype = resolve(array.dtype)
     if dtype.names:
         # Copying field by field leaves the padding zero, so equal records have equal bytes.

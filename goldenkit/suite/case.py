@@ -2,10 +2,12 @@
 
 import hashlib
 import inspect
+import math
 import sys
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from numbers import Number
 from typing import Any
 
 import numpy as np
@@ -162,12 +164,25 @@ class Case:
             return []
         with self._calling("check"):
             try:
-                messages = self._call("check", arrays, convert=self._for_reading)
-                if isinstance(messages, bool | np.bool_) or is_torch_tensor(messages):
-                    raise SuiteError("check() must yield a message for each broken invariant, not return a bool.")
-                return [messages] if isinstance(messages, str) else [str(message) for message in messages or ()]
+                return self._messages(self._call("check", arrays, convert=self._for_reading))
             except AssertionError as error:
                 return [str(error) or "an assertion in check() failed"]
+
+    def _messages(self, returned: Any) -> list[str]:
+        """A verdict that `check` returns is false when the output is wrong, and must not be taken for no messages."""
+        is_number = isinstance(returned, Number) and not isinstance(returned, bool)
+        # Beside a golden, `return count and "message"` has always been allowed.
+        if returned is None or (self.has_golden and is_number and returned == 0):
+            return []
+        if isinstance(returned, str):
+            return [returned]
+        is_array = is_torch_tensor(returned) or (isinstance(returned, np.ndarray) and returned.dtype.kind not in "OSU")
+        if not isinstance(returned, Iterable) or (is_array and math.prod(returned.shape)):
+            raise SuiteError(
+                "check() must assert, or yield a message for each broken invariant, and not return a bool or another "
+                f"verdict. It returned a value of type {type(returned).__name__}."
+            )
+        return [str(message) for message in returned]
 
     def _entropy(self, seed: int) -> np.random.SeedSequence:
         return np.random.SeedSequence([seed, int.from_bytes(hashlib.sha256(self.id.encode()).digest(), "little")])
