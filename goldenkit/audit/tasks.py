@@ -23,7 +23,7 @@ from goldenkit.cudasrc.source import KernelSource
 from goldenkit.run.covering import lines_reached
 from goldenkit.run.launches import Launches
 from goldenkit.run.rig import Rig
-from goldenkit.run.tasks import judge_quickly, rig_for
+from goldenkit.run.tasks import judge_quickly, remaking_snapshots, rig_for
 from goldenkit.workers.messages import Assignment, Done
 
 
@@ -84,6 +84,9 @@ class RunOriginal:
     original: Copy
 
     def __call__(self, given: Assignment) -> Done:
+        return remaking_snapshots(self._run, given)
+
+    def _run(self, given: Assignment) -> Done:
         seconds: dict[KernelSource, float] = {}
 
         def compile(source: KernelSource) -> Program | Library:

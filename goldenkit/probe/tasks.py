@@ -19,7 +19,7 @@ from goldenkit.probe.waivers import Waivers
 from goldenkit.rules.values import root_mean_square, steps_apart, widen
 from goldenkit.run.result import held_only_to_itself
 from goldenkit.run.rig import Rig
-from goldenkit.run.tasks import judge_and_explain, judge_quickly, rig_for
+from goldenkit.run.tasks import judge_and_explain, judge_quickly, remaking_snapshots, rig_for
 from goldenkit.run.trial import Trial
 from goldenkit.search.literal import suite_line
 from goldenkit.workers.messages import Assignment, Done
@@ -53,6 +53,10 @@ class OwnData:
 
 def survey_case(given: Assignment) -> Done:
     """Judges the case as `run` does. If it passes, it answers with a Survey."""
+    return remaking_snapshots(_survey, given)
+
+
+def _survey(given: Assignment) -> Done:
     case, rig, kept = given.case, rig_for(given), list[Trial]()
     waivers, fields = Waivers.of(case), fields_to_vary(case)
     done = judge_and_explain(given, rig, keep=kept.append)

@@ -22,17 +22,28 @@ from goldenkit.run.trial import Trial
 from goldenkit.workers.messages import Assignment, Done, SoFar
 
 
+def remaking_snapshots(task: Callable[[Assignment], Done], given: Assignment) -> Done:
+    """Does a command's first task for a case. If a snapshot is not committed, the kernel makes it again for that."""
+    try:
+        return task(given)
+    except AbsentSnapshotError as absent:
+        rig = rig_for(replace(given, set_up=None), absent.tensors)
+    if (done := judge_and_explain(given, rig)).result.status is not Status.PASS:
+        return done
+    # What the kernel gives counts only if it has the digest in the manifest, so this records nothing new.
+    notes = given.options.store.open(given.case, rig.tensors).notes
+    done = task(given)
+    return replace(done, result=replace(done.result, notes=tuple(dict.fromkeys([*notes, *done.result.notes]))))
+
+
 def judge_fully(given: Assignment) -> Done:
     """Judges a case on its golden files, writes the outputs, and finds out the cause of a failure."""
+    return remaking_snapshots(_judge_fully, given)
+
+
+def _judge_fully(given: Assignment) -> Done:
     store, directory = given.options.store, CaseDirectory(given.options.out / given.case.id)
-    try:
-        files = store.open(given.case)
-    except AbsentSnapshotError as absent:
-        # What the kernel gives counts only if it has the digest in the manifest, so this records nothing new.
-        rig = rig_for(given, absent.tensors)
-        if (done := judge_and_explain(given, rig)).result.status is not Status.PASS:
-            return done
-        files = store.open(given.case, rig.tensors)
+    files = store.open(given.case)
     notes = [*files.notes, *directory.clear_outputs(files.output_files.values())]
 
     def write_outputs(trial: Trial) -> None:

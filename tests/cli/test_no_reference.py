@@ -1,5 +1,7 @@
 """Snapshots, and operations that have only a check."""
 
+import textwrap
+
 from harness import kinds, messages, snapshot
 
 # NumPy stands in for the kernel where that is not the subject, which saves compiling.
@@ -90,6 +92,9 @@ def test_a_snapshot_that_is_not_committed_passes_only_with_its_very_bytes(projec
 def test_probe_and_sweep_find_what_needs_no_reference(project):
     project.add_suite('{"a": Recorded(8), "dropout": Dropout(64)}', code=SNAPSHOTS + DROPOUT)
     project("gen", "--all", "--backend", "cpu")
+    # As in a fresh clone, the kernel must first give the snapshot again.
+    project.write("pyproject.toml", '[tool.goldenkit]\ncommit = "manifests"\n')
+    (project.golden / "Demo.a/golden.bin").unlink()
     probed = project("probe", "--all", "--backend", "cpu", "--seconds", 0, "--memory", 4, "-j1").text
     assert 'assumes = ("n % 4 != 0",)' in probed
     assert "1 failed, 1 passed" in probed
@@ -110,3 +115,25 @@ def test_an_operation_with_only_a_check(project):
     assert project("diff", "golden/Demo.fault_none").code == 0
     (project.golden / "Demo.fault_none/output.bin").write_bytes(bytes(256))
     assert project("diff", "golden/Demo.fault_none").code == 2
+
+
+def test_a_verdict_that_check_returns_is_never_a_pass(project):
+    code = """
+        RETURNS = {
+            "comparison": lambda src0, output: gk.compare(output, 3 * src0),
+            "share": lambda src0, output: float((output == 3 * src0).mean()),
+            "array": lambda src0, output: (output == 3 * src0).all(keepdims=True),
+        }
+
+        class Verdict(Dropout):
+            def check(self, src0, output):
+                return RETURNS[self.fault](src0, output)
+
+        class Counting(Dropout):
+            def golden(self, src0): return gk.Expect(src0, where=False)
+            def check(self, output): return np.isnan(output).sum() and "it holds NaN"
+    """
+    cases = '{**gk.cases(Verdict, n=1, fault=list(RETURNS)), "counting": Counting(8)}'
+    ran = project.add_suite(cases, code=textwrap.dedent(DROPOUT) + textwrap.dedent(code)).run("--all", "-j1").cases
+    assert ran.pop("Demo.counting")["status"] == "pass"
+    assert ["not return a bool or another verdict" in messages(case) for case in ran.values()] == [True] * 3
