@@ -27,7 +27,8 @@ _SYSTEM = ("/dev", "/proc", "/sys", "/lib", "/usr/include", "/usr/lib", "/usr/sh
 _PACKAGES = {"site-packages", "dist-packages"}
 # More events that read a file, each with the place of the path among its arguments.
 _LOADING = {"ctypes.dlopen": 0, "import": 1, "subprocess.Popen": 0}
-_EVENTS = {DEPENDS_ON, "os.rename", *READING, *LEAVING, *_LOADING}
+_REMOVING = ("os.remove", "os.rmdir")
+_EVENTS = {DEPENDS_ON, "os.rename", *_REMOVING, *READING, *LEAVING, *_LOADING}
 _GOLDENKIT = Path(__file__).parents[1]
 _OUR_TOOLS = (f"{_GOLDENKIT}/cudasrc/", f"{_GOLDENKIT}/core/tools.py")
 
@@ -35,7 +36,7 @@ _OUR_TOOLS = (f"{_GOLDENKIT}/cudasrc/", f"{_GOLDENKIT}/core/tools.py")
 class Use(StrEnum):
     READ = "read"  # by goldenkit, which reads it afresh for each case
     HELD = "held"  # read by the suite's code, so it may live on in that process
-    WRITTEN = "written"  # by the suite's code
+    WRITTEN = "written"  # or removed, by the suite's code
     UNSEEN = "unseen"  # the suite's code started a program, which may read anything
 
 
@@ -135,6 +136,10 @@ def _uses(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[Use, object]
         yield Use.WRITTEN, arguments[0]
     elif event == "os.rename":
         yield Use.WRITTEN, arguments[1]
+    elif event in _REMOVING:
+        # A temporary file that a program wrote for it, as Triton's assembler does, is gone when the run ends.
+        path, folder = os.fsdecode(arguments[0]), arguments[1]
+        yield Use.WRITTEN, path if folder < 0 else Path(os.path.realpath(f"/proc/self/fd/{folder}"), path)
     elif event in READING:
         yield Use.HELD, arguments[0] or "."
     elif event in _LOADING:

@@ -154,6 +154,18 @@ def test_a_save_during_a_round_is_run_before_any_summary_and_the_suites_own_file
         assert "cases/s/dump changed during two runs in a row" in watch.text
 
 
+def test_the_temporary_files_of_a_compiler_that_the_suite_calls_are_no_saves(project):
+    imports = "import pathlib, shutil, tempfile"
+    before = (
+        "d = tempfile.mkdtemp(); os.system(f'touch {d}/a {d}/b'); "
+        "[pathlib.Path(d, name).read_text() for name in 'ab']; os.remove(f'{d}/a'); shutil.rmtree(d)"
+    )
+    add_scaling(project, "S", imports=imports, before=before)
+    with watching(project) as watch:
+        assert watch.round() == both("S", "PASS")
+        assert "Changed" not in watch.text
+
+
 def test_a_wrong_call_ends_it_at_once(project):
     add_scaling(project, "S")
     for arguments, said in ((["T.a"], "no case matches"), (["S", "--out", "tree"], "--out needs one whole run")):
