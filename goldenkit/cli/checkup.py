@@ -20,6 +20,7 @@ from goldenkit.core.words import listed
 from goldenkit.cudasrc.nvcc import find_nvcc
 
 _OLDEST_CUDA = 12
+_PIP = (sys.executable, "-m", "pip")
 _DRIVER = "NVIDIA driver 525 or later"
 
 
@@ -79,11 +80,11 @@ def _nvrtc(gpus: Gpus | None) -> Check:
         (major, minor), path = find_nvrtc()
         include_folders()
     except ImportError:
-        return Check("NVRTC", "cuda-bindings, which loads it, is not installed", False, _installing(gpus))
+        return Check("NVRTC", "cuda-bindings, which loads it, is not installed", False, _compilers_fix(gpus))
     except GoldenkitError as error:
-        return Check("NVRTC", str(error).partition(" `goldenkit doctor`")[0], False, _installing(gpus))
+        return Check("NVRTC", str(error).partition(" `goldenkit doctor`")[0], False, _compilers_fix(gpus))
     if gpus and not _suits(major, gpus):
-        return Check("NVRTC", f"{major}.{minor} is too new for this GPU or its driver", False, _installing(gpus))
+        return Check("NVRTC", f"{major}.{minor} is too new for this GPU or its driver", False, _compilers_fix(gpus))
     return Check("NVRTC", f"{major}.{minor}, {path}")
 
 
@@ -97,7 +98,7 @@ def _nvcc(gpus: Gpus | None) -> Check:
         nvcc = find_nvcc(cuda)
     except UnsupportedError as error:
         # The wheels of CUDA 12 hold no nvcc.
-        fix = _installing(gpus) if cuda > _OLDEST_CUDA else f"install the CUDA {cuda} toolkit, and set CUDA_HOME."
+        fix = _compilers_fix(gpus) if cuda > _OLDEST_CUDA else f"install the CUDA {cuda} toolkit, and set CUDA_HOME."
         return Check("nvcc", f"{error}, so files that NVRTC refuses lose their host code", False, fix)
     if not (os.environ.get("NVCC_CCBIN") or shutil.which("gcc")):
         return Check("nvcc", f"{nvcc.version}, but the gcc that it needs is not on PATH", False, "install g++.")
@@ -127,11 +128,14 @@ def _cache() -> Check:
     return Check("cache", str(root))
 
 
+def _compilers_fix(gpus: Gpus | None) -> str:
+    return _installing(gpus) if gpus else f"for sim: {shlex.join([*_PIP, 'install', *_requirements('sim')])}"
+
+
 def _installing(gpus: Gpus | None, *unwanted: str) -> str:
     """Returns a shell command. It names the extra's packages, since goldenkit itself is on no index."""
-    pip = [sys.executable, "-m", "pip"]
-    commands = [[*pip, "uninstall", "-y", *unwanted]] if unwanted else []
-    commands.append([*pip, "install", *_requirements(gpus.extra if gpus else "cuda13")])
+    commands = [[*_PIP, "uninstall", "-y", *unwanted]] if unwanted else []
+    commands.append([*_PIP, "install", *_requirements(gpus.extra if gpus else "cuda13")])
     return ("" if gpus else "for a GPU with driver 580 or later: ") + " && ".join(map(shlex.join, commands))
 
 

@@ -68,6 +68,11 @@ def test_the_wheel_works_in_an_empty_environment(wheel, tmp_path):
     # Completing a command's name loads every command, and so every dependency.
     words = {"_GOLDENKIT_COMPLETE": "bash_complete", "COMP_WORDS": "goldenkit ", "COMP_CWORD": "1"}
     assert "plain,sweep" in call(programs / "goldenkit", **words)
+    # The README's setting, without its extra.
+    (tmp_path / "pyproject.toml").write_text('[tool.goldenkit]\nbackends = ["cuda", "sim"]\n')
+    said = call(programs / "goldenkit", "doctor", cwd=tmp_path, CUDA_VISIBLE_DEVICES="")
+    assert re.search(r"fix: for sim: \S+ -m pip install 'cuda-bindings", said)
+    assert "takes sim. Until that works, give --backend cpu." in said
 
 
 @needs_index

@@ -49,7 +49,10 @@ def doctor() -> int:
     if not working:
         screen.line(("No backend works.", "bold red"), " Any one is enough.")
         return ExitCode.NO_VERDICT
-    automatic = choose_backend("auto", configured_backends).backend
+    try:
+        automatic = choose_backend("auto", configured_backends).backend
+    except UnsupportedError:
+        automatic = configured_backends()[-1]
     advice = "" if automatic in working else f" Until that works, give --backend {working[0]}."
     screen.line(f"`goldenkit run` takes {automatic}.{advice}")
     return ExitCode.PASSED
