@@ -42,7 +42,8 @@ def test_right_and_wrong_kernels(project):
     unfit = "add with BLOCK=16, num_warps=4, num_stages=3 was not checked"
     assert any(unfit in note and "less than a warp" in note for note in cases["tuned_add"]["notes"])
 
-    assert kinds(cases["tuned_add_tail"]) == ["uninitialised", "mismatch"]
+    for name in ("tuned_add_tail", "operator_tail", "backward_tail"):
+        assert kinds(cases[name]) == ["uninitialised", "mismatch"], name
     assert "autotuned: add with BLOCK=256, BUG=tail," in details(cases["tuned_add_tail"])
     overrun = cases["tuned_add_overrun"]
     assert "wrote out[1000], past the end of its 1000 elements" in messages(overrun)

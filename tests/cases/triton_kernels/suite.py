@@ -33,14 +33,35 @@ class Add:
 class TunedAdd(Add):
     """Only its last configuration can be wrong, so the ones before it leave a right answer in PyTorch's memory."""
 
-    def launch(self, dev, x, y, output):
+    def add(self, x, y):
         import torch
         from kernels import add, tuned
 
-        total = torch.empty_like(x.torch)
+        total = torch.empty_like(x)
         kernel = tuned(add, {"BLOCK": 256}, {"BLOCK": 16}, {"BLOCK": 128}, {"BLOCK": 256, "BUG": self.bug})
-        kernel[blocks(self.n)](x.torch, y.torch, total, self.n)
-        output.torch.copy_(total)
+        kernel[blocks(self.n)](x, y, total, self.n)
+        return total
+
+    def launch(self, dev, x, y, output):
+        output.torch.copy_(self.add(x.torch, y.torch))
+
+
+class AddAsOperator(TunedAdd):
+    def launch(self, dev, x, y, output):
+        import torch
+
+        with torch.library._scoped_library("cases", "FRAGMENT") as library:
+            library.define("add(Tensor x, Tensor y) -> Tensor")
+            library.impl("add", self.add, "CompositeExplicitAutograd")
+            output.torch.copy_(torch.ops.cases.add(x.torch, y.torch))
+
+
+class AddInBackward(TunedAdd):
+    def launch(self, dev, x, y, output):
+        leaf = x.torch.clone().requires_grad_()
+        leaf.register_hook(lambda gradient: self.add(gradient, y.torch))
+        leaf.backward(x.torch)
+        output.torch.copy_(leaf.grad)
 
 
 @dataclass(frozen=True)
@@ -141,6 +162,8 @@ suite = gk.Suite(
         "add_uncompilable": Add(1000, block=100),
         "tuned_add": TunedAdd(1000),
         "tuned_add_tail": TunedAdd(1000, "tail"),
+        "operator_tail": AddAsOperator(1000, "tail"),
+        "backward_tail": AddInBackward(1000, "tail"),
         "accumulate": Accumulate(1000),
         "accumulate_lost_update": Accumulate(1000, "lost_update"),
         "matmul": Matmul(100, 80, 208),
