@@ -19,7 +19,7 @@ from types import FrameType
 from typing import Any, NamedTuple
 
 from goldenkit.core.files import DEPENDS_ON, cache_directory
-from goldenkit.suite.touched import LEAVING, READING, in_suite_code
+from goldenkit.suite.touched import LEAVING, READING, in_suite_code, reads
 
 ABSENT = "absent"
 _LISTING = "/"  # starts the stamp of a folder, and parts the names in it
@@ -140,7 +140,7 @@ def _uses(event: str, arguments: tuple[Any, ...]) -> Iterator[tuple[Use, object]
         # A temporary file that a program wrote for it, as Triton's assembler does, is gone when the run ends.
         path, folder = os.fsdecode(arguments[0]), arguments[1]
         yield Use.WRITTEN, path if folder < 0 else Path(os.path.realpath(f"/proc/self/fd/{folder}"), path)
-    elif event in READING:
+    elif reads(event, arguments):
         yield Use.HELD, arguments[0] or "."
     elif event in _LOADING:
         yield Use.HELD, arguments[_LOADING[event]]

@@ -12,6 +12,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from typing import Any
 
 from goldenkit.core.files import cache_directory, depends_on, digest
 
@@ -27,11 +28,18 @@ _unseen: set[str] = set()  # events that led to another process or machine
 _watching = [False]
 
 
+def reads(event: str, arguments: tuple[Any, ...]) -> bool:
+    """The tempfile module opens a folder as if it were a file, or for writing. Neither reads its list of names."""
+    if event == "open" and (arguments[1] or arguments[2] & os.O_RDWR):
+        return not os.path.isdir(arguments[0])  # noqa: PTH112 - it may be a descriptor
+    return event in READING
+
+
 def _on_event(event: str, arguments: tuple[object, ...]) -> None:
     if _watching[-1]:
         if event in LEAVING:
             _unseen.add(event)
-        elif event in READING and isinstance(path := arguments[0] or ".", str | bytes | os.PathLike):
+        elif reads(event, arguments) and isinstance(path := arguments[0] or ".", str | bytes | os.PathLike):
             _paths.add(os.path.abspath(os.fsdecode(path)))  # noqa: PTH100
 
 

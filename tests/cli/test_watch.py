@@ -158,12 +158,18 @@ def test_the_temporary_files_of_a_compiler_that_the_suite_calls_are_no_saves(pro
     imports = "import pathlib, shutil, tempfile"
     before = (
         "d = tempfile.mkdtemp(); os.system(f'touch {d}/a {d}/b'); "
-        "[pathlib.Path(d, name).read_text() for name in 'ab']; os.remove(f'{d}/a'); shutil.rmtree(d)"
+        "[pathlib.Path(d, name).read_text() for name in 'ab']; os.remove(f'{d}/a'); shutil.rmtree(d); "
+        "tempfile.NamedTemporaryFile('r').close(); tempfile.TemporaryFile().close()"
     )
+    project.write("tmp/old", "")
+    project.environment["TMPDIR"] = str(project.root / "tmp")
     add_scaling(project, "S", imports=imports, before=before)
     with watching(project) as watch:
         assert watch.round() == both("S", "PASS")
         assert "Changed" not in watch.text
+        project.write("tmp/another_programs", "")
+        assert watch.save("cases/s/suite.py", "x.array * 2", "x.array * 3") == both("S", "FAIL")
+        assert "another_programs" not in watch.text
 
 
 def test_a_wrong_call_ends_it_at_once(project):
