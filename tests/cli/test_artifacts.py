@@ -339,6 +339,12 @@ def test_a_tree_of_format_1_stays_readable():
     assert changes(diff(FORMAT_1, FORMAT_1))["Format.dropped"] == ("identical", "pass")
 
 
+def test_a_tree_with_the_optional_fields_stays_readable():
+    outcome = diff(ROOT / "tests/formats/1-optional/artifact")
+    assert [case["status"] for case in outcome.cases.values()] == ["pass"] * 3
+    assert outcome.cases["Format.strided"]["outputs"][0]["axes"] == ["head", "dim"]
+
+
 @pytest.mark.parametrize("in_blocks", [False, True])
 def test_every_option_of_expect_is_applied_from_the_data_alone(in_blocks, monkeypatch):
     if in_blocks:

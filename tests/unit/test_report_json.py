@@ -40,9 +40,10 @@ def with_value(document, path, value):
     return json.dumps(document).encode()
 
 
-def test_a_report_of_format_1_opens_whole():
-    written = dict(places(json.loads(report_bytes(read_report(RELEASED)))))
-    for path, value in places(json.loads(RELEASED.read_bytes())):
+@pytest.mark.parametrize("file", sorted(ROOT.glob("tests/formats/*/report.json")), ids=lambda path: path.parent.name)
+def test_a_released_report_opens_whole(file):
+    written = dict(places(json.loads(report_bytes(read_report(file)))))
+    for path, value in places(json.loads(file.read_bytes())):
         assert isinstance(value, dict | list) or written[path] == value, path
 
 
