@@ -177,7 +177,7 @@ class Case:
         if isinstance(returned, str):
             return [returned]
         is_array = is_torch_tensor(returned) or (isinstance(returned, np.ndarray) and returned.dtype.kind not in "OSU")
-        if not isinstance(returned, Iterable) or (is_array and math.prod(returned.shape)):
+        if (is_array and math.prod(returned.shape)) or not isinstance(returned, Iterable):
             raise SuiteError(
                 "check() must assert, or yield a message for each broken invariant, and not return a bool or another "
                 f"verdict. It returned a value of type {type(returned).__name__}."

@@ -4,7 +4,6 @@ import weakref
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +16,7 @@ from goldenkit.backends.tensor_maps import DATA_TYPES, SWIZZLES, TensorMap
 from goldenkit.backends.triton.launcher import Launcher
 from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.core.files import cache_directory, digest
+from goldenkit.core.pytorch import torch_module
 
 _MOST_SHARED = {"sm80": 163 * 1024, "sm90": MOST_SHARED}  # of an A100 and an H100
 _MOST_THREADS, _REGISTERS, _REGISTERS_EACH = 1024, 64 * 1024, 32
@@ -97,4 +97,4 @@ class SimDriver:
         return 0
 
     def get_active_torch_device(self) -> Any:
-        return import_module("torch").device("cpu")
+        return torch_module().device("cpu")
