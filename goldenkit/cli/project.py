@@ -11,7 +11,6 @@ from goldenkit.core.files import depends_on, shown
 from goldenkit.core.words import did_you_mean, listed
 from goldenkit.diff.options import Reading
 from goldenkit.goldens.store import GoldenStore
-from goldenkit.suite.module import SUITE_FILE
 
 _FOLDERS = ("cases", "golden")
 
@@ -33,10 +32,7 @@ class Project:
     @property
     def may_share_golden(self) -> bool:
         """Tells whether the golden folder may also serve suites that --cases has left out."""
-        if "--cases" not in self.options:
-            return False
-        usual = Project.locate(None, None)
-        return self.cases != usual.cases and (self.golden == usual.golden or (self.cases / SUITE_FILE).exists())
+        return "--cases" in self.options and self.cases != Project.locate(None, None).cases
 
     @property
     def store(self) -> GoldenStore:

@@ -83,6 +83,9 @@ def test_prune_removes_only_what_goldenkit_wrote_for_cases_that_are_gone(project
     assert "3 out of date" in project("gen", "--prune", "--check").text
     assert snapshot(project.golden) == before
 
+    shutil.copytree(project.root / "cases", project.root / "some")
+    shutil.copytree(project.golden, project.root / "all")
+    assert "of Gone were not pruned" in project("gen", "--prune", "--cases", "some", "--golden", "all").text
     one_suite = project("gen", "--prune", "--cases", "cases/demo").text
     assert "pruned, but for golden.bin" in one_suite
     assert "the directories of Gone were not pruned" in one_suite
