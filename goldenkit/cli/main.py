@@ -36,8 +36,7 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _COMMANDS:
             return None
-        with lasting_imports():
-            members = vars(import_module(f"goldenkit.cli.commands.{cmd_name}")).values()
+        members = vars(import_module(f"goldenkit.cli.commands.{cmd_name}")).values()
         return next(member for member in members if isinstance(member, click.Command) and member.name == cmd_name)
 
     def resolve_command(
@@ -79,6 +78,9 @@ def main() -> None:
                 from goldenkit.workers.child import one_started_early
 
                 stack.enter_context(one_started_early())
+            with lasting_imports():
+                for name in _COMMANDS.keys() & sys.argv[1:2]:
+                    import_module(f"goldenkit.cli.commands.{name}")
             sys.exit(goldenkit.main(prog_name="goldenkit", standalone_mode=False))
     except (click.ClickException, click.Abort, KeyboardInterrupt, GoldenkitError, OSError) as error:
         sys.exit(_explained(error))
