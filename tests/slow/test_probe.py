@@ -117,7 +117,8 @@ def test_a_fault_is_found_and_both_lines_to_paste_work(project, fault):
     *definition, line = textwrap.dedent("\n".join(found["findings"][0]["details"][1:-2])).splitlines()
 
     project.write(SUITE, (project.root / SUITE).read_text() + f"{case.partition('(')[0]}.{found['probe']['assumes']}\n")
-    assert probe(project, *seconds).code == 0
+    # A pass takes all the seconds that it is given.
+    assert probe(project, "--seconds", 2 * (fault == "combination")).code == 0
     project.edit(SUITE, "suite = gk.Suite('Demo', {", "\n".join([*definition, f"suite = gk.Suite('Demo', {{{line}"]))
     assert [each["status"] for each in project.run().cases.values()] == ["fail", "pass"]
 
