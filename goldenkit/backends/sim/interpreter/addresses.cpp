@@ -200,17 +200,20 @@ static __attribute__((noinline)) bool locate_anyhow(Warp& warp, const Instructio
 // Most accesses lie in the region that their instruction touched last, and no observer but the stamps cares for them.
 // This does those in the width of their addresses, and returns nothing for any other.
 template <class T>
-static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction& in, u32 mask, const T* bases, u32 size,
-                                                   Action action, u8** places) {
+static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction& in, u32 mask, const T* bases,
+                                                   u32 size, Action action, u8** places) {
     const Launch& launch = *warp.block->launch;
     if (in.region >= launch.region_count) return {};
     const Region& region = launch.regions[in.region];
     bool is_shared = region.space == Space::shared, reads = action == Action::read;
     if (is_shared != in.has(Mod::shared) || is_shared != (sizeof(T) == 4) || region.size < size) return {};
-    if (region.marks || region.earlier || launch.staling || (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic)) return {};
+    if (region.marks || region.earlier || launch.staling ||
+        (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic))
+        return {};
     if (!reads && !is_shared && (!region.first_write || rehearsing || launch.chosen_count)) return {};
     // The top bit of `outside` is set by an offset that is negative or past the last.
-    const T shift = T(in.offset - region.address), last = T(region.size - size), first = bases[__builtin_ctz(mask)] + shift;
+    const T shift = T(in.offset - region.address), last = T(region.size - size),
+            first = bases[__builtin_ctz(mask)] + shift;
     T offsets[32], outside = 0, all = T(region.address), scattered = 0;
     auto examine = [&](auto offset_of) __attribute__((always_inline)) {
         T in_a_row = first;

@@ -14,7 +14,10 @@
 #define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
 
 // std::copy_n would call memmove.
-template <class From, class To> INLINE void copy_lanes(const From* from, To* to) { ALL_LANES(lane) to[lane] = To(from[lane]); }
+template <class From, class To>
+INLINE void copy_lanes(const From* from, To* to) {
+    ALL_LANES(lane) to[lane] = To(from[lane]);
+}
 
 constexpr u32 kAllLanes = ~0u, kLargestCluster = 16;
 
@@ -171,7 +174,7 @@ struct Access {
     u32 mask, size;
     Action action;
     const Region& region;
-    const u64* addresses;  // by lane. Where several take part, the others repeat an address of theirs
+    const u64* addresses;  // by lane
     Block& owner;          // of the memory, if it is shared
 
     u64 shift() const { return region.space == Space::shared ? u64(owner.shared.data()) - kSharedWindow : 0; }

@@ -112,10 +112,14 @@ template <bool shared, Action action> void stamp_lanes(Warp& warp, const Access&
     }
 }
 
-INLINE bool is_one_place(const Access& access) {
-    u64 differences = 0, first = access.addresses[0];
-    for (u64 lane = 0; lane < 32; ++lane) differences |= access.addresses[lane] ^ first;
-    return !differences;
+// Lanes that read one place alike add nothing, once two of them are kept.
+INLINE u32 without_repeats(const Access& access) {
+    if (access.mask != kAllLanes) return access.mask;
+    u32 steps[32];
+    steps[0] = 1;
+    for (u64 lane = 1; lane < 32; ++lane) steps[lane] = access.addresses[lane] != access.addresses[lane - 1];
+    u32 repeats = lanes_equal(steps, 0);
+    return ~(repeats & repeats << 1);
 }
 
 // The common case: one cell for each lane, and nothing but barriers to go by. It stops at the first lane that meets
@@ -127,17 +131,14 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
     const u64 start = access.region.address & ~u64(15), shift = shadow.shift, *addresses = access.addresses;
     const u32 block = first_lane.block, *met = warp.aware.met_warp;
     if (shared && action != Action::write && !writes) return access.mask;
-    u32 left = access.mask;
+    u32 left = action == Action::read ? without_repeats(access) : access.mask;
     bool met_atomic = false;
-    // Lanes that read or update one place alike add nothing, once two of them are kept.
-    if (u32 others = left & (left - 1); action != Action::write && others & (others - 1) && is_one_place(access))
-        left ^= others & (others - 1);
     for (; left; left &= left - 1) {
         const u32 lane = __builtin_ctz(left), packed = first_lane.packed + lane;
         const u64 cell = (addresses[lane] - start) >> shift;
         auto is_apart = [&](const Stamp& past) __attribute__((always_inline)) -> bool {
-            bool has_met = (past.time < met[past.thread() / 32]) | !((past.packed ^ packed) % 1024);
-            return past.block == block ? !has_met : !shared && past.block;
+            if (past.block != block) return !shared && past.block;
+            return past.time >= met[past.thread() / 32] && (past.packed ^ packed) % 1024;
         };
         if (writes && is_apart(writes[cell])) break;
         if (shared && action != Action::write && writes[cell].block != block) break;
@@ -150,13 +151,15 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
         met_atomic |= action == Action::atomic && contended;
     }
     warp.block->launch->atomics_met |= met_atomic;
-    return left ? access.mask & -(left & -left) : 0;
+    return left;
 }
 
 template <bool shared, Action action> void stamp_all(Warp& warp, Access access, Shadow& shadow) {
     const Block& block = *warp.block;
-    bool is_common = access.size == 1u << shadow.shift && !block.has_flights && !warp.aware.last_partial && !saw_narrow_atomic;
-    if (is_common && block.cluster->blocks.size() == 1) access.mask = stamp_quietly<shared, action>(warp, access, shadow);
+    bool is_common =
+        access.size == 1u << shadow.shift && !block.has_flights && !warp.aware.last_partial && !saw_narrow_atomic;
+    if (is_common && block.cluster->blocks.size() == 1)
+        access.mask = stamp_quietly<shared, action>(warp, access, shadow);
     if (access.mask) stamp_lanes<shared, action>(warp, access, shadow);
 }
 
