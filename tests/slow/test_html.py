@@ -275,6 +275,21 @@ def test_wrong_slices_come_first_by_name_and_their_thumbnails_show_it(show, head
     assert "at batch 1, head 1, query 21, dim 77 output 5.0" in tip(page)
 
 
+def test_values_outlast_the_scroll_that_brought_their_map_into_view_but_not_the_next(show, heads):
+    page = show(run_of(heads), viewport={"width": 1280, "height": 300})
+    # A browser tells of a scroll only with its next frame.
+    next_frame = "() => new Promise((done) => requestAnimationFrame(done))"
+    page.locator(".plot canvas").evaluate("""(canvas) => {
+        canvas.scrollIntoView();
+        canvas.dispatchEvent(new KeyboardEvent("keydown", { key: "ArrowDown" }));
+    }""")
+    page.evaluate(next_frame)
+    assert page.locator("#tip").is_visible()
+    page.locator("main h2").evaluate("(heading) => heading.scrollIntoView()")
+    page.evaluate(next_frame)
+    assert page.locator("#tip").is_hidden()
+
+
 def test_on_a_phone_tapped_values_stay_and_nothing_is_cut_or_wrapped(show, heads):
     page = show(run_of(heads), viewport={"width": 360, "height": 1800}, has_touch=True, is_mobile=True)
     page.locator(".plot canvas").tap(position={"x": 25, "y": 20})

@@ -25,11 +25,16 @@ function sizeText(size) {
   return size && (size < 0.01 || size >= 1e4) ? rounded.toExponential().replace("+", "") : String(rounded);
 }
 
-let tipOwner = null;
+let tipOwner = null, ownersPlace = "";
+
+function placeOf(element) {
+  const { x, y } = element.getBoundingClientRect();
+  return `${x} ${y}`;
+}
 
 function showTip(owner, x, y, title, pairs) {
   const tip = byId("tip");
-  tipOwner = owner;
+  [tipOwner, ownersPlace] = [owner, placeOf(owner)];
   tip.replaceChildren(make("b", title), definitions(pairs));
   tip.hidden = false;
   const place = (at, size, room) => `${Math.max(0, at + size + 20 > room ? at - size - 14 : at + 14)}px`;
@@ -40,6 +45,11 @@ function showTip(owner, x, y, title, pairs) {
 /** With an `owner`, it leaves a tip that another element has shown since. */
 function hideTip(owner = tipOwner) {
   if (owner === tipOwner) byId("tip").hidden = true;
+}
+
+/** The news of a scroll comes a frame late, perhaps after a tip was shown in the new place. */
+function hideTipIfLeftBehind() {
+  if (tipOwner && placeOf(tipOwner) !== ownersPlace) hideTip();
 }
 
 /** A finger leaves as soon as it is lifted, so what it tapped stays until the next tap. */

@@ -282,7 +282,7 @@ class HeatMap {
     const { rows, columns, wrapped, size, across } = this.geometry, place = row * columns + column;
     const outside = row < 0 || row >= rows || column < 0 || column >= columns || (wrapped && place * across >= size);
     this.cursor.hidden = outside;
-    if (outside) return hideTip(this);
+    if (outside) return hideTip(this.canvas);
     Object.assign(this, { row, column });
     Object.assign(this.cursor.style, {
       left: `${this.left + column * this.cellWidth}px`,
@@ -291,7 +291,7 @@ class HeatMap {
       height: `${this.cellHeight}px`,
     });
     const { right, bottom } = this.cursor.getBoundingClientRect();
-    showTip(this, right - 6, bottom - 6, ...this.describe(this.plane.cells[place], this.geometry.cellText(this.plane.index, row, column)));
+    showTip(this.canvas, right - 6, bottom - 6, ...this.describe(this.plane.cells[place], this.geometry.cellText(this.plane.index, row, column)));
   }
 
   describe(cell, span) {

@@ -142,7 +142,8 @@ new IntersectionObserver((entries) => entries.at(-1).isIntersecting && more.clic
 addEventListener("keydown", onKey);
 addEventListener("resize", drawHeatMaps);
 addEventListener("hashchange", followAddress);
-for (const event of ["scroll", "pointerdown"]) addEventListener(event, () => hideTip(), true);
+addEventListener("scroll", hideTipIfLeftBehind, true);
+addEventListener("pointerdown", () => hideTip(), true);
 
 byId("app").hidden = byId("theme").hidden = false;
 applyTheme();
