@@ -97,3 +97,31 @@ def test_bench_checks_times_and_holds_to_a_baseline(project):
     right["timing"].update(median=1e3)
     (project.root / "base.json").write_text(json.dumps(report))
     assert project("bench", "right", "--baseline", "base.json").code == 0
+
+
+STRIDED = """
+@dataclass
+class View:
+    in_place: bool
+
+    def inputs(self, rng):
+        return {"x": gk.Strided(np.arange(96, dtype=np.float32).reshape(8, 12)[:4, 1:7])}
+
+    def golden(self, x):
+        return gk.Expect(2 * x, start="x" if self.in_place else None)
+
+    def launch(self, dev, x, output):
+        assert x.strides == (12, 1)
+        assert x.array.tolist() == np.arange(96).reshape(8, 12)[:4, 1:7].tolist(), "each launch starts afresh"
+        for row in range(4):
+            dev.kernel("kernel.cu", "twice")(1, 32, (x[row], output[row], 6))
+"""
+
+
+@needs_gpu
+def test_bench_keeps_the_layout_of_strided_inputs(project):
+    project.add_suite("gk.cases(View, in_place=[False, True])", code=STRIDED)
+    outcome = project("bench", "--all", "--json", "base.json")
+    assert outcome.code == 0, outcome.text
+    cases = json.loads((project.root / "base.json").read_text())["cases"]
+    assert [case["timing"]["bytes_moved"] for case in cases] == [2 * 24 * 4] * 2

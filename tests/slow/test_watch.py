@@ -9,7 +9,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
-from harness import DOUBLE_KERNEL
+from harness import DOUBLE_KERNEL, kinds, messages
 
 from goldenkit.core.errors import CompileError
 from goldenkit.cudasrc.nvrtc import compile_with_nvrtc
@@ -38,9 +38,10 @@ def add_scaling(project, name, factor="2", imports="", before=""):
 
 
 class Watch:
-    def __init__(self, project, *arguments):
+    def __init__(self, project, arguments, backend):
         self.project, self.lines = project, queue.Queue()
-        self.process = project.start("run", *arguments, "--watch", "-vj1", "--backend", "cpu", "--json", "report.json")
+        options = ("--watch", "-vj1", "--backend", backend, "--json", "report.json")
+        self.process = project.start("run", *arguments, *options)
         threading.Thread(target=lambda: [*map(self.lines.put, self.process.stdout), self.lines.put(None)]).start()
 
     def round(self):
@@ -71,8 +72,8 @@ class Watch:
 
 
 @contextmanager
-def watching(project, *arguments):
-    watch = Watch(project, *arguments or ["--all"])
+def watching(project, *arguments, backend="cpu"):
+    watch = Watch(project, arguments or ["--all"], backend)
     try:
         yield watch
     finally:
@@ -84,7 +85,7 @@ def both(suite, status):
     return {f"{suite}.a": status, f"{suite}.b": status}
 
 
-def test_a_saved_header_runs_its_cases_again_in_the_same_worker(project):
+def test_a_saved_header_runs_its_cases_again_in_the_same_worker(project, backend):
     kernel = '#include "factor.h"\n' + DOUBLE_KERNEL.replace("2 *", "FACTOR *")
     launch = """
         def launch(self, dev, src0, output):
@@ -93,7 +94,7 @@ def test_a_saved_header_runs_its_cases_again_in_the_same_worker(project):
     """
     project.add_kernel(kernel, launch)
     add_scaling(project, "Other")
-    with watching(project) as watch:
+    with watching(project, backend=backend) as watch:
         assert watch.round() == {"Demo.a": "ERROR", **both("Other", "PASS")}
         project.write("include/factor.h", "#define FACTOR 2\n")
         assert watch.round() == {"Demo.a": "PASS"}
@@ -107,6 +108,17 @@ def test_a_saved_header_runs_its_cases_again_in_the_same_worker(project):
         assert watch.stop() == 1
     with pytest.raises(ProcessLookupError):
         os.kill(int(worker), 0)
+
+
+def test_a_kernel_that_faults_does_not_spoil_the_next_round(project, backend):
+    project.add_kernel(DOUBLE_KERNEL)
+    with watching(project, backend=backend) as watch:
+        assert watch.round() == {"Demo.a": "PASS"}
+        assert watch.save("cases/demo/kernel.cu", "in[i]", "in[i + 4]") == {"Demo.a": "FAIL"}
+        assert kinds(watch.reported["Demo.a"]) == ["out-of-bounds"]
+        assert "src0" in messages(watch.reported["Demo.a"])
+        assert watch.save("cases/demo/kernel.cu", "in[i + 4]", "in[i]") == {"Demo.a": "PASS"}
+        assert watch.stop() == 0
 
 
 def test_modules_and_data_are_read_afresh_though_the_first_case_cached_them(project):
