@@ -25,7 +25,7 @@ FLAGS = (
     "-fno-math-errno",
     "-fno-trapping-math",
 )
-_EXTENSIONS = ("avx2", "fma", "bmi2", "popcnt")
+_EXTENSIONS = ("avx2", "fma", "bmi2", "popcnt", "avx512f", "avx512vl", "avx512bw", "avx512dq")
 
 
 class Engine:

@@ -78,12 +78,27 @@ bool admit(Warp& warp, Region& region, const Access& access, u8** places) {
     return is_stale;
 }
 
-INLINE u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
+// The top bit is set unless these bytes lie in the stack, and in the variable that the address names, if any.
+INLINE u64 outside_local(u64 address, u64 size, u64 top) {
     u64 start = address >> 32 & low_bits(kBoundBits), extent = address >> (32 + kBoundBits) & low_bits(kBoundBits);
-    Thread& thread = warp.threads[lane];
-    u64 first = u32(address), end = first + size;
-    bool inside = end <= thread.top && (!extent || (first >= start && end <= start + extent));
-    return inside ? &thread.local[first] : nullptr;
+    u64 first = address & low_bits(32), end = first + size;
+    return (top - end) | (((first - start) | (start + extent - end)) & -extent);
+}
+
+INLINE u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
+    return outside_local(address, size, warp.stacks.top[lane]) >> 63 ? nullptr : warp.stacks.local(lane) + u32(address);
+}
+
+// Returns false unless all of the lanes' accesses are local, in bounds and aligned.
+INLINE bool all_in_local(Warp& warp, u32 mask, const u64* addresses, u32 size, u8** places) {
+    const u64 tested = u64(15) << 60 | (size - 1), stride = warp.stacks.stride();
+    u64 outside = 0, unfit = 0, own = u64(warp.stacks.local(0));
+    for (u64 lane = 0; lane < 32; ++lane, own += stride) {
+        outside |= outside_local(addresses[lane], size, warp.stacks.top[lane]) & u64(mask) >> lane << 63;
+        unfit |= (addresses[lane] & tested) ^ kLocalWindow;
+        reinterpret_cast<u64*>(places)[lane] = own + (addresses[lane] & low_bits(32));
+    }
+    return !(outside >> 63 | unfit);
 }
 
 u8* in_heap(u64 address, u32 size) {
@@ -167,12 +182,8 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
             return false;
         }
     }
-    const u64 tested = in.has(Mod::global) ? 0 : u64(15) << 60 | (size - 1);
-    FOR_LANES(lane, mask) {
-        bool is_plain_local = (addresses[lane] & tested) == kLocalWindow;
-        places[lane] = is_plain_local ? in_local(warp, lane, addresses[lane], size) : nullptr;
-        if (!places[lane]) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
-    }
+    if (is_local(first) && !in.has(Mod::global) && all_in_local(warp, mask, addresses, size, places)) return false;
+    FOR_LANES(lane, mask) places[lane] = locate(warp, in, lane, addresses[lane], size, action);
     return false;
 }
 
@@ -214,6 +225,7 @@ static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction
     // The top bit of `outside` is set by an offset that is negative or past the last.
     const T shift = T(in.offset - region.address), last = T(region.size - size),
             first = bases[__builtin_ctz(mask)] + shift;
+    if (first > last) return {};
     T offsets[32], outside = 0, all = T(region.address), scattered = 0;
     auto examine = [&](auto offset_of) __attribute__((always_inline)) {
         T in_a_row = first;

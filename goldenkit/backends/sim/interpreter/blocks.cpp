@@ -129,10 +129,8 @@ void start(Block& block, u64 number) {
         for (u32 axis = 0; axis < 3; ++axis)
             std::fill_n(warp.lanes<u32>(kBlockIndex + 128 * axis), 32, u32(index[axis]));
         if (!launch.functions[0].frame_size && launch.function_count == 1) continue;
-        for (Thread& thread : warp.threads) {
-            thread.open_frame(0, launch.functions[0].frame_size, u8(launch.local_poison));
-            thread.calls.clear(), thread.saved.clear();
-        }
+        warp.stacks.reset(launch.function_count);
+        warp.stacks.open_frames(kAllLanes, 0, launch.functions[0].frame_size, u8(launch.local_poison));
     }
 }
 

@@ -27,7 +27,7 @@ void exit_lanes(Warp& warp, const Instruction&, u32 mask) {
 
 // Saves or restores one lane's part of a function's registers.
 void swap_registers(Warp& warp, const Function& function, u32 lane, bool saving) {
-    std::vector<u8>& saved = warp.threads[lane].saved;
+    std::vector<u8>& saved = warp.stacks.saved[lane];
     size_t start = saving ? saved.size() : saved.size() - function.register_bytes / 32;
     saved.resize(start + function.register_bytes / 32);
     const Slot* widths = warp.block->launch->slots + function.first_register;
@@ -38,10 +38,20 @@ void swap_registers(Warp& warp, const Function& function, u32 lane, bool saving)
     if (!saving) saved.resize(start);
 }
 
-INLINE void pass(u8* to, const u8* from, u32 size) {
-    if (size == 8) std::memcpy(to, from, 8);
-    else if (size == 4) std::memcpy(to, from, 4);
-    else if (size) std::memcpy(to, from, size);
+// Copies a parameter or a result from one offset in each lane's local memory to another.
+void pass(Stacks& stacks, u32 mask, u32 to, u32 from, u32 size) {
+    auto copy = [=, first = stacks.local(0), stride = stacks.stride()](u32 bytes) __attribute__((always_inline)) {
+        for_lanes(mask, [=](u32 lane) { std::memcpy(first + lane * stride + to, first + lane * stride + from, bytes); });
+    };
+    if (size == 8) copy(8);
+    else if (size == 4) copy(4);
+    else if (size == 1) copy(1);
+    else if (size) copy(size);
+}
+
+// Returns those of the lanes that agree with the first of them in each of these.
+template <class... Values> INLINE u32 like_the_first(u32 mask, Values... values) {
+    return (mask & ... & lanes_equal(values, values[__builtin_ctz(mask)]));
 }
 
 void call_declared(Warp& warp, const Instruction& in, u32 lane, s64 number, u8* caller) {
@@ -56,28 +66,28 @@ void enter(Warp& warp, const Instruction& in, u32 mask, u32 number) {
     const Launch& launch = *warp.block->launch;
     const Function function = launch.functions[number];
     const Slot *passed = listed(warp, in), *parameters = launch.slots + function.first_slot;
-    const u32 count = in.count, site = number_of(warp, in), poison = launch.local_poison;
-    for (u32 i = 1; i <= count; ++i)
+    for (u32 i = 1; i <= in.count; ++i)
         if (parameters[i].size != passed[i].size)
             stop(warp, in, __builtin_ctz(mask), Stop::crash, "called a function with other parameters than it has");
-    u64 *callers = warp.lanes<u64>(in.operands[1]), *frames = warp.lanes<u64>(function.frame);
-    FOR_LANES(lane, mask) {
-        Thread& thread = warp.threads[lane];
-        u32 frame = (thread.top + 15) & ~15u;
-        if (frame + function.frame_size > kMostLocalBytes || thread.calls.size() == kDeepestCall)
-            stop(warp, in, lane, Stop::crash, "overflowed its stack");
-        bool is_recursive = false;
-        u64 running = thread.calls.empty() ? 0 : thread.calls.back().running, own_bit = u64(1) << number % 64;
-        if (running & own_bit)
-            for (const Call& outer : thread.calls) is_recursive |= outer.function == number;
-        if (is_recursive) swap_registers(warp, function, lane, true);
-        thread.open_frame(frame, function.frame_size, u8(poison));
-        u8 *own = &thread.local[frame], *caller = &thread.local[callers[lane]];
-        for (u32 i = 1; i <= count; ++i) pass(own + parameters[i].offset, caller + passed[i].offset, passed[i].size);
-        frames[lane] = frame, warp.pc[lane] = function.entry;
-        Call& entered = thread.calls.emplace_back();
-        entered.running = running | own_bit;
-        entered.site = site, entered.function = number, entered.frame = frame, entered.is_recursive = is_recursive;
+    Stacks& stacks = warp.stacks;
+    for (u32 alike; mask; mask &= ~alike) {
+        alike = like_the_first(mask, stacks.top, stacks.depth);
+        const u32 first = __builtin_ctz(alike), depth = stacks.depth[first], frame = (stacks.top[first] + 15) & ~15u;
+        const u32 caller = u32(warp.get(in.operands[1], first)), recursive = stacks.running[number] & alike;
+        if (frame + function.frame_size > kMostLocalBytes || depth == kDeepestCall)
+            stop(warp, in, first, Stop::crash, "overflowed its stack");
+        FOR_LANES(lane, recursive) swap_registers(warp, function, lane, true);
+        stacks.open_frames(alike, frame, function.frame_size, u8(launch.local_poison));
+        for (u32 i = 1; i <= in.count; ++i)
+            pass(stacks, alike, frame + parameters[i].offset, caller + passed[i].offset, passed[i].size);
+        Calls& calls = depth < stacks.calls.size() ? stacks.calls[depth] : stacks.calls.emplace_back();
+        assign_lanes(calls.site, alike, number_of(warp, in));
+        assign_lanes(calls.function, alike, number);
+        assign_lanes(calls.frame, alike, frame);
+        calls.recursive = (calls.recursive & ~alike) | recursive, stacks.running[number] |= alike;
+        assign_lanes(stacks.depth, alike, depth + 1);
+        assign_lanes(warp.lanes<u64>(function.frame), alike, u64(frame));
+        assign_lanes(warp.pc, alike, function.entry);
     }
 }
 
@@ -88,7 +98,7 @@ void call(Warp& warp, const Instruction& in, u32 mask) {
     FOR_LANES(lane, mask) {
         s64 number = warp.get(in.operands[0], lane);
         if (number < 0 && !is_indirect)
-            call_declared(warp, in, lane, number, warp.threads[lane].local.data() + warp.get(in.operands[1], lane));
+            call_declared(warp, in, lane, number, warp.stacks.local(lane) + warp.get(in.operands[1], lane));
         else if (number <= 0 || number >= warp.block->launch->function_count)
             stop(warp, in, lane, Stop::crash, "called a pointer that is no function's");
         else if (is_indirect) enter(warp, in, 1u << lane, u32(number));
@@ -98,20 +108,21 @@ void call(Warp& warp, const Instruction& in, u32 mask) {
 
 void leave(Warp& warp, const Instruction&, u32 mask) {
     const Launch& launch = *warp.block->launch;
-    const Function function = launch.functions[warp.threads[__builtin_ctz(mask)].calls.back().function];
-    const Slot result = launch.slots[function.first_slot];
-    FOR_LANES(lane, mask) {
-        Thread& thread = warp.threads[lane];
-        const Call left = thread.calls.back();
-        if (left.is_recursive) swap_registers(warp, function, lane, false);
-        if (result.size) {
-            const Instruction& site = launch.code[left.site];
-            Slot wanted = launch.slots[site.offset];
-            u8 *local = thread.local.data(), *caller = local + warp.lanes<u64>(site.operands[1])[lane];
-            pass(caller + wanted.offset, local + left.frame + result.offset, std::min(wanted.size, result.size));
-        }
-        thread.top = left.frame, warp.pc[lane] = left.site + 1;
-        thread.calls.pop_back();
+    Stacks& stacks = warp.stacks;
+    for (u32 alike; mask; mask &= ~alike) {
+        const u32 first = __builtin_ctz(mask), depth = stacks.depth[first] - 1;
+        const Calls& calls = stacks.calls[depth];
+        alike = like_the_first(mask, stacks.depth, calls.site, calls.frame);
+        const u32 number = calls.function[first], frame = calls.frame[first], site = calls.site[first];
+        const Function& function = launch.functions[number];
+        FOR_LANES(lane, calls.recursive & alike) swap_registers(warp, function, lane, false);
+        const Slot result = launch.slots[function.first_slot], wanted = *listed(warp, launch.code[site]);
+        const u32 caller = u32(warp.get(launch.code[site].operands[1], first));
+        pass(stacks, alike, caller + wanted.offset, frame + result.offset, std::min(wanted.size, result.size));
+        stacks.running[number] &= ~(alike & ~calls.recursive);
+        assign_lanes(stacks.top, alike, frame);
+        assign_lanes(stacks.depth, alike, depth);
+        assign_lanes(warp.pc, alike, site + 1);
     }
 }
 

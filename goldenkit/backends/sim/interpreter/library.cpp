@@ -43,8 +43,9 @@ bool provide(Handlers provided) {
 
 Event event(const Warp& warp, const Instruction& in, u32 lane, u64 address, Action action) {
     Event made{warp.block->number, address, 32 * warp.number + lane, number_of(warp, in), action, 1, {}};
-    const std::vector<Call>& calls = warp.threads[lane].calls;
-    for (size_t i = 0; i < kMostCallers && i < calls.size(); ++i) made.callers[i] = calls.rbegin()[i].site + 1;
+    const u32 depth = warp.stacks.depth[lane];
+    for (u32 i = 0; i < kMostCallers && i < depth; ++i)
+        made.callers[i] = warp.stacks.calls[depth - 1 - i].site[lane] + 1;
     return made;
 }
 

@@ -6,40 +6,9 @@
 #include <vector>
 
 #include "awareness.h"
-#include "masks.h"
+#include "stacks.h"
 
-#define FOR_LANES(lane, mask) \
-    for (u32 left_ = (mask), lane = 0; left_ && (lane = __builtin_ctz(left_), true); left_ &= left_ - 1)
-// The compiler takes such a loop with vector instructions.
-#define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
-
-// std::copy_n would call memmove.
-template <class From, class To>
-INLINE void copy_lanes(const From* from, To* to) {
-    ALL_LANES(lane) to[lane] = To(from[lane]);
-}
-
-constexpr u32 kAllLanes = ~0u, kLargestCluster = 16;
-
-struct Call {
-    u32 site, function, frame;
-    bool is_recursive;
-    u64 running;  // a bit for each function that is, by its number modulo 64
-};
-
-struct Thread {
-    std::vector<u8> local;  // it never shrinks
-    u32 top;                // the bytes of it that are in use
-    std::vector<Call> calls;
-    std::vector<u8> saved;  // the registers of functions that were called again while they ran
-
-    void open_frame(u32 start, u32 size, u8 poison) {
-        top = start + size;
-        if (local.size() < top + 16) local.resize(2 * top + 16);
-        // Most frames are too small for a call of memset to pay.
-        for (u8 *place = &local[start], *end = place + size; place < end; place += 16) std::memset(place, poison, 16);
-    }
-};
+constexpr u32 kLargestCluster = 16;
 
 // Values that straddle two lines of the host's cache take twice as long.
 struct alignas(64) Line {
@@ -109,7 +78,7 @@ struct Warp {
     u32 laps;
     WarpAwareness aware;
     std::vector<Line> registers;
-    Thread threads[32];
+    Stacks stacks;
 
     template <class T> T* lanes(Operand operand) {
         return reinterpret_cast<T*>(bases[operand >> 1 & 1] + (operand & ~3u));

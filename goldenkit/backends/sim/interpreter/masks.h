@@ -1,4 +1,4 @@
-// Goes from one value for each lane to one bit for each.
+// Loops over the lanes of a warp, and goes between one value for each lane and one bit for each.
 #pragma once
 
 #ifdef __SSE2__
@@ -7,9 +7,42 @@
 
 #include "instruction.h"
 
+constexpr u32 kAllLanes = ~0u;
+
+#define FOR_LANES(lane, mask) \
+    for (u32 left_ = (mask), lane = 0; left_ && (lane = __builtin_ctz(left_), true); left_ &= left_ - 1)
+// The compiler takes such a loop with vector instructions.
+#define ALL_LANES(lane) _Pragma("omp simd") for (u32 lane = 0; lane < 32; ++lane)
+
+// FOR_LANES, with a straight path for a whole warp.
+template <class Step> INLINE void for_lanes(u32 mask, Step step) {
+    if (mask == kAllLanes) for (u32 lane = 0; lane < 32; ++lane) step(lane);
+    else FOR_LANES(lane, mask) step(lane);
+}
+
+// std::copy_n would call memmove.
+template <class From, class To> INLINE void copy_lanes(const From* from, To* to) {
+    ALL_LANES(lane) to[lane] = To(from[lane]);
+}
+
+template <class T> INLINE void assign_lanes(T* target, u32 mask, T value) {
+    ALL_LANES(lane) {
+        T stays = T(mask >> lane & 1) - 1;
+        target[lane] = (target[lane] & stays) | (value & ~stays);
+    }
+}
+
 INLINE u32 lanes_equal(const u32* values, u32 wanted) {
     u32 mask = 0;
-#ifdef __SSE2__
+#if defined(__AVX512F__)
+    // <immintrin.h> would add half to the time that the engine takes to build.
+    using Sixteen = s32 __attribute__((vector_size(64)));
+    for (u64 at = 0; at < 32; at += 16) {
+        Sixteen some;
+        std::memcpy(&some, values + at, sizeof some);
+        mask |= u32(__builtin_ia32_cmpd512_mask(some, Sixteen{} + s32(wanted), 0, 0xffff)) << at;
+    }
+#elif defined(__SSE2__)
     auto four = [&](u64 first) {
         return _mm_cmpeq_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(values + first)),
                                _mm_set1_epi32(wanted));

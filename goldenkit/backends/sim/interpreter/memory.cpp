@@ -51,11 +51,11 @@ template <class Step> void in_order(Warp& warp, u32 mask, Step step) {
 template <class T, Action action> void in_frame(Warp& warp, const Instruction& in, u32 mask) {
     const u64 *frames = warp.lanes<u64>(in.operands[action == Action::read]), offset = in.offset;
     with_lanes(warp, in.operands[action != Action::read], [&](auto* values) {
-        FOR_LANES(lane, mask) {
-            u8* place = warp.threads[lane].local.data() + frames[lane] + offset;
+        for_lanes(mask, [=, first = warp.stacks.local(0) + offset, stride = warp.stacks.stride()](u32 lane) {
+            u8* place = first + lane * stride + frames[lane];
             if (action == Action::read) values[lane] = fetch<T>(place);
             else std::memcpy(place, &values[lane], sizeof(T));
-        }
+        });
     });
 }
 

@@ -16,12 +16,7 @@ u32 lowest_pc(const Warp& warp, u32 lanes) {
     return lowest;
 }
 
-void move(Warp& warp, u32 mask, u32 pc) {
-    ALL_LANES(lane) {
-        u32 stays = (mask >> lane & 1) - 1;
-        warp.pc[lane] = (warp.pc[lane] & stays) | (pc & ~stays);
-    }
-}
+void move(Warp& warp, u32 mask, u32 pc) { assign_lanes(warp.pc, mask, pc); }
 
 // A loop that polls may be waiting for another thread, and any other must not keep the time limit from being seen.
 bool gives_way(Warp& warp, u32 looping) {
