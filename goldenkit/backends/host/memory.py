@@ -31,6 +31,8 @@ class HostMapping:
         self.address = base + lead
         if base == _MAP_FAILED or _libc.mprotect(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE):
             raise UnsupportedError(f"there is no memory for a buffer of {size} bytes and its guards. Check ulimit -v.")
+        # Faulting small pages in takes longer than filling them.
+        self._advise(mmap.MADV_HUGEPAGE)
 
     @property
     def __array_interface__(self) -> dict[str, Any]:
@@ -51,7 +53,10 @@ class HostMapping:
 
     def retire(self) -> None:
         self.protect(accessible=False)
-        _libc.madvise(ctypes.c_uint64(self.address), ctypes.c_size_t(self.size), mmap.MADV_DONTNEED)
+        self._advise(mmap.MADV_DONTNEED)
+
+    def _advise(self, advice: int) -> None:
+        _libc.madvise(ctypes.c_uint64(self.address), ctypes.c_size_t(self.size), advice)
 
     def array(self, offset: int, dtype: DType, shape: tuple[int, ...], strides: tuple[int, ...] | None = None) -> Array:
         return np.ndarray(shape, dtype, np.asarray(self), offset, strides)

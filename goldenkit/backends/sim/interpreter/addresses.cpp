@@ -166,11 +166,10 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
     if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
         // The top bit of `outside` is set by an address below the region's first or above its last.
         u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
-        u64 in_a_row = first;
+        u64 size_bits = __builtin_ctz(size);
         for (u64 lane = 0; lane < 32; ++lane) {
             outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
-            all |= addresses[lane], scattered |= addresses[lane] ^ in_a_row;
-            in_a_row += size;
+            all |= addresses[lane], scattered |= addresses[lane] ^ (first + (lane << size_bits));
         }
         if (!(outside >> 63) && !(all & (size - 1))) {
             Access access{in, mask, size, action, *region, addresses, *warp.block};
@@ -222,22 +221,22 @@ static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction
         (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic))
         return {};
     if (!reads && !is_shared && (!region.first_write || rehearsing || launch.chosen_count)) return {};
-    // The top bit of `outside` is set by an offset that is negative or past the last.
-    const T shift = T(in.offset - region.address), last = T(region.size - size),
-            first = bases[__builtin_ctz(mask)] + shift;
-    if (first > last) return {};
-    T offsets[32], outside = 0, all = T(region.address), scattered = 0;
-    auto examine = [&](auto offset_of) __attribute__((always_inline)) {
-        T in_a_row = first;
-        for (T lane = 0; lane < 32; ++lane) {
-            T offset = offsets[lane] = offset_of(lane);
-            outside |= offset | (last - offset), all |= offset, scattered |= offset ^ in_a_row;
-            in_a_row += size;
-        }
-    };
-    if (mask == kAllLanes) examine([&](T lane) { return bases[lane] + shift; });
-    else examine([&](T lane) { return first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1)); });
-    if (outside >> (8 * sizeof(T) - 1) || all & (size - 1)) return {};
+    const T shift = T(in.offset - region.address), last = T(region.size - size), size_bits = __builtin_ctz(size);
+    const T first = bases[__builtin_ctz(mask)] + shift;
+    if (first > last || (region.address | first) & (size - 1)) return {};
+    T offsets[32], scattered = mask != kAllLanes;
+    if (!scattered)
+        for (T lane = 0; lane < 32; ++lane) scattered |= (offsets[lane] = bases[lane] + shift) - (lane << size_bits) ^ first;
+    else ALL_LANES(lane) offsets[lane] = first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1));
+    if (scattered) {
+        // The top bit is set by an offset that is negative or past the last, and the low bits by one that is misaligned.
+        constexpr T top = ~(~T(0) >> 1);
+        T unfit = 0;
+        for (T offset : offsets) unfit |= offset | ((last - offset) & top);
+        if (unfit & (top | (size - 1))) return {};
+    } else if (offsets[31] > last) {
+        return {};
+    }
     if (launch.stamp_budget && (region.first_write || is_shared || region.space == Space::global)) {
         u64 addresses[32], start = region.address;
         ALL_LANES(lane) addresses[lane] = start + offsets[lane];
@@ -245,7 +244,7 @@ static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction
     }
     u8* start = is_shared ? warp.block->shared.data() + u32(region.address) : reinterpret_cast<u8*>(region.address);
     places[0] = start + first;
-    if (!scattered && mask == kAllLanes) return true;
+    if (!scattered) return true;
     ALL_LANES(lane) places[lane] = start + offsets[lane];
     return false;
 }

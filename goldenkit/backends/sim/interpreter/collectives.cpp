@@ -25,14 +25,12 @@ void shuffle(Warp& warp, const Instruction& in, u32 lane, u32 members) {
 
 template <bool up, bool down, bool butterfly> void shuffle_whole_warp(Warp& warp, const Instruction& in) {
     const s32 *b = warp.lanes<s32>(in.operands[2]), *c = warp.lanes<s32>(in.operands[3]);
-    u32 offered[32], *target = warp.lanes<u32>(in.operands[0]), *in_range = warp.lanes<u32>(in.second);
-    s32 sources[32];
-    std::memcpy(offered, warp.lanes<u32>(in.operands[1]), sizeof offered);
+    u32 sources[32], *in_range = warp.lanes<u32>(in.second);
     ALL_LANES(lane) {
         s32 found = source_lane(up, down, butterfly, lane, b[lane] & 31, c[lane]);
         sources[lane] = found < 0 ? lane : found, in_range[lane] = found >= 0;
     }
-    for (u32 lane = 0; lane < 32; ++lane) target[lane] = offered[sources[lane]];
+    permute_lanes(warp.lanes<u32>(in.operands[1]), sources, warp.lanes<u32>(in.operands[0]));
 }
 
 u32 offering(Warp& warp, u32 members, u64 value) {
@@ -85,10 +83,8 @@ constexpr Finisher kFinishers[] = {shuffle, vote, match, reduce, meet, elect};
 
 // Returns false unless it is the common case: all 32 lanes, with a full mask, in a shuffle, a vote or __syncwarp().
 bool collect_whole_warp(Warp& warp, const Instruction& in) {
-    const u32* masks = warp.lanes<u32>(in.operands[in.count]);
-    u32 common = kAllLanes;
-    for (u32 lane = 0; lane < 32; ++lane) common &= masks[lane];
-    if (common != kAllLanes || in.offset == kMatch || in.offset == kReduce || in.offset == kElect) return false;
+    if (in.offset == kMatch || in.offset == kReduce || in.offset == kElect) return false;
+    if (lanes_equal(warp.lanes<u32>(in.operands[in.count]), kAllLanes) != kAllLanes) return false;
     if (in.offset == kMeet) lanes_met(warp, kAllLanes);
     else if (in.offset == kVote)
         std::fill_n(warp.lanes<u32>(in.operands[0]), 32, verdict(in, warp.truths(in.operands[1]), kAllLanes));
@@ -96,12 +92,13 @@ bool collect_whole_warp(Warp& warp, const Instruction& in) {
     else if (in.has(Mod::down)) shuffle_whole_warp<false, true, false>(warp, in);
     else if (in.has(Mod::bfly)) shuffle_whole_warp<false, false, true>(warp, in);
     else shuffle_whole_warp<false, false, false>(warp, in);
+    lanes_exchanged(warp, kAllLanes);
     return true;
 }
 
 // `count` is the place of the member mask among the operands, and `offset` is the Collective.
 void collect(Warp& warp, const Instruction& in, u32 mask) {
-    if (mask == kAllLanes && collect_whole_warp(warp, in)) return lanes_exchanged(warp, mask);
+    if (mask == kAllLanes && collect_whole_warp(warp, in)) return;
     u32 others = 0;
     FOR_LANES(lane, mask) {
         warp.members[lane] = u32(warp.get(in.operands[in.count], lane));
@@ -125,6 +122,10 @@ void active_mask(Warp& warp, const Instruction& in, u32 mask) {
 const bool provided = provide({{"collect", collect}, {"activemask", active_mask}});
 
 }  // namespace
+
+bool collects_at_once(Warp& warp, const Instruction& in) {
+    return in.handler == collect && collect_whole_warp(warp, in);
+}
 
 void finish_collectives(Warp& warp) {
     for (u32 unseen = warp.collecting; unseen;) {

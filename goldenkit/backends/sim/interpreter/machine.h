@@ -179,6 +179,8 @@ inline u64 in_shared(u64 address) { return kSharedWindow + u32(address); }
 inline const Slot* listed(const Warp& warp, const Instruction& in) { return warp.block->launch->slots + in.offset; }
 u64 allocate(u64 size, u8 poison);
 bool release(u64 address);
+// Does a shuffle, a vote or __syncwarp() that all 32 lanes have come to together. Returns false for anything else.
+bool collects_at_once(Warp& warp, const Instruction& in);
 // Lets lanes go on, if those that they waited for have now arrived or exited.
 void finish_collectives(Warp& warp);
 void finish_barriers(Warp& warp);

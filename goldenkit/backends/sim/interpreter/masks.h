@@ -32,11 +32,26 @@ template <class T> INLINE void assign_lanes(T* target, u32 mask, T value) {
     }
 }
 
+using Sixteen = s32 __attribute__((vector_size(64)));
+
+// `to` may be `from`.
+INLINE void permute_lanes(const u32* from, const u32* sources, u32* to) {
+#if defined(__AVX512F__) && !defined(__clang__)
+    Sixteen offered[2], wanted[2];
+    std::memcpy(offered, from, sizeof offered), std::memcpy(wanted, sources, sizeof wanted);
+    for (Sixteen& half : wanted) half = __builtin_shuffle(offered[0], offered[1], half);
+    std::memcpy(to, wanted, sizeof wanted);
+#else
+    u32 offered[32];
+    copy_lanes(from, offered);
+    for (u32 lane = 0; lane < 32; ++lane) to[lane] = offered[sources[lane]];
+#endif
+}
+
 INLINE u32 lanes_equal(const u32* values, u32 wanted) {
     u32 mask = 0;
 #if defined(__AVX512F__)
     // <immintrin.h> would add half to the time that the engine takes to build.
-    using Sixteen = s32 __attribute__((vector_size(64)));
     for (u64 at = 0; at < 32; at += 16) {
         Sixteen some;
         std::memcpy(&some, values + at, sizeof some);

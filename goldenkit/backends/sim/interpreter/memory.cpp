@@ -24,6 +24,8 @@ template <class T> void load(Warp& warp, const Instruction& in, u32 mask) {
     bool uniform = (base & kConstant) && (in.has(Mod::param) || in.has(Mod::constant)) && mask == kAllLanes;
     if (uniform) places[0] = locate(warp, in, 0, warp.get(base, 0) + in.offset, size, Action::read);
     bool in_a_row = !uniform && locate_all(warp, in, mask, base, size, Action::read, places);
+    // The next warp will likely want what follows.
+    if (in_a_row) __builtin_prefetch(places[0] + 32 * size), __builtin_prefetch(places[0] + 48 * size);
     for (u32 i = 0; i < in.count; ++i) {
         with_lanes(warp, in.operands[i], [&](auto* target) {
             u32 at = i * sizeof(T);
@@ -31,20 +33,16 @@ template <class T> void load(Warp& warp, const Instruction& in, u32 mask) {
             else if (in_a_row && in.count == 1) copy_lanes(reinterpret_cast<T*>(places[0]), target);
             else if (in_a_row)
                 for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[0] + lane * size + at);
-            else if (mask == kAllLanes)
-                for (u32 lane = 0; lane < 32; ++lane) target[lane] = fetch<T>(places[lane] + at);
-            else FOR_LANES(lane, mask) target[lane] = fetch<T>(places[lane] + at);
+            else for_lanes(mask, [&](u32 lane) { target[lane] = fetch<T>(places[lane] + at); });
         });
     }
 }
 
 // Which lane's store stays, and which lane's atomic comes first, is for the hardware to choose.
-template <class Step> void in_order(Warp& warp, u32 mask, Step step) {
-    if (warp.block->launch->order != Order::reverse) {
-        FOR_LANES(lane, mask) step(lane);
-        return;
-    }
-    for (u32 lane; mask; mask ^= 1u << lane) step(lane = 31 - __builtin_clz(mask));
+template <class Step> INLINE void in_order(Warp& warp, u32 mask, Step step) {
+    if (warp.block->launch->order != Order::reverse) for_lanes(mask, step);
+    else if (mask == kAllLanes) for (u32 lane = 32; lane--;) step(lane);
+    else for (u32 lane; mask; mask ^= 1u << lane) step(lane = 31 - __builtin_clz(mask));
 }
 
 // A parameter, or another variable at a fixed place in the frame, is known to lie within it.

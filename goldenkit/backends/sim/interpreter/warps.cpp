@@ -52,7 +52,7 @@ template <bool watched> bool run_lanes(Warp& warp, u32 candidates) {
             in.handler(warp, in, active);
         } else if (in.flow == Flow::branch && !(in.offset < pc && gives_way(warp, active)) && active == mask) {
             pc = u32(in.offset);
-        } else {
+        } else if (in.flow != Flow::steers || active != kAllLanes || !collects_at_once(warp, in)) {
             last = &in;
             break;
         }
