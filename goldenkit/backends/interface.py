@@ -80,7 +80,7 @@ class Readings:
     coverage: list[FileCoverage] = field(default_factory=list)
     peaks: dict[str, Peak] = field(default_factory=dict)
     # The buffers that the latest kernel wrote, each with its place and, for a stale read, what the buffer held before.
-    last_written: dict[Span, tuple[str, Array | None]] = field(default_factory=dict)
+    last_written: dict[Span, tuple[Callable[[], str], Array | None]] = field(default_factory=dict)
     cut_short: bool = False  # a hollow launch took too long
 
 

@@ -33,6 +33,9 @@ class Provider(ABC):
     @abstractmethod
     def open(self, *, sanitized: bool) -> "Backend": ...
 
+    def load_arrays(self) -> None:  # noqa: B027 - NumPy is loaded already
+        """Loads the library of `buffer.array`, which otherwise waits until a case uses that."""
+
     def capability(self) -> int | None:
         """Returns 90 for a GPU of sm_90, and None for anything but a GPU."""
         return None

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 
 _Result = TypeVar("_Result")
+_SMALL = 2 << 20  # bytes, which are filled sooner whole than in parts
 
 
 class StartOverError(UnstoppableError):
@@ -116,7 +117,9 @@ class Session:
         self.allocations.append(allocation)
         if self.conditions.hollow:
             return allocation
-        mapping.fill(0, mapping.size, allocation.slack_byte)
+        is_covered = content is not None and mapping.size > _SMALL
+        for start, end in ((0, offset), (offset + size, mapping.size)) if is_covered else ((0, mapping.size),):
+            mapping.fill(start, end - start, allocation.slack_byte)
         if isinstance(content, int):
             mapping.fill(offset, size, content)
         elif content is not None and striding:

@@ -43,7 +43,7 @@ def cleared_on_device(output: Any, golden: Any, rule: object) -> float | None:
     try:
         return compare(one[1], other[1]) if compare else None
     except GoldenkitError:
-        # CuPy may be there without NVRTC.
+        # NVRTC may be missing.
         return None
 
 
@@ -57,6 +57,6 @@ def _comparison(one: _Form, other: _Form, rule: str) -> Callable[[int, int], flo
             return None
         from goldenkit.backends.cuda.comparer import tolerance_used_on
     except (ImportError, GoldenkitError):
-        # PyTorch may be there without CuPy.
+        # PyTorch may be there without cuda-bindings.
         return None
     return partial(tolerance_used_on, device, dtype, prod(shape), parsed)

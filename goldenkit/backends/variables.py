@@ -1,8 +1,9 @@
 """The __constant__ and __device__ variables that host code would fill, and that `launch` fills in its place."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -43,9 +44,14 @@ class Variable:
 class Variables:
     """Sets the variables of one loaded kernel, and refuses a launch that leaves the host's ones unset."""
 
-    def __init__(self, source: KernelSource, present: Sequence[Variable]) -> None:
-        self._kernel, self._present = source.name, present
+    def __init__(self, source: KernelSource, present: Iterable[Variable]) -> None:
+        self._kernel, self._unlisted = source.name, present
         self._awaited = dict(_awaited(source))
+
+    @cached_property
+    def _present(self) -> list[Variable]:
+        """Most kernels never need it."""
+        return list(self._unlisted)
 
     def fill(self, values: Mapping[str, bytes]) -> None:
         for name, data in values.items():

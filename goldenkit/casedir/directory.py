@@ -228,7 +228,8 @@ class CaseDirectory:
         self.remove(
             name for name in names if name in ours or (name in recorded and recorded[name] == self._digest(name))
         )
-        written.keep(())
+        if not written.known:
+            written.keep(())
         return [name for name in names if os.path.lexists(self.path / name)]
 
     def write_output(self, name: str, data: Array | Iterator[Array]) -> None:

@@ -4,13 +4,15 @@ import os
 import tomllib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
 from goldenkit.core.files import depends_on, shown
 from goldenkit.core.words import did_you_mean, listed
-from goldenkit.diff.options import Reading
 from goldenkit.goldens.store import GoldenStore
+
+if TYPE_CHECKING:
+    from goldenkit.diff.options import Reading
 
 _FOLDERS = ("cases", "golden")
 
@@ -76,8 +78,10 @@ def configured_backends() -> tuple[str, ...]:
     return tuple(order)
 
 
-def configured_readings() -> dict[str, Reading]:
+def configured_readings() -> dict[str, "Reading"]:
     """Returns [tool.goldenkit.diff], which says how to read the folders that have no manifest, by glob."""
+    from goldenkit.diff.options import Reading
+
     path, table = _settings()
     globs = table.get("diff", {})
     if not isinstance(globs, dict) or not all(isinstance(entry, dict) for entry in globs.values()):

@@ -20,7 +20,7 @@ import xxhash
 
 from goldenkit.core.errors import WriteError
 
-if TYPE_CHECKING:  # a worker is started through this module before NumPy has loaded
+if TYPE_CHECKING:
     from goldenkit.core.dtypes import Array
 
 T = TypeVar("T")
@@ -189,8 +189,3 @@ def shown(path: Path | str) -> str:
     # On strings, because pathlib takes a hundred times as long and this names every file that is read.
     absolute, here = os.path.abspath(path), os.path.abspath(".")  # noqa: PTH100
     return "." if absolute == here else absolute.removeprefix(here.rstrip("/") + "/")
-
-
-def import_path() -> list[str]:
-    """Returns the folders from which a worker imports what this process would, goldenkit itself included."""
-    return list(dict.fromkeys([*filter(None, sys.path), str(Path(__file__).parents[2])]))

@@ -47,7 +47,7 @@ _TYPE_HEADERS = {
 @dataclass
 class _Scan:
     texts: dict[Path, str]  # by resolved path
-    spellings: set[Path]  # the paths by which a compiler reaches them
+    spellings: dict[Path, Path]  # the paths by which a compiler reaches them, each with the resolved one
     libraries: set[Path]  # those that came through an #include <...>
     complete: bool
 
@@ -82,7 +82,7 @@ class KernelSource:
             else:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
         kept += [f"-I{path.parent}", f"-I{directory}"]
-        folders = [Path(option[2:]) for option in kept if option.startswith("-I")]
+        folders = [Path(option[2:]) for option in kept if forced and option.startswith("-I")]
         found = (next((home / header for home in folders if _is_there(home / header)), header) for header in forced)
         return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
@@ -124,16 +124,16 @@ class KernelSource:
 
     @cached_property
     def _scan(self) -> _Scan:
-        folders = [Path(option[2:]) for option in self.options_starting("-I")]
-        scan = _Scan({}, set(), set(), complete=True)
+        folders = [Path(option[2:]) for option in dict.fromkeys(self.options_starting("-I"))]
+        scan = _Scan({}, {}, set(), complete=True)
         pending = [
             (path, False) for path in (*filter(Path.is_absolute, self.pre_included), *self.companions, self.path)
         ]
         while pending:
             path, in_library = pending.pop()
-            scan.spellings.add(path)
+            scan.spellings[path] = resolved = path.resolve()
             depends_on([path])
-            if (resolved := path.resolve()) in scan.texts:
+            if resolved in scan.texts:
                 continue
             if in_library:
                 scan.libraries.add(resolved)
@@ -145,7 +145,8 @@ class KernelSource:
             scan.complete &= "__has_include" not in code
             for quoted, angled, computed in _INCLUDE.findall(code):
                 scan.complete &= not computed
-                found = (file for home in (path.parent, *folders) if _is_there(file := home / (quoted or angled)))
+                homes = dict.fromkeys((path.parent, *folders))
+                found = (file for home in homes if _is_there(file := home / (quoted or angled)))
                 pending += [(file, in_library or bool(angled)) for file in found]
         if not scan.complete:
             depends_on(file for home in folders for file in home.rglob("*") if file.suffix in HEADER_SUFFIXES)
@@ -169,7 +170,7 @@ class KernelSource:
     @cached_property
     def files_digest(self) -> str:
         """A digest of `texts`, and of which one each path and link leads to."""
-        routes = sorted(f"{path}\0{path.resolve()}" for path in self._scan.spellings)
+        routes = sorted(f"{path}\0{resolved}" for path, resolved in self._scan.spellings.items())
         return digest(*routes, *(text for _, text in sorted(self.texts.items())))
 
     def require_unchanged(self) -> None:
@@ -212,8 +213,7 @@ class KernelSource:
     @property
     def implied_headers(self) -> list[str]:
         """The headers that come first: nvcc's unasked ones, those of the types in the name, and --pre-include."""
-        own_integers = r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b"
-        defines_integers = any(re.search(own_integers, text) for text in self.texts.values())
+        defines_integers = any(map(_defines_integers, self.texts.values()))
         headers = ["math.h", "float.h", "limits.h", *([] if defines_integers else ["stdint.h"])]
         if not self.functions and _borrows_short_names("\n".join(self.texts.values())):
             headers.append("sys/types.h")
@@ -263,6 +263,12 @@ def _code_of(text: str) -> str:
     return without_comments(re.sub(r"\\\r?\n", "", text))
 
 
+@lru_cache(maxsize=256)
+def _defines_integers(text: str) -> bool:
+    return bool(re.search(r"\btypedef\b[^;]*\bu?int(\d+|ptr)_t\s*;|\busing\s+[\w:]*u?int(\d+|ptr)_t\b", text))
+
+
+@lru_cache(maxsize=16)
 def _borrows_short_names(text: str) -> bool:
     """nvcc has uint, ushort and ulong by accident of the host's headers."""
     name = r"\bu(?:short|int|long)\b"

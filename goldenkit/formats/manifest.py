@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
+from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
@@ -85,14 +86,18 @@ class Manifest:
 
 
 def parse_manifest(file: Member) -> Manifest:
-    data = file.whole(limits.MANIFEST_BYTES)
-    require_fetched(file.name, data)
-    with parsing(file.name, "is damaged or cut short"):
+    return _parsed(file.name, file.whole(limits.MANIFEST_BYTES))
+
+
+@lru_cache(maxsize=1)  # a case's is read several times in a row
+def _parsed(name: str, data: bytes) -> Manifest:
+    require_fetched(name, data)
+    with parsing(name, "is damaged or cut short"):
         document = json.loads(data)
         version = msgspec.convert(document["format"], int)
         if version > FORMAT:
             raise NewerFormatError(
-                f"{file.name} has format {version}, which is newer than this goldenkit's {FORMAT}. Upgrade goldenkit."
+                f"{name} has format {version}, which is newer than this goldenkit's {FORMAT}. Upgrade goldenkit."
             )
         if version < 1:
             raise ValueError(f"there is no format {version}")

@@ -6,7 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from goldenkit.core.files import cache_directory, digest, import_path, read_cached, write_cached
+from goldenkit.core.files import cache_directory, digest, read_cached, write_cached
+from goldenkit.core.starting import import_path
 from goldenkit.formats.manifest import Manifest
 from goldenkit.suite.case import Case
 from goldenkit.suite.module import SuiteModule

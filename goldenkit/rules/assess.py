@@ -68,7 +68,7 @@ class Assessment:
     compared: Array
     overwritten: Array  # the `untouched` elements that changed
 
-    @property
+    @cached_property
     def ok(self) -> bool:
         return all(part.marks.ok for part in self.parts) and not count_marked(self.overwritten)
 

@@ -1,12 +1,14 @@
 """Launches a case under given conditions, on fresh buffers, and checks what the launch did to them."""
 
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from goldenkit.backends.buffer import Allocation, Buffer
+from goldenkit.backends.clock import pausing_by
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.device import Device
 from goldenkit.backends.external import CaseFiles
@@ -105,7 +107,8 @@ class Rig:
 
         self._announce(Phase("launch"))
         files = CaseFiles(self.case.id, self.tensors, allocations, self.case.aliases)
-        session.perform(lambda: self.case.launch(Device(session, self.case.module.directory, files), buffers))
+        with pausing_by(self._paused):
+            session.perform(lambda: self.case.launch(Device(session, self.case.module.directory, files), buffers))
         self._notes.update(dict.fromkeys(session.notes))
         self._announce(Phase("judging"))
         self.blocks |= session.blocks
@@ -143,11 +146,16 @@ class Rig:
 
     def _compile(self, source: KernelSource) -> Program | Library:
         if source not in self._programs:
-            self._announce(Phase("compiling"))
-            with watching(on=False):
+            with self._paused():
                 self._programs[source] = self.backend.compile(source)
-            self._announce(Phase("launch", resumed=True))
         return self._programs[source]
+
+    @contextmanager
+    def _paused(self) -> Iterator[None]:
+        self._announce(Phase("compiling"))
+        with watching(on=False):
+            yield
+        self._announce(Phase("launch", resumed=True))
 
     def _first_content(self, name: str, conditions: Conditions) -> Array:
         if (start := self.tensors.start_of(name)) is not None:
@@ -204,6 +212,8 @@ class Rig:
             yield Finding(finding.kind, f"{finding.message}{''.join(culprits[:1])}. {advice}", subject=name)
 
     def _invariants(self, arrays: dict[str, Array], *, excusable: bool) -> tuple[Finding, ...]:
+        if not hasattr(self.case.operation, "check"):
+            return ()
         self._announce(Phase("check"))
         try:
             messages = self.case.broken_invariants(arrays)

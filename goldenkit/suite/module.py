@@ -31,7 +31,7 @@ class SuiteModule:
 
     def __init__(self, path: Path, root: Path) -> None:
         self.path, self.root = path.absolute(), root.absolute()
-        self.directory, self._working_directory = self.path.parent, Path.cwd()
+        self.directory, self._working_directory = self.path.parent, os.getcwd()  # noqa: PTH109
         self._torch_defaults = Defaults()
         module = ModuleType(f"goldenkit_suite_{digest(str(self.path))[:12]}")
         module.__file__ = str(self.path)
@@ -80,7 +80,8 @@ class SuiteModule:
 
     @contextmanager
     def _surroundings(self) -> Iterator[None]:
-        before, search_path, no_bytecode, home = sys.modules.copy(), sys.path[:], sys.dont_write_bytecode, Path.cwd()
+        before, search_path, no_bytecode = sys.modules.copy(), sys.path[:], sys.dont_write_bytecode
+        home = os.getcwd()  # noqa: PTH109 - a Path takes ten times as long
         os.chdir(self._working_directory)
         outer_defaults = Defaults.current()
         self._torch_defaults.apply()
@@ -104,7 +105,7 @@ class SuiteModule:
             sys.path[:] = [entry for entry in sys.path if entry in search_path or entry not in self._folders]
             sys.dont_write_bytecode = no_bytecode
             with suppress(OSError):
-                self._working_directory = Path.cwd()
+                self._working_directory = os.getcwd()  # noqa: PTH109
             os.chdir(home)
             self._torch_defaults = Defaults.current()
             outer_defaults.apply()

@@ -6,10 +6,10 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from multiprocessing import Pipe
+from socket import socketpair
 
 from goldenkit.backends.cuda.head_start import likely_environment
-from goldenkit.core.files import import_path
+from goldenkit.core.starting import import_path
 
 _started_early: list["Child"] = []
 
@@ -18,7 +18,7 @@ class Child:
     def __init__(self, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
         """`wrapper` is a command to run the worker under."""
         self.environment = environment
-        self.connection, theirs = Pipe()
+        ours, theirs = socketpair()
         lifeline, self._lifeline = os.pipe()
         self.output, output = os.pipe()
         os.set_blocking(self.output, False)
@@ -34,6 +34,9 @@ class Child:
         theirs.close()
         os.close(lifeline)
         os.close(output)
+        from multiprocessing.connection import Connection  # only now, since it takes time
+
+        self.connection = Connection(ours.detach())
 
     def kill(self) -> None:
         with suppress(ProcessLookupError):

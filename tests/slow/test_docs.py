@@ -14,7 +14,7 @@ import click
 import pytest
 from harness import ROOT, gpu_missing
 
-from goldenkit.cli.main import goldenkit
+from goldenkit.cli.group import goldenkit
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 

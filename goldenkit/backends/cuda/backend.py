@@ -3,11 +3,12 @@
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-import cupy
+from cuda.bindings import driver
 
 from goldenkit.backends.conditions import Conditions
+from goldenkit.backends.cuda.arrays import is_cupy_array
 from goldenkit.backends.cuda.comparer import CudaComparer
-from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, encode_tensor_map, synchronize
+from goldenkit.backends.cuda.driver import ILLEGAL_ADDRESS, checked, encode_tensor_map, primary_context, synchronize
 from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.memory import WIDEST_GUARD, DeviceMapping, ExactMapping, GuardedMapping
 from goldenkit.backends.cuda.program import CudaProgram, SharedPoisoner
@@ -15,7 +16,6 @@ from goldenkit.backends.interface import KernelFaultError, Library, Program
 from goldenkit.backends.tensor_maps import TensorMap
 from goldenkit.backends.user_arrays import torch_address
 from goldenkit.core.dtypes import DType, is_torch_tensor, resolve
-from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.cudasrc.elf import loaded_sections
@@ -39,12 +39,8 @@ class CudaBackend:
         self._locating = False
         self._freed_suspect = ""
         self._suspect: tuple[str, bool, bool] | None = None  # buffer, the guard after it?, leave that readable?
-        try:
-            cupy.cuda.runtime.free(0)  # creates the context
-        except cupy.cuda.runtime.CUDARuntimeError as error:
-            raise UnsupportedError(
-                f"the GPU cannot be used: {error}. Check nvidia-smi, or use --backend cpu."
-            ) from None
+        context = primary_context(0)
+        checked(driver.cuCtxSetCurrent(context))
         self._poisoner = None if sanitized else SharedPoisoner()
         # A sanitizer should spend its time on the user's kernels.
         self.comparer = None if sanitized else CudaComparer()
@@ -86,7 +82,7 @@ class CudaBackend:
         return list(loaded_sections(build(source).image))
 
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:
-        if isinstance(array, cupy.ndarray):
+        if is_cupy_array(array):
             return (array.data.ptr, array.nbytes, array.dtype) if array.flags.c_contiguous else None
         if is_torch_tensor(array) and (address := torch_address(array)) is not None:
             return address, array.nbytes, resolve(array.dtype)

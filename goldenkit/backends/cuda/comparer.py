@@ -9,11 +9,10 @@ from functools import cache, lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
-import cupy
 import numpy as np
 from cuda.bindings import driver
 
-from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.driver import attribute, checked, free_memory, on_device, synchronize
 from goldenkit.backends.cuda.function import Function
 from goldenkit.backends.cuda.memory import ExactMapping
 from goldenkit.core.dtypes import Array, DType, ctype, label
@@ -86,7 +85,7 @@ class CudaComparer:
     def __init__(self) -> None:
         self._memory, self._lock = ExactMapping(2 * _SUMMARY.size), threading.Lock()
         self._whole, self._sample = self._memory.address, self._memory.address + _SUMMARY.size
-        self._blocks = _BLOCKS_PER_MULTIPROCESSOR * cupy.cuda.Device().attributes["MultiProcessorCount"]
+        self._blocks = _BLOCKS_PER_MULTIPROCESSOR * attribute("MULTIPROCESSOR_COUNT")
         self._kernel = cache(lambda name: Function(KernelSource.parse(Path(__file__).parent, "comparer.cu", name, ())))
         self._plan = lru_cache(maxsize=256)(self._make_plan)
         self._arguments = create_string_buffer(_SWEEP.size)
@@ -96,8 +95,7 @@ class CudaComparer:
         self.context = _current_context()
 
     def has_room(self, size: int) -> bool:
-        free: int = cupy.cuda.runtime.memGetInfo()[0]
-        return size < free
+        return size < free_memory()
 
     def upload(self, data: Array) -> ExactMapping:
         mapping = ExactMapping(data.size)
@@ -209,7 +207,6 @@ def tolerance_used_on(device: int, dtype: DType, count: int, rule: Rule, output:
     """Compares arrays that the user's own program holds."""
     if (comparer := _comparers.get(device)) and comparer.context == _current_context():
         return comparer.tolerance_used(output, golden, dtype, count, rule)
-    with cupy.cuda.Device(device):
-        cupy.cuda.runtime.free(0)  # makes its context current
+    with on_device(device):
         _comparers[device] = comparer = comparer or CudaComparer()
         return comparer.tolerance_used(output, golden, dtype, count, rule)

@@ -1,6 +1,8 @@
 """Checked calls into the CUDA driver, and what its errors say about a kernel."""
 
 import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from cuda.bindings import driver
@@ -25,17 +27,61 @@ def checked(result: tuple[Any, ...]) -> Any:
     if status != driver.CUresult.CUDA_SUCCESS:
         # After a kernel's fault every call fails, and the fault is the news.
         synchronize("a kernel")
-        raise UnsupportedError(
-            f"the GPU refused a request: {_meaning(status)}. Check nvidia-smi for other users of it."
-        )
+        raise UnsupportedError(f"the GPU refused a request: {meaning(status)}. Check nvidia-smi for other users of it.")
     return values[0] if values else None
 
 
 def synchronize(kernel: str) -> None:
     (status,) = driver.cuCtxSynchronize()
     if status != driver.CUresult.CUDA_SUCCESS:
-        kind, deed = _FAULTS.get(status.name, (Kind.CRASH, f"crashed: {_meaning(status)}"))
+        kind, deed = _FAULTS.get(status.name, (Kind.CRASH, f"crashed: {meaning(status)}"))
         raise KernelFaultError(Finding(kind, f"{kernel} {deed}"), unlocated=deed == ILLEGAL_ADDRESS)
+
+
+def primary_context(ordinal: int) -> Any:
+    """Returns the context that CuPy, PyTorch and CUDA's runtime all use on that device."""
+    try:
+        (status,) = driver.cuInit(0)
+        if not status.value:
+            status, context = driver.cuDevicePrimaryCtxRetain(ordinal)
+        cause = meaning(status) if status.value else ""
+    except RuntimeError as error:
+        cause = str(error)
+    if cause:
+        raise UnsupportedError(f"the GPU cannot be used: {cause}. Check nvidia-smi, or use --backend cpu.")
+    return context
+
+
+@contextmanager
+def on_device(ordinal: int) -> Iterator[None]:
+    checked(driver.cuCtxPushCurrent(primary_context(ordinal)))
+    try:
+        yield
+    finally:
+        driver.cuCtxPopCurrent()
+
+
+def current_device() -> int:
+    return int(checked(driver.cuCtxGetDevice()))
+
+
+def attribute(name: str) -> int:
+    """Returns one of the current device's CUdevice_attribute, named without their prefix."""
+    which = getattr(driver.CUdevice_attribute, f"CU_DEVICE_ATTRIBUTE_{name}")
+    return int(checked(driver.cuDeviceGetAttribute(which, current_device())))
+
+
+def compute_capability() -> str:
+    return f"{attribute('COMPUTE_CAPABILITY_MAJOR')}{attribute('COMPUTE_CAPABILITY_MINOR')}"
+
+
+def free_memory() -> int:
+    return int(checked(driver.cuMemGetInfo()))
+
+
+def new_stream() -> int:
+    """Makes a stream that does not wait for the default one, and that lasts as long as the process."""
+    return int(checked(driver.cuStreamCreate(driver.CUstream_flags.CU_STREAM_NON_BLOCKING.value)))
 
 
 def encode_tensor_map(made: TensorMap) -> bytes:
@@ -55,5 +101,5 @@ def encode_tensor_map(made: TensorMap) -> bytes:
     return ctypes.string_at(checked(encoded).getPtr(), 128)
 
 
-def _meaning(status: Any) -> str:
+def meaning(status: Any) -> str:
     return f"{driver.cuGetErrorString(status)[1].decode()} ({status.name})"

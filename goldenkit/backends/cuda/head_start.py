@@ -40,7 +40,7 @@ def head_start() -> Iterator[None]:
 
 
 def _open_context() -> None:
-    """Opens the context that CuPy will use."""
+    """Opens the context that the backend will use."""
     with suppress(OSError):
         driver = ctypes.CDLL("libcuda.so.1")
         driver.cuInit(0)

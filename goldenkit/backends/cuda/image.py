@@ -3,10 +3,9 @@
 import ctypes
 from dataclasses import replace
 
-import cupy
 from cuda.bindings import driver
 
-from goldenkit.backends.cuda.driver import checked
+from goldenkit.backends.cuda.driver import checked, compute_capability
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.cubin import Cubin
@@ -14,7 +13,7 @@ from goldenkit.cudasrc.source import KernelSource
 
 
 def cubin_for_this_gpu(source: KernelSource) -> Cubin:
-    cubin = compile_cubin(source, cupy.cuda.Device().compute_capability)
+    cubin = compile_cubin(source, compute_capability())
     return cubin if cubin.image else replace(cubin, image=_assembled(cubin.ptx.encode() + b"\0"))
 
 

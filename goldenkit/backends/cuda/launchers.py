@@ -6,14 +6,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
-import cupy
 from cuda import pathfinder
 from cuda.bindings import driver
 
 from goldenkit.backends.conditions import Order
-from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.driver import checked, compute_capability, new_stream, synchronize
 from goldenkit.backends.cuda.function import Function
 from goldenkit.backends.cuda.program import SharedPoisoner
 from goldenkit.backends.host.toolchain import find_toolchain
@@ -45,7 +44,7 @@ def build(source: KernelSource) -> Built:
         files = [_file_of(name) for name in dict.fromkeys(names) if name != "cudadevrt"]
     except RuntimeError as error:
         raise UnsupportedError(f"a library cannot be loaded: {str(error).splitlines()[0]}") from None
-    targeted = replace(source, architecture=source.architecture or f"sm_{cupy.cuda.Device().compute_capability}")
+    targeted = replace(source, architecture=source.architecture or f"sm_{compute_capability()}")
     return build_library(targeted, Linkage(find_toolchain().command, tuple(files), CudaRuntime.wrapped()))
 
 
@@ -66,15 +65,13 @@ def _holder() -> Function:
     return Function(KernelSource.parse(Path(__file__).parent, "timing.cu", "evict_and_wait", ()))
 
 
-@cache
-def _own_stream() -> Any:
-    return cupy.cuda.Stream(non_blocking=True)
+_own_stream = cache(new_stream)
 
 
 class CudaRuntime(Runtime):
     def __init__(self, session: Session, poisoner: SharedPoisoner | None) -> None:
         super().__init__(session)
-        self.stream, self._poisoner = _own_stream().ptr, poisoner
+        self.stream, self._poisoner = _own_stream(), poisoner
         self._symbols: dict[int, str] = {}  # by the address of a kernel's stub
         self._kernel = "a kernel"  # the latest
         self._holds: dict[int, int] = {}  # for each stream that this call has used
@@ -114,7 +111,7 @@ class CudaRuntime(Runtime):
         if self._library.overlaps and held < _MOST_HOLDS and order is holding:
             self._holds[stream] += 1
             arguments = [struct.pack("<Q", number) for number in (0, 0, _HOLD_NANOSECONDS)]
-            _holder().enqueue_on(stream, 1, 1, arguments, 0)
+            _holder().enqueue(stream, 1, 1, arguments, 0)
             name = {0: "the default stream", self.stream: "dev.stream"}.get(stream, "a stream of its own")
             words = f"it is wrong when {name} is held back. --backend sim names the work that nothing orders"
             self.session.clues.append(Clue("streams", "", partial(str, words)))

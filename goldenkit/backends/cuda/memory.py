@@ -1,20 +1,22 @@
 """Device memory between guard regions. CuPy's pool would hide overruns and hand back old answers."""
 
 import weakref
+from collections import deque
 from contextlib import ExitStack
 from functools import cache
 from typing import Any
 
-import cupy
 import numpy as np
 from cuda.bindings import driver
 
-from goldenkit.backends.cuda.driver import checked
+from goldenkit.backends.cuda.arrays import load_cupy
+from goldenkit.backends.cuda.driver import checked, current_device
 from goldenkit.core.dtypes import Array, DType, scalar
 
 # Wide enough that any 32-bit index, wrapped or negative, into elements of up to 8 bytes stays inside.
 WIDEST_GUARD = 32 << 30
 _FILLER = 256 << 20
+_MOST_SPARES = 16
 _HEADROOM = 8  # a guard is taken only where that many would fit, so that later buffers find addresses too
 
 
@@ -23,7 +25,7 @@ def _properties() -> Any:
     properties = driver.CUmemAllocationProp()
     properties.type = driver.CUmemAllocationType.CU_MEM_ALLOCATION_TYPE_PINNED
     properties.location.type = driver.CUmemLocationType.CU_MEM_LOCATION_TYPE_DEVICE
-    properties.location.id = cupy.cuda.Device().id
+    properties.location.id = current_device()
     return properties
 
 
@@ -87,42 +89,69 @@ class DeviceMapping:
             dtype, shape, strides = np.dtype(np.uint8), (*shape, dtype.itemsize), strides and (*strides, 1)
         elif scalar(dtype).kind == "float" and dtype.itemsize == 1:
             dtype = np.dtype(np.uint8)
-        memory = cupy.cuda.UnownedMemory(self.address, self.size, self, cupy.cuda.Device().id)
+        cupy = load_cupy()
+        memory = cupy.cuda.UnownedMemory(self.address, self.size, self, current_device())
         return cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, offset), strides)
+
+
+class _Pages:
+    """Memory in the middle of a range of addresses that are otherwise unmapped."""
+
+    def __init__(self, size: int) -> None:
+        self.guard = _affordable_guard(size)
+        self.is_reusable = size == _granularity() and self.guard == WIDEST_GUARD
+        with ExitStack() as cleanup:
+            base = int(checked(driver.cuMemAddressReserve(size + 2 * self.guard, 0, 0, 0)))
+            cleanup.callback(driver.cuMemAddressFree, base, size + 2 * self.guard)
+            self._contents = cleanup.enter_context(ExitStack())
+            self.address = base + self.guard
+            memory = checked(driver.cuMemCreate(size, _properties(), 0))
+            self._contents.callback(driver.cuMemRelease, memory)
+            self.map(self.address, size, memory)
+            _allow(self.address, size, writable=True)
+            self._cleanup = cleanup.pop_all()
+
+    def map(self, address: int, size: int, memory: Any) -> None:
+        checked(driver.cuMemMap(address, size, 0, memory, 0))
+        self._contents.callback(driver.cuMemUnmap, address, size)
+
+    def unmap(self) -> None:
+        self.is_reusable = False
+        self._contents.close()
+
+    def release(self) -> None:
+        if self.is_reusable and len(_spares) < _MOST_SPARES:
+            _spares.append(self)
+        else:
+            self._cleanup.close()
+
+
+# Mapping takes longer than all else in a small launch. A session fills whatever it maps, so no old answer is left.
+_spares: deque[_Pages] = deque()
 
 
 class GuardedMapping(DeviceMapping):
     def __init__(self, size: int) -> None:
         super().__init__()
         self.size = max(1, -(-size // _granularity())) * _granularity()
-        self.guard = _affordable_guard(self.size)
-        reserved = self.size + 2 * self.guard
-        base = int(checked(driver.cuMemAddressReserve(reserved, 0, 0, 0)))
-        self._cleanup.callback(driver.cuMemAddressFree, base, reserved)
-        self._contents = self._cleanup.enter_context(ExitStack())
+        self._pages = _spares.popleft() if _spares and self.size == _granularity() else _Pages(self.size)
+        self._cleanup.callback(self._pages.release)
+        self.address, self.guard = self._pages.address, self._pages.guard
         self.stays_usable = False  # once it is retired
-        self.address = base + self.guard
-        memory = checked(driver.cuMemCreate(self.size, _properties(), 0))
-        self._contents.callback(driver.cuMemRelease, memory)
-        self._map(self.address, self.size, memory)
-        _allow(self.address, self.size, writable=True)
 
     def retire(self) -> None:
         """Its addresses stay reserved, so that nothing else comes to lie there."""
         if not self.stays_usable:
-            self._contents.close()
+            self._pages.unmap()
 
     def open_guard(self, *, after: bool, writable: bool) -> None:
+        self._pages.is_reusable = False
         start, piece = self.address + self.size if after else self.address - self.guard, min(_FILLER, self.guard)
         for address in range(start, start + self.guard, piece):
-            self._map(address, piece, _filler(piece))
+            self._pages.map(address, piece, _filler(piece))
         _allow(start, self.guard, writable=writable)
         if writable:
             self.fill(start - self.address, piece, 0)
-
-    def _map(self, address: int, size: int, memory: Any) -> None:
-        checked(driver.cuMemMap(address, size, 0, memory, 0))
-        self._contents.callback(driver.cuMemUnmap, address, size)
 
 
 class ExactMapping(DeviceMapping):

@@ -1,26 +1,29 @@
 """Launches a case's kernels, each after its shared memory is poisoned."""
 
 import struct
+from contextlib import ExitStack
+from functools import cache
 from pathlib import Path
 
-import cupy
 from cuda.bindings import driver
 
-from goldenkit.backends.cuda.driver import synchronize
-from goldenkit.backends.cuda.function import CUDA_ERRORS, Function
+from goldenkit.backends.cuda.driver import attribute, checked, new_stream, synchronize
+from goldenkit.backends.cuda.function import Function
 from goldenkit.backends.interface import Clue, KernelCall
 from goldenkit.core.errors import LaunchError
 from goldenkit.cudasrc.source import KernelSource
+
+_own_stream = cache(new_stream)
 
 
 class SharedPoisoner:
     def __init__(self) -> None:
         self._function = Function(KernelSource.parse(Path(__file__).parent, "poison.cu", "poison_shared", ()))
-        self._blocks = 2 * cupy.cuda.Device().attributes["MultiProcessorCount"]
+        self._blocks = 2 * attribute("MULTIPROCESSOR_COUNT")
 
-    def enqueue(self, byte: int, stream: int | None = None) -> None:
-        size, stream = self._function.most_shared, cupy.cuda.get_current_stream().ptr if stream is None else stream
-        self._function.enqueue_on(stream, self._blocks, 1024, [bytes([byte] * 4), struct.pack("<i", size // 4)], size)
+    def enqueue(self, byte: int, stream: int = 0) -> None:
+        size = self._function.most_shared
+        self._function.enqueue(stream, self._blocks, 1024, [bytes([byte] * 4), struct.pack("<i", size // 4)], size)
 
 
 class CudaProgram:
@@ -36,28 +39,26 @@ class CudaProgram:
             )
         self._function.variables.fill(call.variables)
         synchronize("a kernel")
-        try:
-            self._run(call)
-        except CUDA_ERRORS as error:
-            synchronize(name)
-            raise LaunchError(
-                f"{name} cannot be launched with grid {call.grid} and block {call.block}: {error}. "
-                "Check its __launch_bounds__, cluster size and use of registers."
-            ) from None
+        self._run(call)
         return []
 
     def _run(self, call: KernelCall) -> None:
         """The poison and the kernel go as one graph. In any gap between them the GPU would turn to other processes,
         and it clears shared memory when it does."""
-        with cupy.cuda.Stream(non_blocking=True) as stream:
-            stream.begin_capture()
-            try:
-                if self._poisoner:
-                    self._poisoner.enqueue(call.conditions.shared_byte)
-                self._function.enqueue_call(call)
-            except (*CUDA_ERRORS, LaunchError):
-                driver.cuStreamEndCapture(stream.ptr)
-                raise
-            graph = stream.end_capture()
-            graph.launch(stream)
+        stream = _own_stream()
+        checked(driver.cuStreamBeginCapture(stream, driver.CUstreamCaptureMode.CU_STREAM_CAPTURE_MODE_RELAXED))
+        try:
+            if self._poisoner:
+                self._poisoner.enqueue(call.conditions.shared_byte, stream)
+            self._function.enqueue_call(stream, call)
+        finally:
+            captured = driver.cuStreamEndCapture(stream)
+        with ExitStack() as cleanup:
+            cleanup.callback(driver.cuGraphDestroy, graph := checked(captured))
+            status, ready = driver.cuGraphInstantiate(graph, 0)
+            if not status.value:
+                cleanup.callback(driver.cuGraphExecDestroy, ready)
+                (status,) = driver.cuGraphLaunch(ready, stream)
             synchronize(self._function.name)
+        if status.value:
+            raise self._function.refusal(call, status)

@@ -3,6 +3,7 @@
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
+from goldenkit.backends.cuda.arrays import load_cupy
 from goldenkit.backends.cuda.gpus import driver_release, find_gpus
 from goldenkit.backends.cuda.head_start import FOR_GPU
 from goldenkit.backends.provider import Provider
@@ -32,8 +33,11 @@ class CudaProvider(Provider):
         try:
             from goldenkit.backends.cuda.backend import CudaBackend
         except ImportError as error:
-            raise UnsupportedError(f"CuPy cannot be loaded: {error}. Reinstall it, or use --backend cpu.") from None
+            raise UnsupportedError(f"cuda-bindings cannot be loaded: {error}. Run `goldenkit doctor`.") from None
         return CudaBackend(sanitized=sanitized)
+
+    def load_arrays(self) -> None:
+        load_cupy()
 
     def capability(self) -> int:
         return find_gpus().capability

@@ -13,11 +13,11 @@ from goldenkit.cudasrc.source import KernelSource
 
 
 def module_variables(source: KernelSource, image: bytes, module: Any) -> Variables:
-    """`module` is CuPy's, loaded from `image`."""
+    """`module` was loaded from `image`."""
 
     def write(symbol: str, data: bytes) -> None:
-        address = checked(driver.cuModuleGetGlobal(module.ptr, symbol.encode()))
+        address = checked(driver.cuModuleGetGlobal(module, symbol.encode()))
         checked(driver.cuMemcpyHtoD(address, np.frombuffer(data, np.uint8).ctypes.data, len(data)))
 
-    present = [Variable(found.name, found.size, partial(write, found.symbol)) for found in data_symbols(image)]
+    present = (Variable(found.name, found.size, partial(write, found.symbol)) for found in data_symbols(image))
     return Variables(source, present)

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-import cupy
 from cuda.bindings import driver
 
+from goldenkit.backends.cuda.arrays import current_stream, load_cupy
 from goldenkit.backends.cuda.backend import CudaBackend
-from goldenkit.backends.cuda.driver import checked, synchronize
+from goldenkit.backends.cuda.driver import attribute, checked, free_memory, synchronize
 from goldenkit.backends.cuda.function import Function
 from goldenkit.backends.cuda.launchers import BareRuntime, CudaLibrary
 from goldenkit.backends.cuda.memory import ExactMapping
@@ -31,7 +31,7 @@ class _UnwatchedProgram:
 
     def launch(self, call: KernelCall) -> list[Clue]:
         self._function.variables.fill(call.variables)
-        self._function.enqueue_call(call)
+        self._function.enqueue_call(current_stream(), call)
         return []
 
 
@@ -57,19 +57,19 @@ class Lap:
 class Stopwatch:
     def __init__(self) -> None:
         self._prepare = Function(KernelSource.parse(Path(__file__).parent, "timing.cu", "evict_and_wait", ()))
-        attributes = cupy.cuda.Device().attributes
-        self._blocks = 8 * attributes["MultiProcessorCount"]
-        self._filler = ExactMapping(4 * attributes["L2CacheSize"])
+        self._blocks = 8 * attribute("MULTIPROCESSOR_COUNT")
+        self._filler = ExactMapping(4 * attribute("L2_CACHE_SIZE"))
         self._filler.fill(0, self._filler.size, 0)
         self._host_seconds = 0.0
 
     def time(self, work: Callable[[], object]) -> Lap:
         """`work` must use the default stream. A kernel holds that stream up while the host queues the work."""
+        cupy = load_cupy()
         start, end = cupy.cuda.Event(), cupy.cuda.Event()
         delay = min(_HEAD_START + 2 * self._host_seconds, _LONGEST_HEAD_START)
         numbers = self._filler.address, self._filler.size // 16, int(delay * 1e9)
         synchronize("a kernel")
-        self._prepare.enqueue((self._blocks, 1, 1), (256, 1, 1), [struct.pack("<Q", n) for n in numbers], 0)
+        self._prepare.enqueue(current_stream(), self._blocks, 256, [struct.pack("<Q", n) for n in numbers], 0)
         start.record()
         began = time.perf_counter()
         work()
@@ -80,7 +80,7 @@ class Stopwatch:
 
     def copy_speed(self) -> float:
         """Measures the bytes read and written per second, in a large device-to-device copy."""
-        size = min(_COPY_BYTES, cupy.cuda.runtime.memGetInfo()[0] // 4)
+        size = min(_COPY_BYTES, free_memory() // 4)
         source, target = ExactMapping(size), ExactMapping(size)
         laps = [
             self.time(lambda: checked(driver.cuMemcpyDtoDAsync(target.address, source.address, size, 0)))

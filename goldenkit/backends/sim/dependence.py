@@ -8,6 +8,7 @@ import numpy as np
 
 from goldenkit.backends.interface import Clue, KernelCall, Span
 from goldenkit.backends.sim.abi import Event
+from goldenkit.backends.sim.lines import Lines
 from goldenkit.backends.sim.narration import Narrator
 from goldenkit.core.dtypes import Array
 
@@ -31,17 +32,21 @@ class Dependence:
         narrator, launch = self._narrator, self._narrator.launch
         written = ((span, region.first_write) for span, region in zip(narrator.spans, launch.regions, strict=False))
         narrator.call.readings.last_written = {
-            span: (narrator.lines.source.name + narrator.lines.at(Event(instruction=first - 1)), self._copies.get(span))
+            span: (partial(_writer, narrator.lines, first - 1), self._copies.get(span))
             for span, first in written
             if first and span in narrator.call.buffers
         }
         if (read := launch.early_read).happened:
             words = (
                 f"{narrator.who(read)} read {narrator.place(read)}{narrator.lines.at(read)} before its wait, and the "
-                f"previous kernel, {self._previous[narrator.nearest(read.address)][0]}, wrote that buffer. "
+                f"previous kernel, {self._previous[narrator.nearest(read.address)][0]()}, wrote that buffer. "
                 "Missing: cudaGridDependencySynchronize()"
             )
             yield Clue("conflict", self._subject, partial(str, words))
+
+
+def _writer(lines: Lines, instruction: int) -> str:
+    return lines.source.name + lines.at(Event(instruction=instruction))
 
 
 def _copies(call: KernelCall) -> dict[Span, Array]:

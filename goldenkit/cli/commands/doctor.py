@@ -22,9 +22,10 @@ from goldenkit.goldens.store import GoldenStore
 from goldenkit.report.console import Screen
 from goldenkit.report.wording import case_lines
 from goldenkit.run.supervisor import run_case
+from goldenkit.run.tasks import judge_fully
 from goldenkit.suite.catalog import cases_in
 from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import RunOptions
+from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
 
 _INDENT = 13  # of a check's text
 
@@ -90,4 +91,10 @@ def _run_starter(backend: str) -> CaseResult:
         suite, _ = write_starter(root / "cases", "Doctor")
         case = cases_in(suite, suite.parent)[-1]
         store = GoldenStore(root / "golden")
-        return run_case(lane, case, RunOptions(backend, suite.parent, store, store.root))
+        options = RunOptions(backend, suite.parent, store, store.root)
+        return run_case(lane, case, options, Job(suite, case.id, options, _judge_with_all_libraries))
+
+
+def _judge_with_all_libraries(given: Assignment) -> Done:
+    BACKENDS[given.options.backend].load_arrays()
+    return judge_fully(given)
