@@ -219,15 +219,15 @@ class CaseDirectory:
 
     def _remove_own_outputs(self, wanted: Iterable[str] = ()) -> list[str]:
         """Returns the names in `wanted`, and those that the manifest reserves, which files of others still have."""
-        manifest, record, written = self.manifest_if_readable(), self.record(), WrittenFiles(self.path, "outputs")
+        manifest, written = self.manifest_if_readable(), WrittenFiles(self.path, "outputs")
         reserved = set(manifest.output_files.values() if manifest else ())
         # A cache that has never seen this directory cannot tell who wrote the outputs that its manifest reserves.
-        ours, recorded = written.intact() if written.known else reserved, record.digests if record else {}
+        ours = written.intact() if written.known else reserved
         clear_partials(self.path)
-        names = sorted({*ours, *reserved, *wanted})
-        self.remove(
-            name for name in names if name in ours or (name in recorded and recorded[name] == self._digest(name))
-        )
+        self.remove(ours)
+        names = [name for name in sorted({*reserved, *wanted}) if os.path.lexists(self.path / name)]
+        recorded = record.digests if names and (record := self.record()) else {}
+        self.remove(name for name in names if name in recorded and recorded[name] == self._digest(name))
         if not written.known:
             written.keep(())
         return [name for name in names if os.path.lexists(self.path / name)]

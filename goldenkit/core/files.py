@@ -70,15 +70,18 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """Yields an empty file or folder beside `path`, to fill and then rename. What is not renamed is removed."""
-    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    clear_partials(path.parent)
+    home = path.parent
+    partial = home / f".{os.urandom(8).hex()}.partial"
+    if not home.is_dir():
+        home.mkdir(parents=True, exist_ok=True)
+    clear_partials(home)
     try:
-        partial.mkdir() if folder else partial.touch()
+        partial.mkdir() if folder else partial.touch(exist_ok=False)
         with locked(partial, fcntl.LOCK_EX):
             yield partial
     finally:
-        _remove(partial)
+        if os.access(partial, os.F_OK):
+            _remove(partial)
 
 
 @cache

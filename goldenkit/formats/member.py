@@ -26,11 +26,11 @@ class Member:
 
     @classmethod
     def at(cls, path: Path) -> "Member":
-        with reading(shown(path)):
+        with reading(name := shown(path)):
             status = path.stat()
         if not stat.S_ISREG(status.st_mode):
-            raise StoreError(f"{shown(path)} is not a regular file. Name the file that holds the data.")
-        return cls(shown(path), status.st_size, lambda: path.open("rb"))
+            raise StoreError(f"{name} is not a regular file. Name the file that holds the data.")
+        return cls(name, status.st_size, lambda: path.open("rb"))
 
     @classmethod
     def refused(cls, name: str, why: str) -> "Member":

@@ -7,6 +7,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache, cached_property
 from numbers import Number
 from typing import Any
 
@@ -213,16 +214,20 @@ class Case:
         view.flags.writeable = False
         return to_tensor(view) if self.uses_torch else view
 
+    @cached_property
+    def _parameters(self) -> Callable[[str], list[inspect.Parameter]]:
+        operation = self.operation
+        return cache(lambda method: list(inspect.signature(getattr(operation, method)).parameters.values()))
+
     def _takes(self, method: str, names: list[str]) -> bool:
-        parameters = inspect.signature(getattr(self.operation, method)).parameters.values()
+        parameters = self._parameters(method)
         return any(parameter.name in names or parameter.kind is parameter.VAR_KEYWORD for parameter in parameters)
 
     def _call(
         self, method: str, arrays: Mapping[str, Any], *leading: object, convert: Callable[[Any], object] = lambda x: x
     ) -> Any:
         """Passes the arrays that the method names, or all of them if it takes **keywords."""
-        function = getattr(self.operation, method)
-        parameters = list(inspect.signature(function).parameters.values())[len(leading) :]
+        function, parameters = getattr(self.operation, method), self._parameters(method)[len(leading) :]
         for parameter in parameters:
             variadic = parameter.kind in (parameter.VAR_KEYWORD, parameter.VAR_POSITIONAL)
             if not variadic and parameter.default is parameter.empty and parameter.name not in arrays:

@@ -32,7 +32,8 @@ def head_start() -> Iterator[None]:
     yield
     if is_for_gpu:
         with suppress(Exception):
-            import_module("goldenkit.backends.cuda.backend")
+            for name in ("backends.cuda.backend", "run.tasks", "api"):
+                import_module(f"goldenkit.{name}")
             from goldenkit.cudasrc.nvrtc import find_nvrtc, include_folders
 
             find_nvrtc()

@@ -16,7 +16,7 @@ from goldenkit.core.dtypes import Array, DType, scalar
 # Wide enough that any 32-bit index, wrapped or negative, into elements of up to 8 bytes stays inside.
 WIDEST_GUARD = 32 << 30
 _FILLER = 256 << 20
-_MOST_SPARES = 16
+_MOST_SPARES = 64
 _HEADROOM = 8  # a guard is taken only where that many would fit, so that later buffers find addresses too
 
 
