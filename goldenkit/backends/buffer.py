@@ -13,8 +13,9 @@ from goldenkit.core.kinds import Kind
 from goldenkit.core.pytorch import tensor_over, torch_form, torch_module
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted, shape_text
-from goldenkit.formats.codec import byte_size, decode, is_packed
+from goldenkit.formats.codec import byte_size, decode, encode, is_packed
 from goldenkit.formats.striding import Striding
+from goldenkit.rules.chunks import known_identical
 
 _PIECE = 8 << 20
 
@@ -37,6 +38,14 @@ class Allocation:
         """Yields its bytes, without holding them all."""
         for start in range(0, self.span.size, _PIECE):
             yield self.mapping.read(self.offset + start, min(_PIECE, self.span.size - start))
+
+    def surely_holds(self, array: Array) -> bool:
+        """Spares a copy of the whole buffer where it is as it was given."""
+        if self.striding:
+            return False
+        raw = encode(array)
+        expected = (raw[start : start + _PIECE] for start in range(0, raw.size, _PIECE))
+        return raw.size == self.span.size and all(map(known_identical, self.pieces(), expected))
 
     def overrun(self, comparer: DeviceComparer | None) -> Finding | None:
         end = self.offset + self.span.size

@@ -232,10 +232,15 @@ class CaseDirectory:
             written.keep(())
         return [name for name in names if os.path.lexists(self.path / name)]
 
-    def write_output(self, name: str, data: Array | Iterator[Array]) -> None:
-        write_atomically(self.path / name, data)
+    def write_outputs(self, contents: Iterable[tuple[str, Array | Iterator[Array]]]) -> None:
         written = WrittenFiles(self.path, "outputs")
-        written.keep({name, *written.intact()})
+        names = written.intact()
+        try:
+            for name, data in contents:
+                write_atomically(self.path / name, data)
+                names.add(name)
+        finally:
+            written.keep(names)
 
     def output_digests(self) -> dict[str, str]:
         """Returns the digests of the outputs that the latest run wrote, by file name."""

@@ -127,9 +127,7 @@ class Rig:
         if self._resident and not misconduct and (cleared := self._resident.clear(inputs, outputs)):
             return replace(trial, cleared=cleared)
 
-        after = {
-            name: allocation.read(contents[name].dtype, contents[name].shape) for name, allocation in inputs.items()
-        }
+        after = {name: _content(allocation, contents[name]) for name, allocation in inputs.items()}
         after |= trial.outputs | {name: trial.outputs[output] for name, output in self._updated.items()}
         if self.second_opinion and not all(assessment.ok for assessment in trial.assessments.values()):
             self.tensors, self.second_opinion = self.second_opinion(), None
@@ -202,7 +200,7 @@ class Rig:
 
     def _changed_inputs(self, after: dict[str, Array], clues: list[Clue]) -> Iterator[Finding]:
         for name, original in self.tensors.inputs.items():
-            if name in self._updated or known_identical(after[name], original):
+            if name in self._updated or after[name] is original or known_identical(after[name], original):
                 continue
             if not (changed := ~same_bits(after[name], original)).any():
                 continue
@@ -226,3 +224,7 @@ class Rig:
         shown = [Finding(Kind.INVARIANT, message) for message in messages[:_MOST_INVARIANTS]]
         more = len(messages) - len(shown)
         return (*shown, *([Finding(Kind.INVARIANT, f"and {more} more")] if more else []))
+
+
+def _content(allocation: Allocation, given: Array) -> Array:
+    return given if allocation.surely_holds(given) else allocation.read(given.dtype, given.shape)

@@ -47,8 +47,7 @@ def _judge_fully(given: Assignment) -> Done:
     notes = [*files.notes, *directory.clear_outputs(files.output_files.values())]
 
     def write_outputs(trial: Trial) -> None:
-        for name, file in files.output_files.items():
-            directory.write_output(file, trial.output_bytes(name))
+        directory.write_outputs((file, trial.output_bytes(name)) for name, file in files.output_files.items())
 
     done = judge_and_explain(given, rig_for(given, files.tensors), notes, write_outputs)
     if any(each.kind is Kind.MISMATCH and each.subject in files.tensors.snapshots for each in done.result.findings):

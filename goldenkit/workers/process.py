@@ -67,19 +67,19 @@ class WorkerProcess:
     def _await(self, job: Job, timeout: float, printed: _Printed) -> Done:
         phase, so_far = Phase("preparing"), CaseResult(job.case_id, Status.ERROR)
         spent, since = 0.0, time.monotonic()
-        with selectors.DefaultSelector() as selector, suppress(EOFError, OSError):
+        with selectors.PollSelector() as selector, suppress(EOFError, OSError):
+            self._connection.send(job)
             selector.register(self._connection, selectors.EVENT_READ)
             selector.register(self._output, selectors.EVENT_READ)
-            self._connection.send(job)
             while self._process.poll() is None or self._connection.poll():
-                selector.select(_POLL)
+                has_message = any(key.fileobj is self._connection for key, _ in selector.select(_POLL))
                 self._read_output(printed)
                 if self._interrupted.is_set():
                     self._stop_gently()
                     raise InterruptedRunError
                 now = time.monotonic()
                 spent, since = spent + (now - since) * phase.timed, now
-                if self._connection.poll():
+                if has_message:
                     message = self._connection.recv()
                     if isinstance(message, Done):
                         return message
