@@ -11,6 +11,8 @@
 
 namespace {
 
+constexpr u64 kLeastHuge = 64 << 10;
+
 struct Unmap {
     size_t size;
     void operator()(Stamp* stamps) const { munmap(stamps, size), refund(size); }
@@ -21,6 +23,7 @@ using Stamps = std::unique_ptr<Stamp[], Unmap>;
 struct Shadow {
     u32 shift = 4;
     Stamps stamps[3];  // by Action
+    u64 bytes_seen[3] = {};
 };
 
 // A row for global memory, and one for the shared memory of each seat.
@@ -32,14 +35,19 @@ Stamps fresh(u64 count) {
     if (!spend(size)) return {};
     void* memory = mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
     if (memory == MAP_FAILED) throw std::bad_alloc();
-    madvise(memory, size, MADV_HUGEPAGE);
     return Stamps(static_cast<Stamp*>(memory), Unmap{size});
 }
 
 u64 cell_count(const Region& region, u32 shift) { return (region.size / 16 + 2) << (4 - shift); }
 
+// Huge pages are quicker to fault in, but are wasted on a buffer of which a kernel touches little.
+void expect_dense(const Stamps& stamps) {
+    if (stamps) madvise(stamps.get(), stamps.get_deleter().size, MADV_HUGEPAGE);
+}
+
 void split(Stamps& stamps, u64 cells, u32 halvings, u32 each) {
     Stamps finer = fresh(cells * each);
+    expect_dense(finer);
     for (u64 cell = 0; finer && cell < cells; ++cell) {
         const Stamp* old = &stamps[(cell >> halvings) * each];
         if (old->block) std::copy_n(old, each, &finer[cell * each]);
@@ -56,6 +64,9 @@ void prepare(Shadow& shadow, const Access& access) {
     }
     u32 own = u32(access.action);
     if (!shadow.stamps[own]) shadow.stamps[own] = fresh(kKept[own] * cell_count(access.region, shadow.shift));
+    const u64 before = shadow.bytes_seen[own], dense = access.region.size / 4;
+    shadow.bytes_seen[own] += __builtin_popcount(access.mask) * access.size;
+    if (before < dense && shadow.bytes_seen[own] >= dense && dense >= kLeastHuge) expect_dense(shadow.stamps[own]);
 }
 
 // Shared memory that a block of another cluster stamped is not this one's.

@@ -52,6 +52,10 @@ template <bool watched> bool run_lanes(Warp& warp, u32 candidates) {
             in.handler(warp, in, active);
         } else if (in.flow == Flow::branch && !(in.offset < pc && gives_way(warp, active)) && active == mask) {
             pc = u32(in.offset);
+        } else if (in.flow == Flow::branch && in.offset >= pc) {
+            // The lanes that stay are still the furthest behind.
+            move(warp, active, u32(in.offset));
+            mask &= ~active, meeting = std::min(meeting, u32(in.offset));
         } else if (in.flow != Flow::steers || active != kAllLanes || !collects_at_once(warp, in)) {
             last = &in;
             break;
