@@ -8,22 +8,22 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from socket import socketpair
 
-from goldenkit.backends.cuda.head_start import likely_environment
+from goldenkit.backends.head_start import FOR_GPU, likely_backend
 from goldenkit.core.starting import import_path
 
 _started_early: list["Child"] = []
 
 
 class Child:
-    def __init__(self, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
-        """`wrapper` is a command to run the worker under."""
+    def __init__(self, wrapper: Sequence[str], environment: Mapping[str, str], backend: str = "") -> None:
+        """`wrapper` is a command to run the worker under. It loads `backend` while it waits for a job."""
         self.environment = environment
         ours, theirs = socketpair()
         lifeline, self._lifeline = os.pipe()
         self.output, output = os.pipe()
         os.set_blocking(self.output, False)
         self.process = subprocess.Popen(
-            [*wrapper, sys.executable, "-uPm", "goldenkit.workers", str(theirs.fileno()), str(lifeline)],
+            [*wrapper, sys.executable, "-uPm", "goldenkit.workers", str(theirs.fileno()), str(lifeline), backend],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
@@ -49,7 +49,8 @@ class Child:
 
 @contextmanager
 def one_started_early() -> Iterator[None]:
-    _started_early.append(Child((), _environment(likely_environment(sys.argv))))
+    backend = likely_backend(sys.argv)
+    _started_early.append(Child((), _environment(FOR_GPU if backend == "cuda" else {}), backend))
     try:
         yield
     finally:

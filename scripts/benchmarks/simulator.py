@@ -21,11 +21,12 @@ def suites(scratch):
     totals = [0, 0]
     command(*GOLDENKIT, "gen", "--all", *where[:4])()
     for path in sorted(ROOT.glob("cases/*/suite.py")):
-        ids = [case.id for case in cases_in(path, ROOT / "cases") if not case.requires]
+        cases = [case for case in cases_in(path, ROOT / "cases") if not case.requires]
+        ids = [case.id for case in cases]
         if not ids:
             continue
         runs = (command(*GOLDENKIT, "run", *ids, "--backend", backend, *where) for backend in ("sim", "cpu"))
-        times = medians(*runs, rounds=1)
+        times = medians(*runs, rounds=1 if any("large" in case.tags for case in cases) else 7)
         totals = [total + time for total, time in zip(totals, times, strict=True)]
         yield faster(f"warm `run` of cases/{path.parent.name}, sim backend", times[0], "cpu", times[1])
     yield faster("all of these", totals[0], "cpu", totals[1])

@@ -80,7 +80,8 @@ UNSET_LOCALS = ("LocalNotInitialised", "LocalArrayNotInitialised", "LocalMinimum
 
 
 def run_twins(folder, *arguments, backend):
-    jobs = min(len(os.sched_getaffinity(0)), 6)
+    # Neither a kernel that hangs nor compute-sanitizer should share a GPU.
+    jobs = 1 if backend == "cuda" else min(len(os.sched_getaffinity(0)), 6)
     outcome = Project(folder).run(*arguments, "--cases", TEST_CASES, "--timeout", 5, "-j", jobs, backend=backend)
     assert outcome.code == 1
     return {name.partition(".")[2]: case for name, case in outcome.cases.items()}

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from goldenkit.backends.cuda.arrays import load_cupy
 from goldenkit.backends.cuda.gpus import driver_release, find_gpus
-from goldenkit.backends.cuda.head_start import FOR_GPU
+from goldenkit.backends.head_start import FOR_GPU
 from goldenkit.backends.provider import Provider
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.version import installed_version

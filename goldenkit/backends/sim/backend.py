@@ -1,7 +1,7 @@
 """The sim backend's side of the interface."""
 
 import re
-from functools import partial
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING
 
 from goldenkit.backends.host.backend import HostBackend
@@ -28,6 +28,13 @@ _SOURCE_POSITIONS = re.compile(
 _compile = partial(compile_cubin, architecture=ARCHITECTURE)
 
 
+@lru_cache(maxsize=32)
+def _unoptimised(source: KernelSource, optimised: Executable) -> Executable:
+    """Any edit of the source's files gives another `optimised`."""
+    plain = compile_unoptimised(source, _compile)
+    return executable(source, source.files_digest, module_of(plain.ptx), plain.symbol, optimised)
+
+
 class SimBackend(HostBackend):
     """It imports what host functions need only when a case calls one."""
 
@@ -42,12 +49,9 @@ class SimBackend(HostBackend):
             return EmittedProgram(source)
         cubin = _compile(source)
         optimised = executable(source, source.files_digest, module_of(cubin.ptx), cubin.symbol, None)
-
-        def unoptimised() -> Executable:
-            plain = compile_unoptimised(source, _compile)
-            return executable(source, source.files_digest, module_of(plain.ptx), plain.symbol, optimised)
-
-        return SimProgram(optimised, unoptimised, cubin.notes)
+        # Where includes are not known, an edit may change the unoptimised build alone.
+        unoptimised = _unoptimised if source.includes_known else _unoptimised.__wrapped__
+        return SimProgram(optimised, partial(unoptimised, source, optimised), cubin.notes)
 
     def runtime(self, session: "Session") -> "Runtime":
         from goldenkit.backends.sim.launchers.runtime import SimRuntime

@@ -161,19 +161,32 @@ def as_listed(form: str) -> str:
 
 
 def find_form(name: Name) -> Form | None:
-    return forms_of(name.opcode).get(name)
+    return _forms_like(name.opcode, name.types).get(name)
 
 
 @cache
-def forms_of(opcode: str) -> dict[Name, Form]:
-    return {split_name(form.name): form for form in all_forms(opcode) if form.name.startswith(f"{opcode}.")}
+def _forms_like(opcode: str, types: tuple[str, ...]) -> dict[Name, Form]:
+    """Taking apart every listed name would take longer than decoding a kernel."""
+    return {
+        split_name(name): _form(name, letters)
+        for name, letters in _listed(opcode)
+        if name.startswith(f"{opcode}.") and all(each in name for each in types)
+    }
 
 
-def all_forms(containing: str = "") -> Iterator[Form]:
-    for letters, lines in _PATTERNS.items():
-        for pattern in (pattern for line in lines for pattern in line.split() if containing in pattern):
-            for name in expand(pattern):
-                first, last = split_name(name).types[0], split_name(name).types[-1]
-                wide = first[0] + {"16": "32"}.get(first[1:], "64")
-                types = {"T": first, "S": last, "W": wide, "u": "u32", "p": "pred", "k": "constant"}
-                yield Form(name, tuple(types[letter] for letter in letters))
+def all_forms() -> Iterator[Form]:
+    return (_form(name, letters) for name, letters in _listed(""))
+
+
+@cache
+def _listed(containing: str) -> list[tuple[str, str]]:
+    """Returns the names of the patterns that contain a word, each with the letters for its operands."""
+    patterns = ((each, letters) for letters, lines in _PATTERNS.items() for line in lines for each in line.split())
+    return [(name, letters) for pattern, letters in patterns if containing in pattern for name in expand(pattern)]
+
+
+def _form(name: str, letters: str) -> Form:
+    first, last = split_name(name).types[0], split_name(name).types[-1]
+    wide = first[0] + {"16": "32"}.get(first[1:], "64")
+    types = {"T": first, "S": last, "W": wide, "u": "u32", "p": "pred", "k": "constant"}
+    return Form(name, tuple(types[letter] for letter in letters))
