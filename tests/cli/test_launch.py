@@ -6,7 +6,7 @@ import time
 from pathlib import Path
 
 import pytest
-from harness import DOUBLE_KERNEL, Project, kinds, messages
+from harness import DOUBLE_KERNEL, Project, kinds, messages, needs_gpu
 
 KERNELS = (
     DOUBLE_KERNEL
@@ -119,3 +119,28 @@ def test_a_counter_in_scratch_is_blamed_and_not_the_output_that_it_leaves_unwrit
     case = project.run(backend=backend).only
     assert kinds(case).count("uninitialised") == 1
     assert "what scratch memory held" in messages(case)
+
+
+@needs_gpu
+def test_cupy_is_loaded_only_for_its_arrays_and_off_the_clock(project):
+    code = """
+        import sys, time
+
+        class Slowly:
+            def find_spec(self, name, *_):
+                time.sleep(3 * (name == "cupy"))
+
+        class Viewing(Double):
+            def launch(self, dev, src0, output):
+                Double.launch(self, dev, src0, output)
+                sys.meta_path.insert(0, Slowly())
+                assert output.array.shape == (self.n,)
+
+        class Plain(Double):
+            def launch(self, dev, src0, output):
+                Double.launch(self, dev, src0, output)
+                assert "cupy" not in sys.modules
+    """
+    project.add_suite('{"a": Plain(9), "b": Viewing(9)}', code=code)
+    outcome = project.run("--all", "--timeout", 2, "-j1", backend="cuda")
+    assert outcome.code == 0, outcome.text

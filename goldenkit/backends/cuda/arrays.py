@@ -1,4 +1,4 @@
-"""Loads CuPy for the cases that use its arrays. Importing it takes as long as twenty small cases."""
+"""Loads CuPy for the cases that use its arrays. Importing it takes as long as a dozen small cases."""
 
 import sys
 from functools import cache
