@@ -225,11 +225,14 @@ static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction
     const T first = bases[__builtin_ctz(mask)] + shift;
     if (first > last || (region.address | first) & (size - 1)) return {};
     T offsets[32], scattered = mask != kAllLanes;
-    if (!scattered)
-        for (T lane = 0; lane < 32; ++lane) scattered |= (offsets[lane] = bases[lane] + shift) - (lane << size_bits) ^ first;
-    else ALL_LANES(lane) offsets[lane] = first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1));
     if (scattered) {
-        // The top bit is set by an offset that is negative or past the last, and the low bits by one that is misaligned.
+        ALL_LANES(lane) offsets[lane] = first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1));
+    } else {
+        for (T lane = 0; lane < 32; ++lane)
+            offsets[lane] = bases[lane] + shift, scattered |= offsets[lane] ^ (first + (lane << size_bits));
+    }
+    if (scattered) {
+        // An offset that is negative or past the last sets the top bit, and a misaligned one a low bit.
         constexpr T top = ~(~T(0) >> 1);
         T unfit = 0;
         for (T offset : offsets) unfit |= offset | ((last - offset) & top);

@@ -41,7 +41,10 @@ void swap_registers(Warp& warp, const Function& function, u32 lane, bool saving)
 // Copies a parameter or a result from one offset in each lane's local memory to another.
 void pass(Stacks& stacks, u32 mask, u32 to, u32 from, u32 size) {
     auto copy = [=, first = stacks.local(0), stride = stacks.stride()](u32 bytes) __attribute__((always_inline)) {
-        for_lanes(mask, [=](u32 lane) { std::memcpy(first + lane * stride + to, first + lane * stride + from, bytes); });
+        for_lanes(mask, [=](u32 lane) {
+            u8* local = first + lane * stride;
+            std::memcpy(local + to, local + from, bytes);
+        });
     };
     if (size == 8) copy(8);
     else if (size == 4) copy(4);
