@@ -6,15 +6,22 @@ import subprocess
 import pytest
 from harness import ROOT
 
+from goldenkit.backends.sim.engine import PRECOMPILED
+
 BACKENDS = ROOT / "goldenkit/backends"
 
 
 @pytest.mark.parametrize("compiler", ["g++", "clang++"])
 @pytest.mark.parametrize("folder", ["cpu/runtime", "sim/interpreter"])
-def test_with_warnings_as_errors(compiler, folder):
+def test_with_warnings_as_errors(compiler, folder, tmp_path):
     if not shutil.which(compiler):
         pytest.skip(f"{compiler} is not installed")
-    flags = ["-std=c++17", "-fsyntax-only", "-fopenmp-simd", "-Wall", "-Wextra", "-Werror", f"-I{BACKENDS}/cpu/include"]
+    flags = ["-std=c++17", "-fopenmp-simd", "-Wall", "-Wextra", "-Werror", f"-I{BACKENDS}/cpu/include"]
     flags += ["-march=native"] * (compiler == "g++")  # some code is for wider vectors only
+    if folder == "sim/interpreter":
+        (common := tmp_path / "common.h").write_text(PRECOMPILED)
+        subprocess.run([compiler, *flags, "-x", "c++-header", common, "-o", f"{common}.gch"], check=True)
+        flags += ["-include", common]
+    flags.append("-fsyntax-only")
     built = subprocess.run([compiler, *flags, *BACKENDS.glob(f"{folder}/*.cpp")], capture_output=True, text=True)
     assert (built.returncode, built.stderr) == (0, "")

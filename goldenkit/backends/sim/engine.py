@@ -27,7 +27,8 @@ FLAGS = (
 )
 _EXTENSIONS = ("avx2", "fma", "bmi2", "popcnt", "avx512f", "avx512vl", "avx512bw", "avx512dq")
 # Reading these once, and not for each file, saves a quarter of the build.
-_PRECOMPILED = ("algorithm", "array", "cmath", "deque", "map", "memory", "string", "unordered_map", "vector")
+_COMMON = ("algorithm", "array", "cmath", "deque", "map", "memory", "string", "unordered_map", "vector")
+PRECOMPILED = "".join(f"#include <{name}>\n" for name in _COMMON)
 
 
 class Engine:
@@ -65,7 +66,7 @@ def load_engine() -> Engine:
 
     def build(library: Path) -> None:
         common = library.with_name("common.h")
-        common.write_text("".join(f"#include <{name}>\n" for name in _PRECOMPILED))
+        common.write_text(PRECOMPILED)
         compiled("-x", "c++-header", common, "-o", f"{common}.gch")
         objects = {path: library.with_name(f"{path.stem}.o") for path in sources if path.suffix == ".cpp"}
         with ThreadPoolExecutor(usable_cores()) as pool:
