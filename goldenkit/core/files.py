@@ -70,18 +70,15 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """Yields an empty file or folder beside `path`, to fill and then rename. What is not renamed is removed."""
-    home = path.parent
-    partial = home / f".{os.urandom(8).hex()}.partial"
-    if not home.is_dir():
-        home.mkdir(parents=True, exist_ok=True)
-    clear_partials(home)
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    clear_partials(path.parent)
     try:
-        partial.mkdir() if folder else partial.touch(exist_ok=False)
+        partial.mkdir() if folder else partial.touch()
         with locked(partial, fcntl.LOCK_EX):
             yield partial
     finally:
-        if os.access(partial, os.F_OK):
-            _remove(partial)
+        _remove(partial)
 
 
 @cache

@@ -82,7 +82,7 @@ class KernelSource:
             else:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
         kept += [f"-I{path.parent}", f"-I{directory}"]
-        folders = [Path(option[2:]) for option in kept if forced and option.startswith("-I")]
+        folders = [Path(option[2:]) for option in kept if option.startswith("-I")]
         found = (next((home / header for home in folders if _is_there(home / header)), header) for header in forced)
         return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
@@ -191,10 +191,10 @@ class KernelSource:
             for path, text in self.texts.items():
                 if mend or not moved(path).exists():
                     write_unless_there(moved(path), edits.get(path, text).encode(errors="surrogateescape"))
-            for path in self._scan.spellings:
+            for path, resolved in self._scan.spellings.items():
                 moved(path).parent.mkdir(parents=True, exist_ok=True)
                 with suppress(FileExistsError):
-                    moved(path).symlink_to(moved(path.resolve()))
+                    moved(path).symlink_to(moved(resolved))
         options = [f"-I{moved(Path(option[2:]))}" if option.startswith("-I") else option for option in self.options]
         originals = [] if self.includes_known else self.options_starting("-I")
         forced = tuple(moved(path) if path.is_absolute() else path for path in self.pre_included)

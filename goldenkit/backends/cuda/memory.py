@@ -126,7 +126,7 @@ class _Pages:
             self._cleanup.close()
 
 
-# Mapping takes longer than all else in a small launch. A session fills whatever it maps, so no old answer is left.
+# Mapping takes longer than running a small kernel. A session fills whatever it maps, so no old answer is left.
 _spares: deque[_Pages] = deque()
 
 
