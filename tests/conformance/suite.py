@@ -39,7 +39,10 @@ class Batch:
         return gk.Expect(np.zeros((len(self.names), THREADS), np.uint64), where=False)
 
     def kernel(self, dev, frame, options):
-        lines = (f"CHECK({row}, {CHECKS[name]})\n" for row, name in enumerate(self.names))
+        lines = [f"CHECK({row}, {CHECKS[name]})\n" for row, name in enumerate(self.names)]
+        # sim's build with -G takes most of the time and gives no answers. Only random kernels are different in it.
+        if not FORMS <= self.first < MATRICES:
+            lines = ["#ifndef __CUDACC_DEBUG__\n", *lines, "#endif\n"]
         text = Path(__file__).with_name(frame).read_text().replace("    CHECKS\n", "".join(lines))
         return dev.kernel(header_folder({"checks.cu": text}) / "checks.cu", "checks", options)
 

@@ -1,12 +1,9 @@
 // Right kernels in the styles that people write. Each must pass on both backends.
-#include <cuda_fp4.h>
 #include <cuda_runtime.h>
 
 #include <cmath>
 #include <cstdint>
 #include <cstdio>
-#include <limits>
-#include <type_traits>
 
 #define INDEX (int)(blockIdx.x * blockDim.x + threadIdx.x)
 
@@ -37,26 +34,6 @@ template <class T> __global__ void reverse_in_shared(const T* in, T* out, int n)
     for (int i = threadIdx.x; i < n; i += blockDim.x) all[i] = in[i];
     __syncthreads();
     for (int i = threadIdx.x; i < n; i += blockDim.x) out[i] = all[n - 1 - i];
-}
-
-template <class Op> __device__ __forceinline__ float block_reduce(float value, Op op) {
-    static __shared__ float partial[32];
-#pragma unroll
-    for (int by = 16; by; by /= 2) value = op(value, __shfl_xor_sync(0xffffffff, value, by));
-    __syncthreads();
-    if (threadIdx.x % warpSize == 0) partial[threadIdx.x / warpSize] = value;
-    __syncthreads();
-    value = partial[0];
-    for (int w = 1; w < blockDim.x / warpSize; ++w) value = op(value, partial[w]);
-    return value;
-}
-
-__global__ void softmax(const __nv_bfloat16* in, half* out, int cols) {
-    bool inside = threadIdx.x < cols;
-    float x = inside ? float(in[blockIdx.x * cols + threadIdx.x]) : -std::numeric_limits<float>::infinity();
-    float e = std::exp(x - block_reduce(x, [](float a, float b) { return max(a, b); }));
-    float total = block_reduce(e, [](float a, float b) { return a + b; });
-    if (inside) out[blockIdx.x * cols + threadIdx.x] = e / total;
 }
 
 // Threads that have returned do not hold a barrier up.
@@ -120,32 +97,10 @@ __global__ void maximum_and_flag(const float* in, float* maximum, int* any_negat
 
 __global__ void float_sum(const float* in, float* out) { atomicAdd(out, in[INDEX]); }
 
-__constant__ float weights[4] = {1, 2, 3, 4};
-__global__ void vectors(const float4* in, half2* out) {
-    float local[4];
-    *reinterpret_cast<float4*>(local) = in[INDEX];
-    half narrow[4];
-    for (int k = 0; k < 4; ++k) narrow[k] = __float2half(local[k] * weights[k]);
-    reinterpret_cast<uint2*>(out)[INDEX] = *reinterpret_cast<uint2*>(narrow);
-}
-
-__global__ void quantise(const float2* in, __nv_fp4x2_e2m1* out) { out[INDEX] = __nv_fp4x2_e2m1(in[INDEX]); }
-
-__global__ void conjugate(const float2* in, float2* out) { out[INDEX] = make_float2(in[INDEX].x, -in[INDEX].y); }
-
-enum class Mode : int { Add, Subtract };
-struct Job { const float* in; float* out; double scale; short repeats; };
-__global__ void by_value(const __grid_constant__ Job job, Mode mode, bool negate, uint64_t big, half h, int2 pair, signed char c) {
-    float x = job.in[INDEX] * job.scale * job.repeats + (big >> 62) + float(h) + pair.x * pair.y;
-    x = mode == Mode::Subtract ? x - c : x + c;
-    job.out[INDEX] = negate ? -x : x;
-}
-
 #ifndef STEP
 #define STEP 0
 #endif
 template <class T> __global__ void add_step(const T* in, T* out, int n) {
-    static_assert(std::is_integral<T>::value);
     if (INDEX < n) out[INDEX] = in[INDEX] + STEP;
 }
 

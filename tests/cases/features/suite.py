@@ -41,7 +41,7 @@ class Transpose:
         return gk.Expect(matrix.T, rule="bits")
 
     def launch(self, dev, matrix, output):
-        dev.kernel("kernels.cu", "tiles::transpose<half, 16>")((4, 3), (16, 16), [matrix, output, *matrix.shape])
+        dev.kernel("kernels.cu", "tiles::transpose<__half, 16>")((4, 3), (16, 16), [matrix, output, *matrix.shape])
 
 
 class LargeDynamicShared:
@@ -64,7 +64,7 @@ class Softmax:
         return (weights / weights.sum(axis=1, keepdims=True)).astype(np.float16)
 
     def launch(self, dev, src0, output):
-        dev.kernel("kernels.cu", "softmax")(len(src0), 128, (src0, output, np.int64(100)))
+        dev.kernel("softmax.cu", "softmax")(len(src0), 128, (src0, output, np.int64(100)))
 
 
 class EarlyExit(Integers):
@@ -120,7 +120,7 @@ class Vectors(Floats):
         return gk.Expect((src0.reshape(-1, 4) * np.float32([1, 2, 3, 4])).astype(np.float16), rule="bits")
 
     def launch(self, dev, src0, output):
-        dev.kernel("kernels.cu", "vectors")(1, 256, (src0, output))
+        dev.kernel("types.cu", "vectors")(1, 256, (src0, output))
 
 
 class PackedFp4:
@@ -132,7 +132,7 @@ class PackedFp4:
 
     def launch(self, dev, src0, output):
         for row in range(4):
-            dev.kernel("kernels.cu", "quantise")(1, 32, (src0[row], output[row]))
+            dev.kernel("types.cu", "quantise")(1, 32, (src0[row], output[row]))
 
 
 class Complex:
@@ -143,7 +143,7 @@ class Complex:
         return src0.conj()
 
     def launch(self, dev, src0, output):
-        dev.kernel("kernels.cu", "conjugate")(1, 64, (src0, output))
+        dev.kernel("types.cu", "conjugate")(1, 64, (src0, output))
 
 
 class ByValue(Floats):
@@ -153,7 +153,7 @@ class ByValue(Floats):
     def launch(self, dev, src0, output):
         layout = np.dtype([("in", "u8"), ("out", "u8"), ("scale", "f8"), ("repeats", "i2")], align=True)
         job = np.array((src0.ptr, output.ptr, 0.5, 3), layout)
-        dev.kernel("kernels.cu", "by_value")(4, 256, (job, 1, True, 2**64 - 1, 0.25, (6, 7), -5))
+        dev.kernel("types.cu", "by_value")(4, 256, (job, 1, True, 2**64 - 1, 0.25, (6, 7), -5))
 
 
 class OptionsSlicesAndViews(Integers):

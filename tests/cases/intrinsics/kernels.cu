@@ -10,8 +10,9 @@ template <class T> __device__ void put(double* out, int& row, T value) { out[row
 __device__ void put(double* out, int& row, unsigned long long value) { put(out, row, double((value ^ value >> 52) << 12 >> 12)); }
 __device__ void put(double* out, int& row, long long value) { put(out, row, (unsigned long long)value); }
 
+// As templates, they are compiled only when asked for.
+#define KERNEL(NAME) template <int = 0> __global__ void NAME(const float4* reals, const int4* integers, long long* cells, double* out)
 // x and y are awkward, s and t ordinary.
-#define KERNEL(NAME) __global__ void NAME(const float4* reals, const int4* integers, long long* cells, double* out)
 #define VALUES                                                                      \
     int i = threadIdx.x, row = 0, all = 0;                                          \
     int p = integers[i].x, q = integers[i].y, r = integers[i].z;                    \

@@ -32,7 +32,7 @@ class Recorded:
         return gk.Expect(values, rule=RULES.get(self.kernel, "exact"))
 
     def launch(self, dev, reals, integers, output):
-        dev.kernel("kernels.cu", self.kernel)(1, 64, (reals, integers, dev.empty(64, "int64"), output))
+        dev.kernel("kernels.cu", f"{self.kernel}<>")(1, 64, (reals, integers, dev.empty(64, "int64"), output))
 
 
 suite = gk.Suite("Intrinsics", {kernel: Recorded(kernel) for kernel in BODIES})
