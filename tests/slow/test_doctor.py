@@ -54,6 +54,10 @@ def test_one_working_backend_is_enough_and_a_broken_one_gives_its_error(project)
     assert "libcudart.so is missing" in said["cuda"]
     assert "takes cuda. Until that works, give --backend cpu." in outcome.text
     assert not list(project.root.glob("cache/doctor/*"))
+    # It keeps the backend that it built, but proves the compiler again.
+    examine(project, compiler=True)
+    built = sorted(path.name.partition("-")[0] for path in project.root.glob("cache/cpu/*.so"))
+    assert built == ["kernel", "kernel", "runtime"]
 
 
 def test_a_compiler_that_only_tells_its_version_does_not_work(project):

@@ -1,6 +1,5 @@
 """`goldenkit doctor`."""
 
-import os
 import platform
 import tempfile
 from collections.abc import Sequence
@@ -84,10 +83,9 @@ def _try(backend: str, checks: Sequence[Check]) -> Check:
 
 
 def _run_starter(backend: str) -> CaseResult:
+    # A cached kernel would prove no compiler, and one in a new folder is never found in the cache.
     with tempfile.TemporaryDirectory(dir=cache_directory("doctor")) as scratch, closing(Lane()) as lane:
         root = Path(scratch)
-        # The worker gets an empty cache, on the disk of the real one: a cached kernel would prove no compiler.
-        os.environ["GOLDENKIT_CACHE"] = str(root / "cache")
         suite, _ = write_starter(root / "cases", "Doctor")
         case = cases_in(suite, suite.parent)[-1]
         store = GoldenStore(root / "golden")
