@@ -13,7 +13,7 @@ ENTRY_FILE = "goldenkit-entry.cu"
 
 _MOST_LINES = 16
 _LOCATED = re.compile(r"^(?P<file>[^\s].*?)(?::(?P<line>\d+)(?::\d+)?|\((?P<bracketed>\d+)\)): (?P<text>.*)")
-_ASSEMBLER = re.compile(r"^ptxas (?:.*; )?(?:error|fatal) *: (?!Ptx assembly aborted)(.*)", re.MULTILINE)
+_UNLOCATED = re.compile(r"^(?:ptxas (?:.*; )?(?:error|fatal) *|(?:.*\))? Error): (?!Ptx assembly aborted)(.*)", re.M)
 
 
 def compile_error(source: KernelSource, log: str) -> CompileError:
@@ -21,10 +21,10 @@ def compile_error(source: KernelSource, log: str) -> CompileError:
     lines = [line for line in log.splitlines() if line.strip()]
     located = [match for line in lines if (match := _LOCATED.match(line))]
     errors = [match for match in located if re.match(r"(fatal |catastrophic )?error", match["text"])]
-    # The assembler's errors have no place in the source, and come after the compiler's warnings.
-    if not errors and (assembler := [*dict.fromkeys(f"error: {cause}" for cause in _ASSEMBLER.findall(log))]):
-        subject = f"{shown(source.path)}: {assembler[0]}"
-        lines = [f"{subject} (while assembling {source.name})", *assembler[1:_MOST_LINES]]
+    # The code generator's and the assembler's errors have no place in the source, and come after any warnings.
+    if not errors and (causes := [*dict.fromkeys(f"error: {cause}" for cause in _UNLOCATED.findall(log))]):
+        subject = f"{shown(source.path)}: {causes[0]}"
+        lines = [f"{subject} (while assembling {source.name})", *causes[1:_MOST_LINES]]
         return CompileError("\n".join(lines), subject=subject)
     own = [match for match in (*errors[:1], *located) if Path(match["file"]).resolve() in source.texts]
     if errors and Path(errors[0]["file"]).name in (ENTRY_FILE, "entry.h", "call.h", "signature.h", "invoke.h"):

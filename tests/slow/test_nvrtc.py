@@ -8,6 +8,7 @@ from harness import ROOT
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.backends.cpu.backend import CpuBackend
 from goldenkit.core.errors import CompileError
+from goldenkit.cudasrc.compile_log import compile_error
 from goldenkit.cudasrc.compiling import compile_cubin
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
@@ -82,6 +83,15 @@ def test_standard_headers_and_toolkit_libraries_compile_together(project):
 def test_a_file_may_define_the_integer_types_itself(project):
     project.write("k.cu", "typedef unsigned long uint64_t;\n__global__ void k(uint64_t n) {}\n")
     assert read_signature(build(project.root).image)[0].size == 8
+
+
+@pytest.mark.parametrize("place", ["", "/cuda/include/sm_61_intrinsics.hpp(89)"], ids=["NVRTC", "nvcc"])
+def test_a_warning_does_not_hide_the_code_generators_error(project, place):
+    """CUDA 13.5 prints these for __dp2a_lo with -G."""
+    project.write("k.cu", "")
+    log = f"{project.root}/k.cu(1): warning #177-D: unused variable\n\n{place} Error: unsupported operation\n"
+    error = compile_error(KernelSource.parse(project.root, "k.cu", "k", ()), log)
+    assert error.subject.endswith("k.cu: error: unsupported operation")
 
 
 def test_a_compile_error_leads_with_the_users_line(project):
