@@ -94,17 +94,19 @@ def test_every_pair_of_narrow_values(name):
     output, golden = np.repeat(values, values.size), np.tile(values, values.size)
     numbers = [value for value, _ in oracle.exact(values)]
     ladder = {value: place for place, value in enumerate(oracle.ladder(values.dtype))}
-    pairs = [(got, wanted) for got in numbers for wanted in numbers]
+    # Hashing a Fraction is slow, so each is looked up once.
+    known = [(number, ladder.get(number), str(number)) for number in numbers]
 
     def expected(too_far):
-        return [too_far(a, b) if a in ladder and b in ladder else str(a) != str(b) for a, b in pairs]
+        return [s != t if None in (i, j) else too_far(a, b, i - j) for a, i, s in known for b, j, t in known]
 
-    unequal = expected(lambda a, b: a != b)
+    unequal = expected(lambda a, b, steps: steps != 0)
     assert wrong_mask(output, golden, "default") == unequal
     assert wrong_mask(output, golden, "exact") == unequal
     assert wrong_mask(output, golden, "bits") == (output.view("u1") != golden.view("u1")).tolist()
-    assert wrong_mask(output, golden, "ulp:2") == expected(lambda a, b: abs(ladder[a] - ladder[b]) > 2)
-    assert wrong_mask(output, golden, "close:atol=2,rtol=0.25") == expected(lambda a, b: 4 * abs(a - b) > 8 + abs(b))
+    assert wrong_mask(output, golden, "ulp:2") == expected(lambda a, b, steps: abs(steps) > 2)
+    too_far = expected(lambda a, b, steps: 4 * abs(a - b) > 8 + abs(b))
+    assert wrong_mask(output, golden, "close:atol=2,rtol=0.25") == too_far
 
 
 @pytest.mark.parametrize("name", ["float64", "float32", "float16", "bfloat16"])
