@@ -11,6 +11,7 @@ from goldenkit.workers.messages import Done, Job
 from goldenkit.workers.process import InterruptedRunError, WorkerProcess
 
 _MOST_LANES = 256
+_LEAD = 0.15  # seconds. A few small cases are done in the first lane before another worker could start.
 _Item = TypeVar("_Item")
 _Result = TypeVar("_Result")
 
@@ -22,8 +23,12 @@ class Lane:
         self.interrupted, self._number = interrupted or threading.Event(), number
         self._worker: WorkerProcess | None = None
 
+    @property
+    def is_warm(self) -> bool:
+        return bool(self._worker and self._worker.alive)
+
     def perform(self, job: Job) -> Done:
-        if not (self._worker and self._worker.alive):
+        if not (self._worker and self.is_warm):
             self._worker = self.new_worker(job)
         return self._worker.perform(job, job.options.timeout)
 
@@ -56,10 +61,13 @@ def in_parallel(
     """`work` runs in each lane's thread and `on_result` in the caller's. Any exception, Ctrl-C too, stops them all."""
     waiting: SimpleQueue[_Item] = SimpleQueue()
     finished: SimpleQueue[_Result | BaseException] = SimpleQueue()
+    ended = threading.Event()
     for item in items:
         waiting.put(item)
 
     def serve(lane: Lane) -> None:
+        if lane is not lanes[0] and not lane.is_warm:
+            ended.wait(_LEAD)
         try:
             while not lane.interrupted.is_set():
                 finished.put(work(lane, waiting.get_nowait()))
@@ -86,6 +94,7 @@ def in_parallel(
             lane.interrupted.set()
         raise
     finally:
+        ended.set()
         for thread in threads:
             if thread.is_alive():
                 thread.join()
