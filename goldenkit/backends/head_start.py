@@ -32,9 +32,9 @@ def head_start(backend: str, has_work: Callable[[], bool]) -> Iterator[None]:
         backend = "cuda"
     yield
     with suppress(Exception):
-        for name in ("run.tasks", "api", f"backends.{backend}.backend"):
+        for name in ("goldenkit.run.tasks", "goldenkit.api", "numpy.random", f"goldenkit.backends.{backend}.backend"):
             if backend == "cuda" or not has_work():
-                import_module(f"goldenkit.{name}")
+                import_module(name)
         if backend == "cuda":
             from goldenkit.cudasrc.nvrtc import find_nvrtc, include_folders
 

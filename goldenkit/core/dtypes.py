@@ -38,7 +38,7 @@ class Scalar:
         kind: type[np.generic] = getattr(library, self.name)
         return np.dtype(kind)
 
-    @property
+    @cached_property
     def limits(self) -> Any:
         """NumPy's `finfo` or `iinfo` of the type."""
         return (self._library.finfo if self.inexact else self._library.iinfo)(self.dtype)
