@@ -7,12 +7,13 @@ run, and must succeed.
 import doctest
 import os
 import re
+import shutil
 import subprocess
 import sys
 
 import click
 import pytest
-from harness import ROOT, gpu_missing
+from harness import ROOT, Project, gpu_missing
 
 from goldenkit.cli.group import goldenkit
 
@@ -45,19 +46,31 @@ PRELUDE = """
 RUN_ELSEWHERE = re.compile(r"scripts/|pip install|.*fish_source")
 
 
-@each([page for page in PAGES if "```sh" in page.read_text()])
-def test_the_commands_succeed(project, page):
+def run_in_a_shell(project, lines):
     for program, module in {"goldenkit": "-m goldenkit", "pytest": "-m pytest", "python": ""}.items():
         project.write(f"bin/{program}", f'#!/bin/sh\nexec "{sys.executable}" {module} "$@"\n')
         (project.root / "bin" / program).chmod(0o755)
     environment = {name: value for name, value in project.environment.items() if not name.startswith("PYTEST_")}
     environment |= {"PATH": f"{project.root}/bin:{os.environ['PATH']}", "GITHUB_STEP_SUMMARY": "summary.md"}
-    lines = "".join(text for language, _, text in blocks(page) if language == "sh").splitlines()
-    lines = [line for line in lines if not RUN_ELSEWHERE.match(line) and not (" bench " in line and gpu_missing())]
-    write_files(project, page)
-    for line in (PRELUDE, *lines) if lines else ():
+    for line in lines:
         done = subprocess.run(["bash", "-ec", line], cwd=project.root, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, f"{line}\n{done.stdout}{done.stderr}"
+
+
+@pytest.fixture(scope="module")
+def after_prelude(tmp_path_factory):
+    run_in_a_shell(project := Project(tmp_path_factory.mktemp("prelude")), [PRELUDE])
+    return project.root
+
+
+@each([page for page in PAGES if "```sh" in page.read_text()])
+def test_the_commands_succeed(project, after_prelude, page):
+    if page.name != "README.md":  # it starts from an empty folder
+        shutil.copytree(after_prelude, project.root, dirs_exist_ok=True)
+    write_files(project, page)
+    lines = "".join(text for language, _, text in blocks(page) if language == "sh").splitlines()
+    lines = [line for line in lines if not RUN_ELSEWHERE.match(line) and not (" bench " in line and gpu_missing())]
+    run_in_a_shell(project, lines)
 
 
 @each([page for page in PAGES if "```pycon" in page.read_text()])

@@ -147,5 +147,5 @@ def test_printf_is_kept_once_with_its_case(twins):
 def test_the_sanitizer_adds_races_and_source_lines(tmp_path):
     twins = run_twins(tmp_path, "MissingBarrier*", "WritePastEnd*", "--sanitize", backend="cuda")
     assert_caught(twins, "MissingBarrier", "race", r"racecheck: .*kernels\.cu:\d+")
-    assert_caught(twins, "WritePastEnd", "out-of-bounds", r"memcheck: .*kernels\.cu:42")
+    assert_caught(twins, "WritePastEnd", "out-of-bounds", r"memcheck: .*kernels\.cu:41")
     assert twins["MissingBarrier_ok"]["status"] == twins["WritePastEnd_ok"]["status"] == "pass"

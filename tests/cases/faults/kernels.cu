@@ -1,5 +1,4 @@
 // Each kernel is right with BUG = false and has one fault with BUG = true. Unless it says otherwise, it copies.
-#include <cuda_fp16.h>
 
 #define INDEX (int)(blockIdx.x * blockDim.x + threadIdx.x)
 
