@@ -4,8 +4,9 @@ import itertools
 import shutil
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldenkit.audit.faults import OF_MEMORY_MODEL
 from goldenkit.audit.mutants import Edit, Mutant, read_file

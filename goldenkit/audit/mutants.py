@@ -1,9 +1,9 @@
 """Lists the mutants of a source file."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from goldenkit.audit.faults import OF_MEMORY_MODEL, Fault, faults_at
@@ -15,8 +15,7 @@ _DIAGNOSTICS = ("assert", "printf")
 _LONGEST_CONTEXT = 72  # bytes of source around a fault in its diff
 
 
-@dataclass(frozen=True)
-class Edit:
+class Edit(Struct, frozen=True):
     start: int  # in bytes
     end: int
     text: str
@@ -30,8 +29,7 @@ class Edit:
         return f"{before} {self.text} " + "\n" * lost + after
 
 
-@dataclass(frozen=True)
-class Mutant:
+class Mutant(Struct, frozen=True):
     path: Path
     line: int
     fault: str

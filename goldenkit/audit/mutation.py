@@ -7,9 +7,11 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.audit.campaign import Campaign, Workspace, outcome
 from goldenkit.audit.mutants import Mutant
@@ -31,8 +33,7 @@ _ABANDONED_AFTER = 24 * 3600  # seconds
 _MOST_NAMED = 5
 
 
-@dataclass(frozen=True)
-class MutationOptions:
+class MutationOptions(Struct, frozen=True):
     run: RunOptions
     jobs: int
     limit: int | None  # mutants to try in each suite
@@ -66,8 +67,7 @@ def _workspace() -> Iterator[Workspace]:
         yield Workspace(Path(scratch.name))
 
 
-@dataclass(frozen=True)
-class _SuiteScorer:
+class _SuiteScorer(Struct, frozen=True):
     cases: Sequence[Case]
     options: MutationOptions
     workspace: Workspace

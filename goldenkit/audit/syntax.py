@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 
+from msgspec import Struct
 from tree_sitter import Node
 
 from goldenkit.cudasrc.source import bare_name
@@ -26,8 +26,7 @@ def top_level(node: Node) -> Iterator[Node]:
         yield node
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(Struct, frozen=True):
     names: frozenset[str]  # none when it can be used without being named, as an operator is
     mentions: frozenset[str]
 

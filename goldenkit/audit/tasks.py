@@ -4,9 +4,11 @@ import os
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, cast
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from goldenkit.backends.arguments import Stream
 from goldenkit.backends.buffer import Buffer
@@ -27,8 +29,7 @@ from goldenkit.run.tasks import judge_quickly, remaking_snapshots, rig_for
 from goldenkit.workers.messages import Assignment, Done
 
 
-@dataclass(frozen=True)
-class Usage:
+class Usage(Struct, frozen=True):
     """What one unmutated case compiles and costs."""
 
     kernels: dict[KernelSource, str]  # with the digest of each one's machine code, if it was compiled
@@ -41,8 +42,7 @@ class Usage:
         return bool(counts) and not any(counts)
 
 
-@dataclass(frozen=True)
-class Copy:
+class Copy(Struct, frozen=True):
     folder: Path
     edits: Mapping[Path, str]
 
@@ -77,8 +77,7 @@ def _code_digest(backend: Backend, source: KernelSource) -> str:
     return digest(*(section.replace(folder, b"") for section in backend.machine_code(source)))
 
 
-@dataclass(frozen=True)
-class RunOriginal:
+class RunOriginal(Struct, frozen=True):
     """Runs a case on its unmutated kernels, and answers with a Usage."""
 
     original: Copy
@@ -144,8 +143,7 @@ def name_kernels(given: Assignment) -> Done:
     return Done(CaseResult(given.case.id, Status.SKIP), answer=Usage(kernels))
 
 
-@dataclass(frozen=True)
-class Compile:
+class Compile(Struct, frozen=True):
     """Answers with the digest of the kernel's machine code."""
 
     copy: Copy
@@ -156,8 +154,7 @@ class Compile:
         return Done(CaseResult(given.case.id, Status.PASS), answer=code)
 
 
-@dataclass(frozen=True)
-class RunMutant:
+class RunMutant(Struct, frozen=True):
     """Answers with whether any two accesses raced."""
 
     original: Copy

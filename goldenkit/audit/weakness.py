@@ -1,10 +1,10 @@
 """Finds the outputs of a case that a wrong kernel could get through."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.audit.answers import ANSWERS_FROM_NOTHING, wrong_answers
 from goldenkit.core.dtypes import Array, leaves, scalar
@@ -48,8 +48,7 @@ def _check_rejects(case: Case, tensors: Tensors, outputs: dict[str, Array]) -> b
         return True
 
 
-@dataclass
-class _Output:
+class _Output(Struct, dict=True):
     case: Case
     tensors: Tensors
     name: str

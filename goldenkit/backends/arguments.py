@@ -3,11 +3,11 @@
 import math
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.backends.buffer import Buffer, address_of, element_bits
 from goldenkit.backends.interface import Backend, Span
@@ -21,8 +21,7 @@ from goldenkit.cudasrc.source import KernelSource
 _LOWEST_ADDRESS = 1 << 32
 
 
-@dataclass(frozen=True)
-class Stream:
+class Stream(Struct, frozen=True):
     """What `dev.stream` gives. `ptr` is its cudaStream_t, for a field of a struct."""
 
     ptr: int

@@ -1,7 +1,8 @@
 """Everything about a launch that a right kernel does not depend on."""
 
-from dataclasses import dataclass
 from enum import Enum, IntEnum
+
+from msgspec import Struct
 
 from goldenkit.core.dtypes import DType, scalar
 
@@ -38,8 +39,7 @@ class Watch(Enum):
     INDICES = "how large the 32-bit steps to each index get"
 
 
-@dataclass(frozen=True)
-class Conditions:
+class Conditions(Struct, frozen=True):
     poison: Poison
     flush_with_end: bool  # whether each buffer ends or starts at the edge of mapped memory
     order: Order

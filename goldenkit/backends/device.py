@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
+
+from msgspec.structs import replace
 
 from goldenkit.backends.arguments import Stream, pack_arguments
 from goldenkit.backends.buffer import Buffer

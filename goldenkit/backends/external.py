@@ -6,10 +6,10 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.backends.buffer import Allocation
 from goldenkit.backends.interface import KernelFaultError
@@ -23,8 +23,7 @@ from goldenkit.formats.codec import encode
 from goldenkit.rules.tensors import Tensors
 
 
-@dataclass(frozen=True)
-class CaseFiles:
+class CaseFiles(Struct, frozen=True):
     case_id: str
     tensors: Tensors
     allocations: Mapping[str, Allocation]  # by the name of an input or an output

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
+
+from msgspec import Struct, field
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.coverage import FileCoverage
@@ -33,8 +34,7 @@ def index_text(linear: int, extent: Dim3) -> str:
     return str(x) if extent[1:] == (1, 1) else f"({x}, {y})" if extent[2] == 1 else f"({x}, {y}, {z})"
 
 
-@dataclass(frozen=True)
-class Span:
+class Span(Struct, frozen=True):
     """A buffer's place in the address space."""
 
     name: str
@@ -58,8 +58,7 @@ class Span:
         return f"byte {index} of {self.name}" if self.element_bits == 8 else f"{self.name}[{index}]"
 
 
-@dataclass(frozen=True)
-class Peak:
+class Peak(Struct, frozen=True):
     """The largest exact result of one 32-bit step on the way to an index."""
 
     place: str
@@ -73,8 +72,7 @@ class Peak:
         return f"a 32-bit index reached {self.value:,.0f} and wrapped at {self.place}, in {self.wrapped_in}"
 
 
-@dataclass
-class Readings:
+class Readings(Struct):
     """What the kernels of a launch were seen to do, as `Conditions.watch` asks."""
 
     coverage: list[FileCoverage] = field(default_factory=list)
@@ -84,8 +82,7 @@ class Readings:
     cut_short: bool = False  # a hollow launch took too long
 
 
-@dataclass(frozen=True)
-class KernelCall:
+class KernelCall(Struct, frozen=True):
     grid: Dim3
     block: Dim3
     shared_bytes: int
@@ -107,8 +104,7 @@ class KernelCall:
         )
 
 
-@dataclass(frozen=True)
-class Clue:
+class Clue(Struct, frozen=True):
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
     kind: Literal[

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from goldenkit.backends.cpu.provider import CpuProvider
 from goldenkit.backends.cuda.provider import CudaProvider
@@ -19,8 +20,7 @@ PTX = "ptx"  # the requirement that a GPU and sim both meet
 _ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
 
 
-@dataclass(frozen=True)
-class Choice:
+class Choice(Struct, frozen=True):
     backend: str
     device: str
     reason: str = ""  # why `auto` did not take its first choice

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
-from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from goldenkit.backends.buffer import Allocation, element_bits, flush_end_offset
 from goldenkit.backends.conditions import Conditions

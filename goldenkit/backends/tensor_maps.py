@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from goldenkit.backends.buffer import Buffer, address_of
 from goldenkit.core.errors import LaunchError
@@ -15,8 +16,7 @@ DATA_TYPES = (
 )
 
 
-@dataclass(frozen=True)
-class TensorMap:
+class TensorMap(Struct, frozen=True):
     """Its axes are in the driver's order, the inner one first."""
 
     data_type: int

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.backends.buffer import Buffer, bytes_of
 from goldenkit.core.errors import LaunchError
@@ -34,8 +34,7 @@ def pack_variables(kernel: str, values: object) -> dict[str, bytes]:
     return packed
 
 
-@dataclass(frozen=True)
-class Variable:
+class Variable(Struct, frozen=True):
     name: str  # without its namespace
     size: int
     write: Callable[[bytes], object]

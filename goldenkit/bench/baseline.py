@@ -1,7 +1,9 @@
 """Holds timings to those of an earlier `bench --json`."""
 
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
@@ -15,8 +17,7 @@ _SHARE_OF_NOISE = 0.05
 _TIMER_STEP = 0.5e-6  # seconds
 
 
-@dataclass(frozen=True)
-class Baseline:
+class Baseline(Struct, frozen=True):
     name: str
     device: str
     timings: dict[str, Timing]

@@ -12,10 +12,10 @@ import shutil
 import signal
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.casedir.names import MANIFEST, RECORD
 from goldenkit.casedir.written import WrittenFiles
@@ -35,8 +35,7 @@ from goldenkit.rules.tensors import Inputs, Tensors
 _GITIGNORE = ".gitignore"
 
 
-@dataclass(frozen=True)
-class CaseDirectory:
+class CaseDirectory(Struct, frozen=True):
     path: Path
 
     @property

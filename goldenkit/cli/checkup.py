@@ -7,10 +7,11 @@ import shutil
 import sys
 import tomllib
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import metadata
 from importlib.util import find_spec
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
 from goldenkit.backends.host.toolchain import find_toolchain
@@ -24,8 +25,7 @@ _PIP = (sys.executable, "-m", "pip")
 _DRIVER = "NVIDIA driver 525 or later"
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     subject: str
     text: str
     ok: bool = True

@@ -4,12 +4,12 @@ import io
 import re
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stderr, redirect_stdout, suppress
-from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import Struct
 
 from goldenkit.cli.project import Project
 from goldenkit.core.errors import GoldenkitError
@@ -51,8 +51,7 @@ _OPTIONS = (
 )
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(Struct, frozen=True):
     project: Project
     selection: Selection
     everything: bool

@@ -3,13 +3,13 @@
 import re
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 from functools import partial, wraps
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import RECORD
 from goldenkit.core.errors import GoldenkitError

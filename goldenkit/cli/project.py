@@ -2,9 +2,10 @@
 
 import os
 import tomllib
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
 
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
 from goldenkit.core.files import depends_on, shown
@@ -17,8 +18,7 @@ if TYPE_CHECKING:
 _FOLDERS = ("cases", "golden")
 
 
-@dataclass(frozen=True)
-class Project:
+class Project(Struct, frozen=True):
     cases: Path
     golden: Path
     options: tuple[str, ...]  # those that the user gave, for the commands that goldenkit suggests

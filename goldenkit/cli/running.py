@@ -1,7 +1,8 @@
 """Runs cases for `run`, with or without --watch, and hands each result to the command's outputs."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.cli.outputs import Outputs
 from goldenkit.cli.project import Project

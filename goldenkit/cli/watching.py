@@ -3,10 +3,11 @@
 import sys
 from collections.abc import Sequence
 from contextlib import closing, suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import click
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.mark import RunMark
@@ -32,8 +33,7 @@ _LISTING = "listing"  # the journal of the session itself; a case's id holds a d
 _MOST_NAMED = 3
 
 
-@dataclass
-class _State:
+class _State(Struct):
     """What one session hands to the next."""
 
     ledger: Ledger

@@ -1,17 +1,16 @@
 """How many threads reached each line of a file of device code, and went each way at each branch."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from typing import Annotated, TypeAlias
 
 import msgspec
+from msgspec import Struct
 
 _Threads: TypeAlias = Annotated[int, msgspec.Meta(ge=0)]
 _Line: TypeAlias = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
 
 
-@dataclass(frozen=True)
-class FileCoverage:
+class FileCoverage(Struct, frozen=True):
     path: str
     text: str
     lines: dict[_Line, _Threads]  # only those that have code

@@ -3,12 +3,12 @@
 import re
 import sys
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from importlib import import_module
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from goldenkit.core.errors import InvalidValueError
@@ -19,8 +19,7 @@ Array: TypeAlias = NDArray[Any]
 DType: TypeAlias = np.dtype[Any]
 
 
-@dataclass(frozen=True)
-class Scalar:
+class Scalar(Struct, frozen=True, dict=True):
     """One element type. NumPy's own `kind` cannot tell ml_dtypes' floats from its integers."""
 
     name: str

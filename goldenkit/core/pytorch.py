@@ -2,11 +2,11 @@
 
 import sys
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib import import_module
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import TORCH_PAIR, Array, DType, scalar
 
@@ -48,8 +48,7 @@ def to_tensor(array: Array) -> Any:
     return tensor_over(raw, form[0]).view(form[1]).to(torch_module().get_default_device())
 
 
-@dataclass(frozen=True)
-class Defaults:
+class Defaults(Struct, frozen=True):
     """What a suite may set for the whole process, and which decides the tensors that every other suite makes."""
 
     dtype: Any = None  # None stands for PyTorch's own choice

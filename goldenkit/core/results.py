@@ -1,11 +1,12 @@
 """What happened, as frozen plain data. Every report reads these and nothing else."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Annotated, TypeAlias
 
 import msgspec
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.errors import GoldenkitError
@@ -45,8 +46,7 @@ class ExitCode(IntEnum):
     NO_VERDICT = 2  # nothing failed, but something was not judged, nothing ran, or the call was wrong
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     kind: Kind
     message: str
     details: tuple[str, ...] = ()  # preformatted lines: tables, maps, logs
@@ -63,8 +63,7 @@ class Finding:
         return "\n".join([self.message, *(f"  {line}" for line in self.details)])
 
 
-@dataclass(frozen=True)
-class Plane:
+class Plane(Struct, frozen=True):
     """One heat map. Its cells are text, which takes a tenth of the memory that objects would."""
 
     index: Count | None  # of the slice, counting through the leading axes; None for all slices laid over each other
@@ -73,8 +72,7 @@ class Plane:
     rows: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Histogram:
+class Histogram(Struct, frozen=True):
     """Counts by absolute error. The first bin is for no difference, and the last for a NaN or Inf."""
 
     start: Real  # log10 of the second bin's lower edge
@@ -83,8 +81,7 @@ class Histogram:
     wrong: tuple[Count, ...]
 
 
-@dataclass(frozen=True)
-class Picture:
+class Picture(Struct, frozen=True):
     """Where a tensor's errors are and how large, in a size that does not grow with the tensor."""
 
     field: str  # of a record; otherwise empty
@@ -96,8 +93,7 @@ class Picture:
     histogram: Histogram
 
 
-@dataclass(frozen=True)
-class Drift:
+class Drift(Struct, frozen=True):
     """How an output differs from the first tree's. In its pictures that is the golden, and "wrong" means changed."""
 
     compared: Count
@@ -105,8 +101,7 @@ class Drift:
     pictures: tuple[Picture, ...] = ()
 
 
-@dataclass(frozen=True)
-class OutputResult:
+class OutputResult(Struct, frozen=True):
     name: str
     dtype: str
     shape: tuple[Count, ...]
@@ -134,8 +129,7 @@ class Fate(StrEnum):
     ERROR = "error"
 
 
-@dataclass(frozen=True)
-class MutantResult:
+class MutantResult(Struct, frozen=True):
     file: str
     line: Count
     fault: str  # docs/audit.md lists them
@@ -150,8 +144,7 @@ class MutantResult:
         return f"{self.file}:{self.line}: {self.before}  =>  {after}  ({remark})"
 
 
-@dataclass(frozen=True)
-class Mutation:
+class Mutation(Struct, frozen=True):
     killed: Count
     survived: Count
     score: Real | None  # the percentage killed; None when no mutant counts
@@ -169,8 +162,7 @@ class Mutation:
         return f"{self.killed} of {counted} mutants killed ({1000 * self.killed // max(counted, 1) / 10:g}%)"
 
 
-@dataclass(frozen=True)
-class Sweep:
+class Sweep(Struct, frozen=True):
     seed: Count
     examples: Count  # those run, up to the first that failed
     refused: Count  # combinations of values that made no case
@@ -181,8 +173,7 @@ class Sweep:
 GROUPS = ("sizes", "values", "padding", "placement", "rounding", "seeds", "combinations", "overflow")
 
 
-@dataclass(frozen=True)
-class Tried:
+class Tried(Struct, frozen=True):
     """Counts what became of the variations of one name, such as "rows" or "nan in x"."""
 
     group: str  # one of GROUPS
@@ -194,16 +185,14 @@ class Tried:
     reason: str = ""  # why the first that did not apply did not
 
 
-@dataclass(frozen=True)
-class Probe:
+class Probe(Struct, frozen=True):
     seed: Count
     variations: tuple[Tried, ...]
     tolerance_by_seed: tuple[Real | None, ...] = ()  # None where the case's own rule was broken
     assumes: str | None = None  # the line that would waive every failure
 
 
-@dataclass(frozen=True)
-class Timing:
+class Timing(Struct, frozen=True):
     median: Real  # seconds for one launch
     spread: Real  # seconds between the quartiles
     samples: Count
@@ -217,8 +206,7 @@ class Timing:
         return self.bytes_moved / self.median if self.median else 0.0
 
 
-@dataclass(frozen=True)
-class CaseResult:
+class CaseResult(Struct, frozen=True):
     id: str
     status: Status
     findings: tuple[Finding, ...] = ()
@@ -261,8 +249,7 @@ class CaseResult:
         return max((output.tolerance_used or 0.0 for output in self.outputs), default=0.0)
 
 
-@dataclass(frozen=True)
-class Shard:
+class Shard(Struct, frozen=True):
     index: Count  # from 1
     count: Count
     selection: str  # a digest of the ids of all shards' cases
@@ -272,8 +259,7 @@ class Shard:
         return cls(index, count, digest(ascii(sorted(all_ids))))
 
 
-@dataclass(frozen=True)
-class RunResult:
+class RunResult(Struct, frozen=True):
     backend: str  # empty for files of unknown origin
     device: str
     cases: tuple[CaseResult, ...]

@@ -1,8 +1,9 @@
 """Chooses the compiler that makes a kernel's cubin: NVRTC, which is quick, or else nvcc, which takes any file."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
+
+from msgspec.structs import replace
 
 from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
 from goldenkit.core.files import cache_directory, digest, shown, write_unless_there

@@ -2,10 +2,10 @@
 
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from msgspec import Struct
 
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import read_sealed, sealed, write_atomically
@@ -18,8 +18,7 @@ _USERS_MACRO = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Cubin:
+class Cubin(Struct, frozen=True):
     symbol: str  # the kernel's mangled name
     image: bytes  # empty where the source asks for a compute_ architecture
     ptx: str  # what the image was assembled from

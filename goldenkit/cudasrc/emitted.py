@@ -1,7 +1,6 @@
 """A kernel that another compiler, such as Triton, has turned into PTX."""
 
 import re
-from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from pathlib import Path
 
@@ -12,9 +11,8 @@ _POSITION = re.compile(r"^\s*\.loc\b.*", re.MULTILINE)
 _NARROW_ADDRESS = re.compile(r"mov\.b32\s+(%\w+),\s*(\w+_param_\d+);")
 
 
-@dataclass(frozen=True)
-class EmittedSource(KernelSource):
-    ptx: str = field(default="", repr=False)
+class EmittedSource(KernelSource, frozen=True, dict=True):
+    ptx: str = ""
     files: tuple[Path, ...] = ()  # the user's, among those that the PTX names
 
     @classmethod

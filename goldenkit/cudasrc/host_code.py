@@ -7,9 +7,10 @@ import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
+
+from msgspec.structs import replace
 
 from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
 from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, shown, write_unless_there

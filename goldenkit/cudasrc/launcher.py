@@ -4,11 +4,12 @@ import os
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
 from goldenkit.core.files import cache_directory, digest, one_at_a_time, read_sealed, sealed, shown, write_atomically
@@ -29,8 +30,7 @@ _PROPERTIES = ("cudaGetDeviceProperties", "cudaDeviceGetAttribute")
 _DEVICE_LINKING = ("-rdc=true", "--relocatable-device-code=true", "-dc", "-dlto")
 
 
-@dataclass(frozen=True)
-class Linkage:
+class Linkage(Struct, frozen=True):
     """How a backend stands between a launcher and the CUDA runtime."""
 
     linker: tuple[str, ...]
@@ -38,7 +38,7 @@ class Linkage:
     wrapped: tuple[str, ...] = ()  # the calls that go to Python first even so
 
 
-class Built(msgspec.Struct, frozen=True):
+class Built(Struct, frozen=True):
     image: bytes  # the library; empty where only the PTX was wanted
     ptx: tuple[str, ...]  # of each .cu file
     inputs: list[bytes]  # every file that was read, as a path

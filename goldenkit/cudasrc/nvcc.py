@@ -5,10 +5,11 @@ import re
 import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from importlib import metadata
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.files import depends_on, digest
@@ -25,8 +26,7 @@ _PREPROCESSOR_OPTIONS = ("-I", "-D", "-U")
 _NO_VERDICT = re.compile(r"No such file|file not found|^nvcc fatal|unsupported \w+ version", re.MULTILINE)
 
 
-@dataclass(frozen=True)
-class Nvcc:
+class Nvcc(Struct, frozen=True):
     path: Path
     version: str
 

@@ -5,8 +5,9 @@ It goes by brackets alone, because a grammar loses its place at macros such as P
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
+
+from msgspec import Struct, field
 
 _COMMENT = r"//(?:\\\r?\n|[^\n])*|/\*.*?\*/"
 _STRING = r'"(?:\\.|[^"\\\n])*"'
@@ -30,8 +31,7 @@ class Token(NamedTuple):
     end: int
 
 
-@dataclass(eq=False)
-class Declaration:
+class Declaration(Struct, eq=False):
     kind: Literal["function", "type", "other"]  # a function has a body; its prototype is "other"
     start: int
     end: int
@@ -41,8 +41,7 @@ class Declaration:
     members: list["Declaration"] = field(default_factory=list)  # a class's functions and inner classes
 
 
-@dataclass(frozen=True)
-class Outline:
+class Outline(Struct, frozen=True):
     declarations: list[Declaration]
     directives: list[Token]
     macros: list[Declaration]

@@ -1,7 +1,8 @@
 """A kernel's parameter types, as include/goldenkit/signature.h has the compiler record them in the binary."""
 
 import struct
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from goldenkit.core.dtypes import TABLE, DType, Scalar, scalar
 
@@ -27,8 +28,7 @@ KINDS = (
 )
 
 
-@dataclass(frozen=True)
-class Parameter:
+class Parameter(Struct, frozen=True):
     """One parameter of a kernel or a host function. For a pointer, the other fields describe what it points at."""
 
     pointer: bool

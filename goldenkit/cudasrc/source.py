@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.errors import CompileError
 from goldenkit.core.files import depends_on, digest, shown, write_unless_there, writing
@@ -44,16 +46,14 @@ _TYPE_HEADERS = {
 }
 
 
-@dataclass
-class _Scan:
+class _Scan(Struct):
     texts: dict[Path, str]  # by resolved path
     spellings: dict[Path, Path]  # the paths by which a compiler reaches them, each with the resolved one
     libraries: set[Path]  # those that came through an #include <...>
     complete: bool
 
 
-@dataclass(frozen=True)
-class KernelSource:
+class KernelSource(Struct, frozen=True, dict=True):
     path: Path
     name: str
     options: tuple[str, ...]  # one word each, with absolute include paths, and without the next two

@@ -7,11 +7,12 @@ are all turned into PTX together. Each is then assembled when a case wants it.
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.errors import CompileError, StoreError
 from goldenkit.core.files import cache_directory, digest, one_at_a_time, read_sealed, sealed, write_atomically
@@ -31,7 +32,7 @@ _MOST_NAMES = 32
 _OUR_VARIABLE = re.compile(rb"^.*\bgk_(?P<kind>entry|signature)_(?P<number>\d+)\b.* = (?P<value>.*);$", re.MULTILINE)
 
 
-class _Record(msgspec.Struct):
+class _Record(Struct):
     """Where one kernel's PTX is, and what it was made from."""
 
     ptx: str  # the digest of the PTX, which names its file
@@ -96,7 +97,7 @@ class _Build:
         record = _Record(digest(ptx), 0, headers, stamp_of(headers, self._source))
         self._keep(self._cache / f"{record.ptx}.ptx", ptx)
         for number, name in enumerate(names):
-            self._keep(self._record_path(name), msgspec.msgpack.encode(msgspec.structs.replace(record, number=number)))
+            self._keep(self._record_path(name), msgspec.msgpack.encode(replace(record, number=number)))
         return record, ptx
 
     def _record(self, name: str) -> _Record | None:

@@ -1,7 +1,8 @@
 """The verdict on one case's folder: what its data shows, and what the run found that data cannot show."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.kinds import Kind

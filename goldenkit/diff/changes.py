@@ -1,7 +1,8 @@
 """What became of one case between two trees."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import is_input_or_golden
 from goldenkit.core.errors import StoreError

@@ -1,8 +1,10 @@
 """What one case's folder holds: which file goes with which, and how each is to be read."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import PurePath
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import MANIFEST, RECORD, NamePair, listed_names, pair_names
 from goldenkit.core.errors import StoreError
@@ -18,8 +20,7 @@ from goldenkit.formats.tensorfile import SUFFIXES
 from goldenkit.formats.tree import UNREADABLE, folded
 
 
-@dataclass(frozen=True)
-class Slot:
+class Slot(Struct, frozen=True):
     """One output. Its pair always has both files; one that is not there says so when it is read."""
 
     pair: Pair
@@ -41,8 +42,7 @@ class Slot:
         return self.recorded_digest is not None and not self.is_as_recorded
 
 
-@dataclass(frozen=True)
-class Contents:
+class Contents(Struct, frozen=True):
     place: Place
     manifest: Manifest | None = None
     record: Record | None = None

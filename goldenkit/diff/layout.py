@@ -2,8 +2,10 @@
 
 from collections import Counter, defaultdict
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from unicodedata import normalize
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import (
     MANIFEST,
@@ -24,8 +26,7 @@ from goldenkit.formats.report import MOST_BYTES, parse_report
 from goldenkit.formats.tree import ARCHIVES, UNREADABLE, Folder, Tree
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     """A case's folder. One with no files is known only from the tree's report."""
 
     label: str  # for messages
@@ -43,8 +44,7 @@ class Place:
         return ["/".join(self.path[start:]) for start in range(len(self.path))]
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     name: str
     places: dict[str, Place]  # by case id
     runs: tuple[RunResult, ...]  # the tree's reports, without their cases

@@ -1,8 +1,10 @@
 """What the user says about files that do not describe themselves."""
 
 import re
-from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+
+from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from goldenkit.core.dtypes import DType, resolve
 from goldenkit.core.errors import InvalidValueError
@@ -13,8 +15,7 @@ from goldenkit.judge.streaming import Detail
 from goldenkit.rules.language import parse_rule
 
 
-@dataclass(frozen=True)
-class Reading:
+class Reading(Struct, frozen=True):
     dtype: DType | None = None
     shape: tuple[int, ...] | None = None
     rule: RuleSpec | None = None
@@ -28,12 +29,11 @@ class Reading:
         )
 
     def over(self, other: "Reading") -> "Reading":
-        pairs = zip(vars(self).values(), vars(other).values(), strict=True)
+        pairs = zip(astuple(self), astuple(other), strict=True)
         return Reading(*(theirs if ours is None else ours for ours, theirs in pairs))
 
 
-@dataclass(frozen=True)
-class Options:
+class Options(Struct, frozen=True):
     given: Reading = field(default_factory=Reading)  # on the command line
     configured: dict[str, Reading] = field(default_factory=dict)  # by glob; the first that matches counts
     tensor: str | None = None

@@ -3,9 +3,10 @@
 import math
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, label
 from goldenkit.core.errors import InvalidValueError, StoreError
@@ -32,8 +33,7 @@ _MOST_INPUT_BYTES = 32 << 20
 _HOW_TO_CHOOSE = "Name one with --tensor."
 
 
-@dataclass(frozen=True)
-class Outcome:
+class Outcome(Struct, frozen=True):
     status: Status
     findings: tuple[Finding, ...] = ()
     output: OutputResult | None = None
@@ -44,8 +44,7 @@ class Outcome:
         return cls(Status.ERROR, (Finding(Kind.MISSING, message),))
 
 
-@dataclass(frozen=True)
-class Listed:
+class Listed(Struct, frozen=True):
     """A file that a manifest describes."""
 
     file: Member
@@ -62,8 +61,7 @@ class Listed:
         return tensor
 
 
-@dataclass(frozen=True)
-class Pair:
+class Pair(Struct, frozen=True):
     name: str
     golden: Member
     output: Member

@@ -1,8 +1,9 @@
 """One case's directory as `show` reads it: by its manifest alone, with no suite, and as `diff` would."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import MANIFEST, data_file, golden_name
@@ -20,8 +21,7 @@ from goldenkit.formats.tree import folded
 from goldenkit.suite.selection import matching
 
 
-@dataclass(frozen=True)
-class StoredCase:
+class StoredCase(Struct, frozen=True):
     manifest: Manifest
     contents: Contents
 

@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import scalar
 from goldenkit.rules.assess import Part

@@ -1,9 +1,9 @@
 """Puts an assessment into words: how many elements are wrong, where, how badly, and what they look like."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind

@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple, replace
 
 from goldenkit.core.dtypes import Array, DType, leaves, scalar
 from goldenkit.core.results import Histogram, Picture, Plane
@@ -24,8 +25,7 @@ _BINS_PER_DECADE, _LEAST_DECADE, _DECADES, _MOST_BINS = 4, -324, 633, 32  # floa
 _WRONG, _NOT_COMPARED = np.int64(1 << 62), np.int64(-1)
 
 
-@dataclass(frozen=True)
-class _Cells:
+class _Cells(Struct, frozen=True):
     """Columns of a table. Each row sums up some elements, and describes the worst of them."""
 
     wrong: Array
@@ -41,7 +41,7 @@ class _Cells:
         return cls(wrong, compared, np.full(count, _NOT_COMPARED), position, *np.zeros((2, count), dtype))
 
     def __getitem__(self, rows: slice) -> "_Cells":
-        return _Cells(*(column[rows] for column in vars(self).values()))
+        return _Cells(*(column[rows] for column in astuple(self)))
 
     def absorb(self, other: "_Cells", places: Array) -> None:
         np.add.at(self.wrong, places, other.wrong)
@@ -55,8 +55,7 @@ class _Cells:
             getattr(self, name)[taken] = getattr(other, name)[winners[first]]
 
 
-@dataclass(frozen=True)
-class _Layout:
+class _Layout(Struct, frozen=True):
     """Slices of `height` × `width` elements, in cells of `down` × `across`: powers of two, to line up with tiles."""
 
     slices: int

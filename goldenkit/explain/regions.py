@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.words import listed, nth
@@ -17,15 +17,13 @@ _MOST = 0.6  # the share of a region that is called most of it
 _CHANCE = 1e-10  # a region that is only partly marked must be at most this likely to come from scattered noise
 
 
-@dataclass(frozen=True)
-class Region:
+class Region(Struct, frozen=True):
     words: str
     size: int  # the elements in it that were looked at
     fitted: bool = False  # built from a list or a stride, which a few scattered elements would fit too
 
 
-@dataclass(frozen=True)
-class _Cover:
+class _Cover(Struct, frozen=True):
     """Positions along one axis that include every marked one."""
 
     form: str  # "all", "range", "stride", "bands" or "list"
@@ -33,8 +31,7 @@ class _Cover:
     words: str
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     words: str  # "the last row", or "most of the last row" when some of it is not marked
     share: float = 1.0  # of the named region that is marked
     has_strays: bool = False

@@ -2,9 +2,9 @@
 
 import math
 from collections import Counter
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind

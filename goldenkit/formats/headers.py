@@ -6,11 +6,11 @@ import math
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import DType, label, resolve
 from goldenkit.core.errors import GoldenkitError, StoreError
@@ -24,8 +24,7 @@ _LONGEST_NPY_HEADER = 1 << 16  # Python's parser reads it, and is not made for m
 _SAFETENSORS_NAMES = {"F8_E4M3": "float8_e4m3fn", "F4": "float4_e2m1fn"}
 
 
-@dataclass(frozen=True)
-class Header:
+class Header(Struct, frozen=True):
     stored: DType  # in the file's byte order; void where np.save forgot the type
     shape: tuple[int, ...]
     offset: int

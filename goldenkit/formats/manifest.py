@@ -1,12 +1,13 @@
 """case.json. docs/golden-files.md describes the format; every released version must stay readable."""
 
 import json
-from dataclasses import asdict, dataclass, field
 from functools import lru_cache
 from typing import Annotated, Any
 
 import msgspec
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from goldenkit.core.dtypes import DType, offsets, resolve, scalar
 from goldenkit.core.errors import UnmendableError
@@ -27,8 +28,7 @@ class NewerFormatError(UnmendableError):
     pass
 
 
-@dataclass(frozen=True)
-class FileEntry:
+class FileEntry(Struct, frozen=True):
     role: str  # "input", "golden" or one of COMPANIONS
     dtype: np.dtype  # not DType, which msgspec cannot take apart
     shape: tuple[int, ...]
@@ -38,8 +38,7 @@ class FileEntry:
         checked_shape(self.shape)
 
 
-@dataclass(frozen=True)
-class OutputEntry:
+class OutputEntry(Struct, frozen=True):
     golden: str
     output: str  # the file that a run writes
     rule: RuleSpec
@@ -50,8 +49,7 @@ class OutputEntry:
     snapshot: bool = False  # the golden is what the kernel once gave
 
 
-@dataclass(frozen=True)
-class Manifest:
+class Manifest(Struct, frozen=True):
     id: str
     seed: Annotated[int, msgspec.Meta(ge=0)]
     fields: dict[str, Any]
@@ -76,6 +74,8 @@ class Manifest:
     def to_bytes(self) -> bytes:
         has_limits = any("limits" in entry.files for entry in self.outputs.values())
         document = {"format": FORMAT if has_limits else 1, **asdict(self)}
+        for key in ("outputs", "files", "strided"):
+            document[key] = {name: asdict(entry) for name, entry in document[key].items()}
         # Left out where unused, so that the manifests which earlier versions wrote stay as they are.
         for table in (document, *document["outputs"].values()):
             for name in [name for name in _OPTIONAL if name in table and not table[name]]:

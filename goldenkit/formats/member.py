@@ -5,10 +5,11 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import IO
+
+from msgspec import Struct
 
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import digest_in_pieces, shown
@@ -18,8 +19,7 @@ DAMAGE = (OSError, EOFError, ValueError, OverflowError, RuntimeError, zipfile.Ba
 _PIECE = 1 << 20
 
 
-@dataclass(frozen=True)
-class Member:
+class Member(Struct, frozen=True, dict=True):
     name: str  # for messages
     size: int
     opener: Callable[[], IO[bytes]]

@@ -5,10 +5,11 @@ moving or merging of folders can part a failure from its data.
 """
 
 import json
-from dataclasses import dataclass, replace
 from typing import Literal, TypeAlias
 
 import msgspec
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, RunResult
@@ -22,8 +23,7 @@ Data: TypeAlias = Literal["copied", "dropped", "original"]
 _MOST_PRINTED = 1 << 16
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     run: RunResult  # of one case
     digests: dict[str, str]  # of the output files, by file name
     data: Data

@@ -7,11 +7,11 @@ import json
 import re
 import reprlib
 from collections import Counter
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import msgspec
+from msgspec.structs import asdict, replace
 
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
@@ -36,7 +36,7 @@ _ROW = re.compile(f"{_CELL}(?:;{_CELL})*+")
 
 
 def report_bytes(run: RunResult, **more: object) -> bytes:
-    head = {key: value for key, value in asdict(replace(run, cases=())).items() if key != "cases"}
+    head = {key: value for key, value in asdict(run).items() if key != "cases"}
     document = {
         "format": FORMAT,
         **head,
@@ -47,7 +47,7 @@ def report_bytes(run: RunResult, **more: object) -> bytes:
             for case in with_maps_that_fit(run.cases)
         ],
     }
-    return (json.dumps(document | more, indent=2, allow_nan=False) + "\n").encode()
+    return (json.dumps(document | more, indent=2, allow_nan=False, default=asdict) + "\n").encode()
 
 
 def with_maps_that_fit(cases: tuple[CaseResult, ...]) -> list[CaseResult]:

@@ -1,14 +1,12 @@
 """Where the elements of a strided input lie in memory. Its file holds only their values, row-major."""
 
-from dataclasses import dataclass
-
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import Array
 
 
-@dataclass(frozen=True)
-class Striding:
+class Striding(Struct, frozen=True):
     """All its numbers count elements. The storage ends with the element that lies highest."""
 
     strides: tuple[int, ...]

@@ -3,10 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, DType, as_array, label, resolve, scalar
 from goldenkit.core.errors import InvalidValueError, StoreError
@@ -26,8 +27,7 @@ class FormError(StoreError):
     """A file is readable, but does not hold the dtype or shape that was asked for."""
 
 
-@dataclass(frozen=True)
-class StoredTensor:
+class StoredTensor(Struct, frozen=True):
     """A tensor as its file describes it. A raw file has no header, and describes nothing."""
 
     name: str  # for messages
@@ -76,8 +76,7 @@ class StoredTensor:
             raise FormError(f"{self.name} holds {label(resolve(stored))}, not {label(dtype)}. Convert it with astype.")
 
 
-@dataclass(frozen=True)
-class Tensor:
+class Tensor(Struct, frozen=True):
     """A stored tensor whose dtype and shape are settled, and fit its file."""
 
     name: str

@@ -1,7 +1,8 @@
 """Directories that another tool wrote: .bin files and no manifest. The operation says what the bytes mean."""
 
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.casedir.names import data_file, golden_name
 from goldenkit.core.dtypes import Array
@@ -17,8 +18,7 @@ from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 
 
-@dataclass(frozen=True)
-class CaseFiles:
+class CaseFiles(Struct, frozen=True):
     tensors: Tensors
     output_files: dict[str, str]  # the file that each output is written to
     notes: tuple[str, ...] = ()

@@ -2,9 +2,10 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import data_file, golden_name
@@ -43,8 +44,7 @@ def generate(
     return Draft.of(case, directory, seed).write(foreign_names=foreign_names, replace=replace)
 
 
-@dataclass(frozen=True)
-class Draft:
+class Draft(Struct, frozen=True):
     """What the suite gives for a case, before it is written."""
 
     case: Case

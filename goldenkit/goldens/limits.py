@@ -6,10 +6,10 @@ import time
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, redirect_stdout, suppress
-from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import GoldenkitError

@@ -1,7 +1,9 @@
 """Makes the files of a manifest again, for projects that commit only that, and holds them to its digests."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import MANIFEST
 from goldenkit.core.dtypes import Array
@@ -24,8 +26,7 @@ class AbsentSnapshotError(UnmendableError):
         self.tensors = tensors
 
 
-@dataclass(frozen=True)
-class Remade:
+class Remade(Struct, frozen=True):
     tensors: Tensors
     manifest: Manifest  # of what the suite gives now
     contents: dict[str, Array]

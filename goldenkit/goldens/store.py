@@ -5,8 +5,10 @@ import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import MANIFEST
@@ -25,8 +27,7 @@ from goldenkit.suite.case import Case
 from goldenkit.suite.selection import patterns_for
 
 
-@dataclass(frozen=True)
-class GoldenStore:
+class GoldenStore(Struct, frozen=True):
     root: Path
     gen_command: tuple[str, ...] = ("goldenkit", "gen")  # with the options that lead to this store
     spare: Path | None = None  # where to generate what the root lacks, when the root must stay as it is

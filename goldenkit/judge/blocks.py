@@ -3,11 +3,11 @@
 import math
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack
-from dataclasses import dataclass, field
 from itertools import product
 from typing import Any, Protocol, TypeAlias
 
 import numpy as np
+from msgspec import Struct, field
 
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import UnsupportedError
@@ -39,8 +39,7 @@ class WideGroupError(UnsupportedError):
     pass
 
 
-@dataclass(frozen=True)
-class Operands:
+class Operands(Struct, frozen=True):
     """Holds an output and the arrays of its `Expect` as sources that have not been read yet."""
 
     output: Source

@@ -1,9 +1,11 @@
 """Judges one output in memory. `run`, `diff`, `show`, `audit` and `gk.compare` all come through here."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, label
 from goldenkit.core.results import Finding, OutputResult, Picture
@@ -16,8 +18,7 @@ from goldenkit.rules.values import count_marked
 Inputs: TypeAlias = Callable[[], Mapping[str, Array]]  # a function, since only a failure may need them loaded
 
 
-@dataclass(frozen=True)
-class Judgement:
+class Judgement(Struct, frozen=True, dict=True):
     name: str
     expect: Expect
     before: Array | None  # what the output held ahead of the launch, where that is known

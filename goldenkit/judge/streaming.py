@@ -3,10 +3,11 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, label, leaves
 from goldenkit.core.kinds import Kind
@@ -30,15 +31,13 @@ _GROUP_WEIGHT = 8  # pairing up a wide group takes that much more memory
 _MOST_PAINTED_FIELDS = 16
 
 
-@dataclass(frozen=True)
-class Examination:
+class Examination(Struct, frozen=True):
     ok: bool
     result: OutputResult
     findings: tuple[Finding, ...] = ()
 
 
-@dataclass(frozen=True)
-class Detail:
+class Detail(Struct, frozen=True):
     explains: bool = True  # otherwise a failure is only counted
     draws_passes: bool = False
     draws_failures: bool = True

@@ -2,8 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, replace
 from typing import TypeAlias
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.files import digest
@@ -26,18 +28,19 @@ _FAULTS_OF_LAUNCH = (Kind.LAUNCH, Kind.SUITE)
 
 Numbers: TypeAlias = Mapping[FieldPath, Number]
 
+DEFAULT_MEMORY = 1 << 30
+DEFAULT_REACH = 8 << 30
 
-@dataclass(frozen=True)
-class ProbeOptions:
+
+class ProbeOptions(Struct, frozen=True):
     run: RunOptions
     seed: int = 0
-    memory: int = 1 << 30  # bytes for each worker
-    reach: int = 8 << 30  # bytes of buffers, within which an index must not wrap
+    memory: int = DEFAULT_MEMORY  # bytes for each worker
+    reach: int = DEFAULT_REACH  # bytes of buffers, within which an index must not wrap
     observer: str | None = None  # the backend that watches indices, if one is chosen
 
 
-@dataclass(frozen=True)
-class Attempt:
+class Attempt(Struct, frozen=True):
     variation: Variation
     result: CaseResult  # it passed, it failed, or it is a skip because it did not apply
     seconds: float = 0.0

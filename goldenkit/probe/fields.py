@@ -2,11 +2,11 @@
 
 import dataclasses
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from enum import Enum
 from typing import Any, TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.search.edges import is_prime
 from goldenkit.search.ranges import arguments_of, axes_of, rebuilt
@@ -25,8 +25,7 @@ _LONGEST_TUPLE = 8
 _MOST_LISTED = 12
 
 
-@dataclass(frozen=True)
-class Field:
+class Field(Struct, frozen=True):
     place: FieldPath
     value: Number
     allowed: Sequence[Any] | None  # by `ranges`

@@ -2,15 +2,15 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
+
+from msgspec import Struct
 
 _POWERS = (1, 2, 3)
 _SLACK = 0.15  # in the ratio of one increase to the one before
 
 
-@dataclass(frozen=True)
-class Growth:
+class Growth(Struct, frozen=True):
     """It stands for start + rate * size ** power."""
 
     start: Fraction

@@ -1,7 +1,9 @@
 """What a worker does to learn at which size an index wraps."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
@@ -21,8 +23,7 @@ _WATCHING = replace(STANDARD_LAUNCHES[0], watch=Watch.INDICES)
 _MARK = 1
 
 
-@dataclass(frozen=True)
-class Layout:
+class Layout(Struct, frozen=True):
     """The buffers of a case, without their data."""
 
     dtypes: Mapping[str, DType]
@@ -40,8 +41,7 @@ class Layout:
         return buffers | {name: buffers[output] for name, output in self.in_place.items()}
 
 
-@dataclass(frozen=True)
-class Sample:
+class Sample(Struct, frozen=True):
     layout: Layout
     size: int  # in bytes, of all buffers, scratch too
     readings: Readings
@@ -81,8 +81,7 @@ def _only_passes_buffers_to_triton(given: Assignment, rig: Rig, layout: Layout) 
     return not has_written and not any(scratch.exposed for scratch in session.allocations[len(own) :])
 
 
-@dataclass(frozen=True)
-class LaunchLarge:
+class LaunchLarge(Struct, frozen=True):
     """Launches a case on buffers of zeros: really on a GPU, and otherwise hollow. It answers with the Readings."""
 
     layout: Layout

@@ -1,7 +1,9 @@
 """Finds the size at which a 32-bit index wraps, from how indices grow at small sizes, and then tries to prove it."""
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.interface import Peak, Readings
 from goldenkit.backends.registry import BACKENDS
@@ -23,8 +25,7 @@ _MOST_PROOFS = 3
 _GIB = 1 << 30
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     """A step that would wrap if one field grew."""
 
     field: Field

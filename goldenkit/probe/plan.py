@@ -5,7 +5,9 @@ import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.core.files import digest
@@ -25,8 +27,7 @@ _LARGEST_SEARCHED = 2100  # past it, sums of many equal values lose more than an
 _SECONDS_TO_BISECT = 20
 
 
-@dataclass(frozen=True)
-class Failure:
+class Failure(Struct, frozen=True):
     what: str  # "rows = 0 fails"
     smallest: Attempt
     waivers: tuple[str, ...]

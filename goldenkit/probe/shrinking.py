@@ -1,7 +1,8 @@
 """Lets the search of `sweep` combine the variations of a case, and shrink one that fails."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.probe.attempts import Attempt, Attempts
 from goldenkit.probe.fields import FieldPath, Number

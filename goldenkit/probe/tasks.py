@@ -2,9 +2,10 @@
 
 import math
 import time
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.dtypes import scalar
@@ -27,8 +28,7 @@ from goldenkit.workers.messages import Assignment, Done
 _SIZEABLE = 512  # elements
 
 
-@dataclass(frozen=True)
-class Survey:
+class Survey(Struct, frozen=True):
     """What there is to vary about a case that passes."""
 
     waivers: Waivers
@@ -40,8 +40,7 @@ class Survey:
     size: int  # of all its buffers, in bytes
 
 
-@dataclass(frozen=True)
-class OwnData:
+class OwnData(Struct, frozen=True):
     """Sets the case itself up, on the inputs that `run` draws. Only a snapshot takes its files."""
 
     seed: int
@@ -86,8 +85,7 @@ def _survey(given: Assignment) -> Done:
     return replace(done, answer=Survey(waivers, fields, changes, elements, blocks, errors, rig.tensors.nbytes))
 
 
-@dataclass(frozen=True)
-class Try:
+class Try(Struct, frozen=True):
     """Judges a variation. It answers whether that passed only by the second opinion of `auto`."""
 
     only: Conditions | None = None  # one launch in place of the usual three
@@ -98,8 +96,7 @@ class Try:
         return replace(done, answer=rig.second_opinion is None)
 
 
-@dataclass(frozen=True)
-class FindPadding:
+class FindPadding(Struct, frozen=True):
     """Answers with the edits that fill the unused elements of an input."""
 
     set_up: SetUp
@@ -113,8 +110,7 @@ class FindPadding:
         return Done(CaseResult(given.case.id, Status.PASS), answer=tuple(edits))
 
 
-@dataclass(frozen=True)
-class WriteDown:
+class WriteDown(Struct, frozen=True):
     """Answers with the lines that add a variation to its suite."""
 
     variation: Variation

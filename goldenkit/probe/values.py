@@ -7,10 +7,10 @@ depends on the array's size, so that a failing case can shrink.
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import DType, Scalar, scalar
 from goldenkit.rules.tensors import Inputs
@@ -40,8 +40,7 @@ _FEW = ("x.flat[x.size // 3]", "x.flat[[0, -1]]")
 _ROW_STARTS = "x[..., : x.shape[-1] // 2]"
 
 
-@dataclass(frozen=True)
-class ValueChange:
+class ValueChange(Struct, frozen=True):
     kind: str
     inputs: tuple[str, ...]
     statement: str

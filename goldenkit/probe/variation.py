@@ -5,10 +5,11 @@ import resource
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.registry import unmet
 from goldenkit.core.dtypes import Array, leaves, scalar
@@ -43,7 +44,7 @@ class InapplicableError(GoldenkitError):
     kind = Kind.SKIPPED
 
 
-class _VariedCase(Case):
+class _VariedCase(Case, frozen=True):
     def launch(self, dev: object, buffers: Mapping[str, object]) -> None:
         try:
             super().launch(dev, buffers)
@@ -51,8 +52,7 @@ class _VariedCase(Case):
             raise InapplicableError(str(error), subject=REFUSED) if error.is_refusal else error from None
 
 
-@dataclass(frozen=True)
-class Variation:
+class Variation(Struct, frozen=True):
     """As a job's `variant` it makes the case, and as a part of `SetUp` the data."""
 
     numbers: tuple[tuple[FieldPath, Number], ...] = ()
@@ -68,8 +68,7 @@ class Variation:
             raise InapplicableError(str(error), subject=REFUSED) from None
 
 
-@dataclass(frozen=True)
-class OwnError:
+class OwnError(Struct, frozen=True):
     """How far an output of the case itself is from its golden."""
 
     typical: float = 0.0  # the golden's RMS
@@ -93,8 +92,7 @@ class OwnError:
         return np.asarray(wide.clip(bounds.smallest_normal, bounds.max), limits.dtype)
 
 
-@dataclass(frozen=True)
-class SetUp:
+class SetUp(Struct, frozen=True):
     """Makes the rig of a variation. All that keeps it from having a true answer is an InapplicableError."""
 
     variation: Variation

@@ -4,7 +4,8 @@ import json
 import math
 import re
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import shown
@@ -22,8 +23,7 @@ _CONDITION = re.compile(
 _EXAMPLES = '"n == 0", "n % 8 != 0", "n > 1024", "any n", "nan" or "nan in x"'
 
 
-@dataclass(frozen=True)
-class Waivers:
+class Waivers(Struct, frozen=True):
     entries: tuple[str, ...] = ()
 
     @classmethod

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytest
+from msgspec import Struct, field
 
 from goldenkit.cli.launching import observer_beside
 from goldenkit.cli.project import Project
@@ -36,8 +36,7 @@ def mark_name(tag: str) -> str:
     return name if name[:1].isalnum() and name not in _ACTIVE_MARKS else f"tag_{name}"
 
 
-@dataclass(frozen=True)
-class Runner:
+class Runner(Struct, frozen=True):
     project: Project
     options: RunOptions
     run: RunResult  # without cases

@@ -6,12 +6,12 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Generator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 import pytest
+from msgspec.structs import replace
 
 from goldenkit.backends.registry import BACKENDS, choose_backend, observing_backend
 from goldenkit.casedir.mark import RunMark

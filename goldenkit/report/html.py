@@ -4,11 +4,11 @@ import base64
 import hashlib
 import re
 from collections import Counter
-from dataclasses import asdict
 from importlib.resources import files
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
+from msgspec.structs import asdict
 
 from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult
 from goldenkit.core.words import shape_text
@@ -44,7 +44,7 @@ def html_report(run: RunResult) -> bytes:
         "Versions": ", ".join(f"{name} {version}" for name, version in versions.items() if version),
     }
     environment = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False, "default": asdict}
     environment.filters.update(one_line=one_line, printable=printable)
     page = environment.from_string(_asset("report.html")).render(
         run=run,

@@ -1,7 +1,8 @@
 """Joins the reports of shards into one, and refuses a set that is not one whole run."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.errors import GoldenkitError

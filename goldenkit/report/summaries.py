@@ -5,7 +5,8 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.core.results import GROUPS, Fate, RunResult, Status
 from goldenkit.core.words import counted

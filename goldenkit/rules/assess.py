@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import UnsupportedError
@@ -25,8 +26,7 @@ class NoLimitsError(UnsupportedError):
     pass
 
 
-@dataclass(frozen=True)
-class Part:
+class Part(Struct, frozen=True, dict=True):
     """A plain array, or one field of a record array. All arrays have one shape."""
 
     field: str
@@ -62,8 +62,7 @@ class Part:
         return replace(flat, wrong=wrong)
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True, dict=True):
     parts: tuple[Part, ...]
     compared: Array
     overwritten: Array  # the `untouched` elements that changed

@@ -1,12 +1,13 @@
 """Applies one rule to flat arrays of one scalar dtype, whole or piece by piece."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import Literal
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, DType, scalar
 from goldenkit.rules import pto
@@ -27,8 +28,7 @@ from goldenkit.rules.values import (
 _EXACT = Rule("exact", {}, "exact")
 
 
-@dataclass(frozen=True)
-class Tally:
+class Tally(Struct, frozen=True):
     """Counts over some pairs. The tallies of an array's pieces add up to the array's."""
 
     size: int = 0
@@ -42,8 +42,7 @@ class Tally:
         return Tally(self.size + other.size, *counts, max(self.used, other.used))
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(Struct, frozen=True):
     """Says whether an array passes, given the tally of all its elements."""
 
     ok: bool
@@ -52,8 +51,7 @@ class Ruling:
     blames: Literal["wrong", "unequal", "zeros"] = "wrong"
 
 
-@dataclass(frozen=True)
-class Marks:
+class Marks(Struct, frozen=True):
     """Says which elements of an array break a rule, and whether the array passes all the same."""
 
     ok: bool

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.results import RuleSpec
@@ -27,8 +28,7 @@ _COUNTS = ("steps", "allowed", "zeros")
 _SWITCHES = ("equal_nan", "allow_infinity_ref")
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     name: str
     options: Mapping[str, float]
     text: str

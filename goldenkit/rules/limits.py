@@ -1,11 +1,11 @@
 """What each tolerance rule allows one element, as data. docs/rules.md states the same in prose."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from typing import TypeAlias
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import Array, DType, Scalar, scalar
 from goldenkit.rules.language import Rule
@@ -34,8 +34,7 @@ def _trtllm_policy(output: Array, golden: Array) -> Array:
     return np.asarray(np.isfinite(output))
 
 
-@dataclass(frozen=True)
-class Limit:
+class Limit(Struct, frozen=True):
     atol: float | np.longdouble = 0.0
     rtol: float = 0.0
     larger_of_both: bool = False  # otherwise atol + rtol·|golden|

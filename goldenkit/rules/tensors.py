@@ -2,7 +2,9 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.formats.codec import byte_size
@@ -21,8 +23,7 @@ class Inputs(dict[str, Array]):
         return Inputs({**self, **arrays}, self.stridings)
 
 
-@dataclass(frozen=True)
-class Tensors:
+class Tensors(Struct, frozen=True):
     """A case's data, by the names of `launch`'s arguments: "src0"; "output" or "output_val"."""
 
     inputs: Inputs

@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import REPORT, report_name

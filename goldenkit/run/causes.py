@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import SCRATCH, SHARED, Order, Watch
 from goldenkit.backends.interface import Clue, NoWitnessError

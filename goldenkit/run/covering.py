@@ -2,7 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Watch
 from goldenkit.backends.interface import KernelFaultError
@@ -25,8 +27,7 @@ def lines_reached(rig: Rig, watch: Watch) -> tuple[FileCoverage, ...]:
     return merged(parts)
 
 
-@dataclass(frozen=True)
-class _Cover:
+class _Cover(Struct, frozen=True):
     watch: Watch
 
     def __call__(self, given: Assignment) -> Done:

@@ -3,10 +3,10 @@
 import os
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from itertools import takewhile
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import SHARED, STANDARD_LAUNCHES, Conditions
 from goldenkit.backends.interface import Clue, NoWitnessError

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.names import golden_name
@@ -25,8 +26,7 @@ from goldenkit.run.tasks import judge_and_explain, rig_for
 from goldenkit.workers.messages import Assignment, Done
 
 
-@dataclass(frozen=True)
-class Record:
+class Record(Struct, frozen=True):
     """Writes a case's files with what its kernel gives, if every launch passes. It answers whether they changed."""
 
     seed: int

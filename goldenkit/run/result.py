@@ -1,7 +1,8 @@
 """Words the tally of a case's launches as its result."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status

@@ -2,10 +2,10 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.backends.buffer import Allocation, Buffer
 from goldenkit.backends.clock import pausing_by

@@ -7,8 +7,9 @@ import tempfile
 import time
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldenkit.backends.interface import Span
 from goldenkit.backends.registry import BACKENDS

@@ -1,7 +1,9 @@
 """What a worker does with one case. Each function or class here is the task of a Job."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Conditions
 from goldenkit.backends.interface import KernelFaultError
@@ -103,8 +105,7 @@ def judge_quickly(rig: Rig, work: Callable[[Launches], object] = Launches.make_r
     return replace(done, spent=done.spent and not done.result.has(*BACKENDS[rig.backend.name].harmless_faults))
 
 
-@dataclass(frozen=True)
-class Locate:
+class Locate(Struct, frozen=True):
     """Repeats a launch that faulted, to learn which buffer it overran."""
 
     conditions: Conditions
@@ -116,8 +117,7 @@ class Locate:
         return Done(CaseResult(given.case.id, Status.FAIL, findings), spent=True)
 
 
-@dataclass(frozen=True)
-class FreshData:
+class FreshData(Struct, frozen=True):
     """Sets a case up on what its suite gives for a seed, with no files."""
 
     seed: int

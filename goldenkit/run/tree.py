@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.casedir.mark import RunMark

@@ -1,10 +1,10 @@
 """One launch of one case under given conditions, and all that can be said about it alone."""
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.backends.buffer import Allocation
 from goldenkit.backends.conditions import Conditions
@@ -19,8 +19,7 @@ from goldenkit.rules.tensors import Tensors
 from goldenkit.rules.values import same_bits
 
 
-@dataclass
-class Trial:
+class Trial(Struct, dict=True):
     conditions: Conditions
     tensors: Tensors
     before: dict[str, Array]  # what each output held ahead of the launch

@@ -4,12 +4,12 @@ import math
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 
 import hypothesis
 from hypothesis import strategies as st
 from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
+from msgspec import Struct
 
 from goldenkit.core.files import cache_directory
 from goldenkit.search.trials import Point, Trials
@@ -19,8 +19,7 @@ _MOST_REFUSALS_IN_A_ROW = 500
 _LOWEST_PLACES = 4
 
 
-@dataclass(frozen=True)
-class Budget:
+class Budget(Struct, frozen=True):
     examples: int | None
     seconds: float | None
     seconds_to_shrink: int = 120

@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.files import shown
@@ -17,8 +17,7 @@ class RefusedError(SuiteError):
     """The operation's constructor raised ValueError for a combination of values."""
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     field: str
     values: Sequence[Any]  # numbers ascend; anything else is in the suite's order
     in_tuple: bool = False  # one of several that make up the field, as of a shape

@@ -2,8 +2,9 @@
 
 from abc import ABC, abstractmethod
 from collections import Counter
-from dataclasses import dataclass
 from typing import TypeAlias
+
+from msgspec import Struct
 
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status
@@ -15,8 +16,7 @@ Point: TypeAlias = tuple[int, ...]
 _REPEATS = 8
 
 
-@dataclass(frozen=True)
-class Example:
+class Example(Struct, frozen=True):
     point: Point
     job: Job
     result: CaseResult

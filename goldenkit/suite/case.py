@@ -6,12 +6,12 @@ import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache, cached_property
 from numbers import Number
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.casedir.names import data_file, golden_name
 from goldenkit.core.dtypes import Array, as_array, is_torch_tensor
@@ -27,8 +27,7 @@ from goldenkit.suite.snapshot import Snapshot
 from goldenkit.suite.strided import Strided
 
 
-@dataclass(frozen=True, eq=False)
-class Case:
+class Case(Struct, frozen=True, eq=False, dict=True):
     suite: str
     name: str
     operation: Any

@@ -4,8 +4,9 @@ import ast
 import os
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.files import shown
@@ -15,8 +16,7 @@ from goldenkit.suite.grid import displaced
 from goldenkit.suite.module import SUITE_FILE, SuiteModule
 
 
-@dataclass(frozen=True)
-class Catalog:
+class Catalog(Struct, frozen=True):
     cases: tuple[Case, ...]
     broken: tuple[CaseResult, ...]  # one error for each suite.py that cannot be used whole; its id is its path
     warnings: tuple[str, ...]  # about places that may hold a suite, and were not searched

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.words import did_you_mean, listed
@@ -11,8 +12,7 @@ from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import Catalog
 
 
-@dataclass(frozen=True)
-class Selection:
+class Selection(Struct, frozen=True):
     patterns: tuple[str, ...] = ()  # none means every case
     tags: tuple[str, ...] = ()
     skip_tags: tuple[str, ...] = ()

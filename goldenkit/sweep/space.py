@@ -3,17 +3,18 @@
 import inspect
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.search.ranges import Axis, arguments_of, axes_of, rebuilt
 from goldenkit.suite.case import Case
 from goldenkit.suite.fields import fields_of
 
 
-@dataclass(frozen=True)
-class Variant:
+class Variant(Struct, frozen=True):
     """Makes a case from one of the suite's, in the command and again in the worker."""
 
     places: tuple[int, ...]
@@ -28,8 +29,7 @@ class Variant:
         return replace(base, name=self.name, operation=rebuilt(base, lambda _: changes) if changes else base.operation)
 
 
-@dataclass(frozen=True)
-class Space:
+class Space(Struct, frozen=True, dict=True):
     id: str  # "Suite.Operation"
     cases: Sequence[Case]  # of one class, with the same ranges
 

@@ -1,7 +1,8 @@
 """Runs the examples of one space."""
 
 import time
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind

@@ -3,9 +3,10 @@
 import os
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator
-from dataclasses import dataclass, field
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct, field
 
 from goldenkit.core.results import CaseResult
 from goldenkit.cudasrc.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
@@ -18,8 +19,7 @@ _PROSE_SUFFIXES = (".log", ".md", ".rst", ".txt")
 _LITTER = re.compile(r"\..*|#.*#|.*(~|\.(bak|orig|py[co]|sw[a-px]|tmp)|___jb_\w+___)|4913|__pycache__")
 
 
-@dataclass
-class _Grounds:
+class _Grounds(Struct):
     """The files that one result rests on."""
 
     folder: Path  # of its suite
@@ -28,8 +28,7 @@ class _Grounds:
     unseen: bool = False  # it started a program, which may have read others
 
 
-@dataclass(frozen=True)
-class Changes:
+class Changes(Struct, frozen=True):
     paths: tuple[str, ...]
     outdates_processes: bool  # the command's own or a worker may hold the old content
     ignored: tuple[str, ...]  # files that the run itself seems to write

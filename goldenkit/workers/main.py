@@ -9,10 +9,11 @@ import os
 import signal
 import sys
 import threading
-from dataclasses import replace
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from goldenkit.backends.interface import Backend
 from goldenkit.backends.registry import BACKENDS

@@ -1,9 +1,10 @@
 """All that crosses the boundary between the command and its workers. It is pickled, so it is plain data."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.interface import Backend, Span
@@ -18,8 +19,7 @@ NEXT_LAUNCH = b"\x1e"
 KEEP_THIS_LAUNCH = b"\x1f"
 
 
-@dataclass(frozen=True)
-class RunOptions:
+class RunOptions(Struct, frozen=True):
     backend: str
     cases_root: Path
     store: GoldenStore
@@ -34,8 +34,7 @@ class RunOptions:
     journals: Path | None = None  # a folder in which to list, under each case's id, the files that it rests on
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     """Its callables must be importable: a module's function, or an instance of a module's class."""
 
     suite_path: Path
@@ -47,8 +46,7 @@ class Job:
     sanitized: bool = False  # the worker runs under compute-sanitizer
 
 
-@dataclass(frozen=True)
-class Phase:
+class Phase(Struct, frozen=True):
     """What the worker starts on. The clock runs only while the case's own code does."""
 
     name: Literal["preparing", "golden", "compiling", "launch", "check", "judging"]
@@ -60,15 +58,13 @@ class Phase:
         return self.name in ("golden", "launch", "check")
 
 
-@dataclass(frozen=True)
-class SoFar:
+class SoFar(Struct, frozen=True):
     """A failure that stands even if the worker does not survive the remaining launches."""
 
     result: CaseResult
 
 
-@dataclass(frozen=True)
-class Done:
+class Done(Struct, frozen=True):
     result: CaseResult
     spent: bool = False  # the worker must be replaced
     unlocated: Conditions | None = None  # the last finding is an overrun of an unnamed buffer, in this launch
@@ -76,8 +72,7 @@ class Done:
     answer: Any = None  # what the task found out, beside the result
 
 
-@dataclass(frozen=True)
-class Assignment:
+class Assignment(Struct, frozen=True):
     """What a task is given in the worker. It alone does not cross the boundary."""
 
     case: Case

@@ -9,7 +9,8 @@ import threading
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.kinds import Kind

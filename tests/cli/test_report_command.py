@@ -1,8 +1,8 @@
 import json
-from dataclasses import replace
 
 import pytest
 from harness import Project
+from msgspec.structs import replace
 from reported import failed, passed, run_of
 
 from goldenkit.core.errors import GoldenkitError

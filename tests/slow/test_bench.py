@@ -1,10 +1,10 @@
 """`goldenkit bench`. No test depends on how fast anything is: baselines are edited to be far off."""
 
 import json
-from dataclasses import replace
 
 import pytest
 from harness import DOUBLE_KERNEL, gpu_missing, kinds, needs_gpu
+from msgspec.structs import replace
 
 from goldenkit.bench.baseline import Baseline
 from goldenkit.core.errors import GoldenkitError

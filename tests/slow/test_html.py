@@ -1,12 +1,12 @@
 """The HTML report, in headless Chromium."""
 
 import shutil
-from dataclasses import replace
 from urllib.parse import unquote
 
 import numpy as np
 import pytest
 from diffing import command, write_tree
+from msgspec.structs import replace
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, judged, one_of_each_change, passed, run_of
 
 from goldenkit.core.coverage import FileCoverage

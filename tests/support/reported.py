@@ -1,8 +1,7 @@
 """Results for the tests of reports, made without running a kernel."""
 
-from dataclasses import replace
-
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.core.dtypes import label
 from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult, Status

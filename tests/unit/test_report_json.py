@@ -1,11 +1,11 @@
 import copy
 import json
 import random
-from dataclasses import replace
 
 import numpy as np
 import pytest
 from harness import ROOT
+from msgspec.structs import replace
 from reported import CONTROLS, MARKUP, everywhere, judged, one_of_each_change, run_of
 
 from goldenkit.core.errors import GoldenkitError, StoreError

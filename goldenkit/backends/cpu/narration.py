@@ -1,9 +1,11 @@
 """Words for what the runtime saw: which thread touched which buffer, at which line."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import gpu_only
@@ -22,8 +24,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Narrator:
+class Narrator(Struct, frozen=True):
     kernel: str
     library: KernelLibrary
     call: KernelCall

@@ -3,17 +3,17 @@
 import ctypes
 import os
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.core.errors import UnsupportedError
 
 _COMPUTE_MODE, _CAPABILITY_MAJOR, _CAPABILITY_MINOR = 20, 75, 76  # in CUdevice_attribute
 
 
-@dataclass(frozen=True)
-class Gpus:
+class Gpus(Struct, frozen=True):
     """The first GPU and all of its model, so that it does not matter which of them a case lands on."""
 
     name: str

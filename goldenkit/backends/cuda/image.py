@@ -1,9 +1,9 @@
 """A kernel's cubin for the GPU in use."""
 
 import ctypes
-from dataclasses import replace
 
 from cuda.bindings import driver
+from msgspec.structs import replace
 
 from goldenkit.backends.cuda.driver import checked, compute_capability
 from goldenkit.core.errors import UnsupportedError

@@ -3,13 +3,13 @@
 import ctypes
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import cast
 
 from cuda import pathfinder
 from cuda.bindings import driver
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.cuda.driver import checked, compute_capability, new_stream, synchronize

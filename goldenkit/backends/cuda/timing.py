@@ -3,11 +3,11 @@
 import struct
 import time
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
 from cuda.bindings import driver
+from msgspec import Struct
 
 from goldenkit.backends.cuda.arrays import current_stream, load_cupy
 from goldenkit.backends.cuda.backend import CudaBackend
@@ -48,8 +48,7 @@ class BareBackend(CudaBackend):
         return BareRuntime(session)
 
 
-@dataclass(frozen=True)
-class Lap:
+class Lap(Struct, frozen=True):
     seconds: float
     waited: bool  # the GPU got to the work before the host had asked for all of it
 

@@ -1,10 +1,10 @@
 """Gives kernels host memory, and finds the buffer that a wild address came from."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.backends.host.memory import HostMapping

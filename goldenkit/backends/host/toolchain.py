@@ -6,9 +6,10 @@ import shlex
 import shutil
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.files import one_at_a_time, read_sealed, sealed, staged, write_atomically
@@ -17,8 +18,7 @@ from goldenkit.core.tools import run_tool
 _INSTALL = "Install g++ (apt install g++, or dnf install gcc-c++), or set CXX to a GCC or Clang."
 
 
-@dataclass(frozen=True)
-class Toolchain:
+class Toolchain(Struct, frozen=True):
     command: tuple[str, ...]
     version: str
 

@@ -2,7 +2,8 @@
 
 import ctypes
 import struct
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 from goldenkit.backends.interface import Dim3
 from goldenkit.backends.launchers.runtime import dim3_of
@@ -11,8 +12,7 @@ COOPERATIVE, CLUSTER, DEPENDENT = 2, 4, 6  # values of cudaLaunchAttributeID
 _CONFIG, _ATTRIBUTE = struct.Struct("<6IQQQI"), struct.Struct("<I4x3I52x")
 
 
-@dataclass(frozen=True)
-class Configuration:
+class Configuration(Struct, frozen=True):
     grid: Dim3
     block: Dim3
     shared_bytes: int

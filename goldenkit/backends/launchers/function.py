@@ -2,11 +2,12 @@
 
 import ctypes
 from contextlib import ExitStack
-from dataclasses import dataclass, replace
 from functools import partial
 from typing import cast
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.arguments import Stream, pack_arguments
 from goldenkit.backends.interface import Library
@@ -23,8 +24,7 @@ _ALIGNMENT = 256  # of any argument
 _asked_together: dict[KernelSource, tuple[str, ...]] = {}
 
 
-@dataclass
-class _File:
+class _File(Struct):
     first: KernelSource
     library: Library
     loaded: LoadedLibrary | None = None

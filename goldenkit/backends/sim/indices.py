@@ -1,8 +1,9 @@
 """Finds the 32-bit sums and products on the way to a global address or a branch, which must not wrap."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
+
+from msgspec import Struct
 
 from goldenkit.backends.sim.abi import Arithmetic
 from goldenkit.backends.sim.dataflow import dataflow_of, names_in, results_of
@@ -17,8 +18,7 @@ _LARGEST_STRIDE = 1 << 16  # an odd multiplier beyond it is a hash's
 _REMAINDER_STEPS = 7
 
 
-@dataclass(frozen=True)
-class Step:
+class Step(Struct, frozen=True):
     operation: Arithmetic
     is_signed: bool  # so it ends at 2^31, not 2^32
 

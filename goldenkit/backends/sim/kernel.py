@@ -1,7 +1,8 @@
 """Launches one kernel of a case. What each launch sees decides how hard the later ones look."""
 
 from collections.abc import Callable
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES, Order, Poison, Watch
 from goldenkit.backends.interface import Clue, KernelCall, KernelFaultError, NoWitnessError

@@ -1,10 +1,11 @@
 """Finds the line of the user's own that an instruction came from."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+
+from msgspec import Struct
 
 from goldenkit.backends.sim.abi import Event
 from goldenkit.backends.sim.linking import Image
@@ -14,8 +15,7 @@ from goldenkit.core.files import shown
 from goldenkit.cudasrc.source import KernelSource
 
 
-@dataclass(frozen=True)
-class Lines:
+class Lines(Struct, frozen=True, dict=True):
     source: KernelSource
     image: Image
 

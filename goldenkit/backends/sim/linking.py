@@ -2,9 +2,9 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.backends.host.memory import HostMapping
 from goldenkit.backends.interface import Span

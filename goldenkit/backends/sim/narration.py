@@ -1,8 +1,9 @@
 """Words for what the engine saw: which thread touched which buffer, at which line."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from goldenkit.backends.interface import FAR_AWAY, NEAR, Clue, KernelCall, KernelFaultError, Span, index_text
 from goldenkit.backends.sim.abi import LOCAL_WINDOW, SHARED_WINDOW, Event, Launch, Stop
@@ -19,8 +20,7 @@ _KINDS = {
 }
 
 
-@dataclass(frozen=True)
-class Narrator:
+class Narrator(Struct, frozen=True):
     lines: Lines
     call: KernelCall
     launch: Launch

@@ -3,9 +3,10 @@
 import math
 import re
 from collections import ChainMap
-from dataclasses import dataclass, field
 from functools import cache
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from goldenkit.core.errors import UnsupportedError
 
@@ -34,8 +35,7 @@ _SPACES = ("reg", "param", "local", "shared", "global", "const")
 Place: TypeAlias = tuple[tuple[int, int], ...]  # file number and line, and then those of each call it is inlined in
 
 
-@dataclass(eq=False)
-class Variable:
+class Variable(Struct, eq=False):
     name: str
     space: str
     type: str
@@ -52,8 +52,7 @@ class Variable:
         return self.count * self.element_size
 
 
-@dataclass(eq=False)
-class Label:
+class Label(Struct, eq=False):
     statement: int  # the number of the one that follows
     targets: list[str] = field(default_factory=list)  # if it names a table of branches
 
@@ -61,8 +60,7 @@ class Label:
 Scope: TypeAlias = ChainMap[str, Variable | Label]
 
 
-@dataclass(eq=False)
-class Statement:
+class Statement(Struct, eq=False):
     form: str  # such as "ld.global.f32"
     operands: list[str]
     guard: str
@@ -75,8 +73,7 @@ class Statement:
         return self.form.partition(".")[0]
 
 
-@dataclass(eq=False)
-class Function:
+class Function(Struct, eq=False):
     name: str
     result: Variable | None
     parameters: list[Variable]

@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from functools import lru_cache
 from typing import TypeVar
+
+from msgspec.structs import replace
 
 from goldenkit.backends.sim.card import ARCHITECTURE
 from goldenkit.core.errors import CompileError, StoreError

@@ -3,13 +3,13 @@
 import math
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
 import triton
+from msgspec.structs import replace
 
 from goldenkit.backends.geometry import checked_geometry
 from goldenkit.backends.interface import KernelCall, Span

@@ -1,11 +1,11 @@
 """What the launches of one case have shown about its Triton kernels."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 
-@dataclass
-class TritonUsage:
+class TritonUsage(Struct):
     on_choice: Callable[[tuple[str, ...]], None]  # is told before an autotuned kernel runs, since that may hang
     configurations: int = 1  # the most that one of its autotuned kernels has
     has_kernels: bool = False

@@ -1,10 +1,10 @@
 """`goldenkit audit`."""
 
-from dataclasses import replace
 from functools import partial
 
 import click
 from click.core import ParameterSource
+from msgspec.structs import replace
 
 from goldenkit.audit.cases import audit_cases
 from goldenkit.backends.provider import usable_cores

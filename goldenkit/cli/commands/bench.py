@@ -3,10 +3,10 @@
 import shlex
 import tempfile
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from goldenkit.backends.provider import Provider
 from goldenkit.backends.registry import gpu_backend

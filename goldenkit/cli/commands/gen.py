@@ -1,10 +1,11 @@
 """`goldenkit gen`."""
 
 from contextlib import closing
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 import click
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import Request, takes_cases
@@ -83,8 +84,7 @@ def gen(
     return code if outputs.results else 0
 
 
-@dataclass
-class _Generator:
+class _Generator(Struct, dict=True):
     project: Project
     seed: int | None
     foreign_names: bool

@@ -1,10 +1,10 @@
 """`goldenkit probe`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from functools import partial
 
 import click
+from msgspec.structs import replace
 
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.cli.choosing import Request, parse_shard, takes_cases
@@ -20,7 +20,7 @@ from goldenkit.cli.launching import (
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.rerunning import renewal_notes, stale_among, with_probe_rerun
 from goldenkit.core.results import CaseResult, RunResult
-from goldenkit.probe.attempts import ProbeOptions
+from goldenkit.probe.attempts import DEFAULT_MEMORY, DEFAULT_REACH, ProbeOptions
 from goldenkit.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
 from goldenkit.report.summaries import long_progress, print_probes
 from goldenkit.rules.language import parse_rule
@@ -50,7 +50,7 @@ from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 @click.option(
     "--memory",
     type=click.IntRange(1, 2**30),
-    default=ProbeOptions.memory >> 20,
+    default=DEFAULT_MEMORY >> 20,
     show_default=True,
     metavar="MIB",
     help="What a variation may take, in each worker.",
@@ -58,7 +58,7 @@ from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 @click.option(
     "--reach",
     type=click.IntRange(0, 2**20),
-    default=ProbeOptions.reach >> 30,
+    default=DEFAULT_REACH >> 30,
     show_default=True,
     metavar="GIB",
     help="With sim: a 32-bit index fails if it wraps with buffers no larger than this.",

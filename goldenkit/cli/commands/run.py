@@ -1,11 +1,11 @@
 """`goldenkit run`."""
 
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec.structs import replace
 
 from goldenkit.backends.registry import BACKENDS, gpu_backend
 from goldenkit.casedir.mark import RunMark

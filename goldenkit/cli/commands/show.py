@@ -1,11 +1,11 @@
 """`goldenkit show`. It reads data only, and imports no suite."""
 
 import shlex
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import Struct
 
 from goldenkit.casedir.alone import open_alone
 from goldenkit.casedir.directory import CaseDirectory
@@ -62,8 +62,7 @@ def show(
     return ExitCode.PASSED
 
 
-@dataclass(frozen=True)
-class _View:
+class _View(Struct, frozen=True):
     screen: Screen
     key: tuple[Any, ...] | None
 

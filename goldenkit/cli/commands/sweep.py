@@ -3,10 +3,10 @@
 import secrets
 import shlex
 from contextlib import closing, suppress
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, timeout_option

@@ -1,7 +1,8 @@
 """The kernels and variables of a launcher's files, each decoded when host code first wants it."""
 
-from dataclasses import replace
 from functools import lru_cache
+
+from msgspec.structs import replace
 
 from goldenkit.backends.host.toolchain import find_toolchain
 from goldenkit.backends.interface import Span

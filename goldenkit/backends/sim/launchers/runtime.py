@@ -2,8 +2,10 @@
 
 import ctypes
 import re
-from dataclasses import dataclass, replace
 from functools import partial
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.interface import KernelCall
 from goldenkit.backends.launchers.configuration import CLUSTER, COOPERATIVE, DEPENDENT, Configuration
@@ -25,8 +27,7 @@ _CLOSED = re.compile(r"(cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc)\
 _texts: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
 
-@dataclass
-class _Registered:
+class _Registered(Struct):
     library: SimLibrary
     unit: int
     symbol: str

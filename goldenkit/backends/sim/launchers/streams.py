@@ -2,8 +2,9 @@
 
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from typing import TypeAlias
+
+from msgspec import Struct, field
 
 from goldenkit.backends.conditions import Order
 from goldenkit.backends.interface import Span
@@ -16,8 +17,7 @@ Clock: TypeAlias = dict[int, int]  # for each stream, the number of its last wor
 Footprint: TypeAlias = dict[Span, Array]
 
 
-@dataclass(eq=False)
-class Work:
+class Work(Struct, eq=False):
     name: str
     stream: int
     clock: Clock  # it includes this work
