@@ -50,7 +50,7 @@ def compare(scratch):
 
 def warm_run(scratch):
     run = command(*GOLDENKIT, "run", "TGATHERTest", "--backend", "cuda", "--cases", ROOT / "cases", "--golden", scratch)
-    ours, floor = medians(run, command(sys.executable, "-c", "import cupy; cupy.cuda.runtime.free(0)"), rounds=3)
+    ours, floor = medians(run, command(sys.executable, "-c", "import cupy; cupy.cuda.runtime.free(0)"), rounds=9)
     yield slower("warm `run TGATHERTest`, whole process", ours, "CuPy and a context", floor)
 
 
