@@ -70,13 +70,11 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def staged(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """Yields an empty file or folder beside `path`, to fill and then rename. What is not renamed is removed."""
-    parent = path.parent
-    partial = parent / f".{os.urandom(8).hex()}.partial"
-    if not os.path.isdir(parent):  # noqa: PTH112 - never raises
-        parent.mkdir(parents=True, exist_ok=True)
-    clear_partials(parent)
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    clear_partials(path.parent)
     try:
-        partial.mkdir() if folder else partial.touch(exist_ok=False)
+        partial.mkdir() if folder else partial.touch()
         with locked(partial, fcntl.LOCK_EX):
             yield partial
     finally:
@@ -95,9 +93,8 @@ def clear_partials(folder: Path) -> None:
 
 
 def _remove(path: Path) -> None:
-    if os.path.lexists(path):
-        with suppress(OSError):
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
+    with suppress(OSError):
+        shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 @contextmanager

@@ -82,7 +82,7 @@ class KernelSource(Struct, frozen=True, dict=True):
             else:
                 kept.append(f"-I{directory / option[2:]}" if option.startswith("-I") else option)
         kept += [f"-I{path.parent}", f"-I{directory}"]
-        folders = [Path(option[2:]) for option in kept if forced and option.startswith("-I")]
+        folders = [Path(option[2:]) for option in kept if option.startswith("-I")]
         found = (next((home / header for home in folders if _is_there(home / header)), header) for header in forced)
         return cls(path, " ".join(name.split()), tuple(kept), architecture, tuple(found))
 
