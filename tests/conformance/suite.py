@@ -11,13 +11,14 @@ from copy_checks import BOXES, copy_checks
 from matrix_checks import matrix_checks
 from operands import THREADS, table
 from random_kernels import random_checks
+from shortcut_checks import shortcut_checks
 from tile_operands import BLOCKS, WORDS, tile_table
 from tile_operands import THREADS as TILE_THREADS
 
 import goldenkit as gk
 from goldenkit.cudasrc.headers import header_folder
 
-GROUPS = (all_checks(), dict(random_checks()), matrix_checks(), copy_checks())
+GROUPS = (all_checks() | dict(shortcut_checks()), dict(random_checks()), matrix_checks(), copy_checks())
 CHECKS = {name: code for group in GROUPS for name, code in group.items()}
 FORMS, MATRICES, COPIES, _ = accumulate(map(len, GROUPS))
 

@@ -8,6 +8,7 @@ import pytest
 from harness import ROOT, messages
 
 from goldenkit.backends.sim import asynchrony, decoding, forms, matrix_forms
+from goldenkit.backends.sim.engine import load_engine
 
 FOLDER = ROOT / "tests/conformance"
 
@@ -31,6 +32,13 @@ def test_every_form_has_a_recorded_answer():
     # The random kernels branch, call and return, and the twins in tests/cases trap.
     checked = {re.split(r"\W", name)[0] for name in answers.recorded()} | {"bra", "call", "ret", "exit", "trap"}
     assert decoding._DECODERS.keys() - checked == set()
+
+
+@pytest.mark.parametrize("backend", ["sim"], indirect=True)
+def test_every_handler_for_a_number_has_a_recorded_answer(backend):
+    names = {form.name for form in forms.all_forms() if load_engine().handler(form.name, with_number=True)}
+    assert "shl.b64" in names
+    assert {f"{name} with numbers" for name in names} - answers.recorded().keys() == set()
 
 
 def test_an_approximate_answer_may_be_only_a_little_off():

@@ -43,6 +43,13 @@ def test_lines_and_branches_are_counted_by_thread(demo):
     assert "kernel.cu:13: __global__ void never" in outcome.text
 
 
+def test_a_line_that_only_copies_a_register_is_counted(project):
+    body = "int i = threadIdx.x;\nint same = i;\nout[same] = 2 * in[i];"
+    project.add_kernel(f"__global__ void twice(const float* in, float* out, int n) {{\n{body}\n}}\n")
+    assert project.run("--all", "--coverage", "all.info", backend="sim").code == 0
+    assert lines_in(project.root / "all.info") == dict.fromkeys(range(1, 6), 64)
+
+
 def test_shards_merge_into_what_one_run_gives(demo):
     demo.run("--all", "--coverage", "all.info", backend="sim")
     for shard in (1, 2):

@@ -10,12 +10,6 @@ from goldenkit.backends.sim.ptx import Function, Statement
 _NAME = re.compile(r"[%A-Za-z_$][\w$]*")
 _WITHOUT_RESULT = ("st", "red", "bra", "brx", "call", "prefetch", "nanosleep")
 _PASSING_ON = ("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "sub", "shfl", "selp")
-_REGISTER = re.compile(r"%[a-z]+\d+\b")  # as the compiler names them
-_SURE_TO_SET = (
-    *_PASSING_ON,
-    *("ld.", "mul", "mad", "fma", "setp", "shl", "not", "min", "max", "div", "ex2", "neg", "abs"),
-    *("mma", "ldmatrix", "wmma.load", "wmma.mma"),
-)
 _FURTHEST_TEST = 4  # statements from a read
 
 
@@ -64,20 +58,3 @@ class Dataflow:
 
 
 dataflow_of = lru_cache(maxsize=16)(Dataflow)
-
-
-def temporaries(function: Function) -> dict[str, int]:
-    """Returns the registers that are set and then used with no label between, each with its last statement."""
-    first: dict[str, int] = {}  # the label before each one's first mention, or -1 if that does not surely set it
-    last: dict[str, int] = {}
-    label = 0
-    for number, statement in enumerate(function.statements):
-        label = number if number in function.labelled else label
-        results = [] if statement.guard or not statement.form.startswith(_SURE_TO_SET) else statement.operands[:1]
-        for name in _REGISTER.findall(" ".join([statement.guard, *statement.operands[len(results) :]])):
-            first[name], last[name] = label if first.get(name) == label else -1, number
-        if statement.opcode == "wgmma":  # its registers are in use until its wait
-            first.update(dict.fromkeys(_REGISTER.findall("".join(statement.operands)), -1))
-        for name in _REGISTER.findall("".join(results)):
-            first[name], last[name] = label if first.get(name, label) == label else -1, number
-    return {name: last[name] for name, start in first.items() if start >= 0}

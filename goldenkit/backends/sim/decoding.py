@@ -84,7 +84,10 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
     if len(operands) != len(types):
         raise UnknownFormError
     target, _, second = operands[0].partition("|")
-    places = [out.register(target), *map(out.value, operands[1:], types[1:])]
+    sources = [*map(out.value, operands[1:], types[1:])]
+    if name.opcode == "mov" and out.skips_copy(*sources):
+        return
+    places = [out.register(target), *sources]
     other = out.register(second or "_")
     if "cc" in name.modifiers or name.opcode in ("addc", "subc", "madc"):
         other = out.image.storage.register((out.function, "carry"))

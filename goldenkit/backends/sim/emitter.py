@@ -6,9 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cache, cached_property
 from itertools import pairwise
 
-from goldenkit.backends.sim.abi import WIDE, Flow, Instruction, Slot
-from goldenkit.backends.sim.dataflow import temporaries
+from goldenkit.backends.sim.abi import CONSTANT, WIDE, Flow, Instruction, Slot
 from goldenkit.backends.sim.engine import load_engine
+from goldenkit.backends.sim.lifetimes import Lifetimes, is_followed
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, GROUPS_SCRATCH, Image, pack
 from goldenkit.backends.sim.operands import (
     CLUSTER_REGISTERS,
@@ -39,7 +39,7 @@ class Emitter:
         self.statement = Statement("", [], "", image.module.globals, ())
         self.branches: list[tuple[Instruction, Label]] = []
         self._registers: dict[tuple[int, str], int] = {}  # by scope and name
-        self._temporaries = temporaries(function)
+        self._lifetimes = Lifetimes(function)
         self._expiring: dict[int, list[int]] = defaultdict(list)  # places, by the last statement that uses them
         self._spare: tuple[list[int], list[int]] = ([], [])  # narrow and wide
 
@@ -51,7 +51,8 @@ class Emitter:
         types: Sequence[str] = ("u32",),
         **fields: int,
     ) -> Instruction:
-        instruction = Instruction.from_buffer_copy(_template(handler, frozenset(modifiers), tuple(types)))
+        with_number = len(operands) > 2 and operands[2] in self.image.storage.numbers
+        instruction = Instruction.from_buffer_copy(_template(handler, frozenset(modifiers), tuple(types), with_number))
         instruction.operands[: len(operands)] = operands
         for name, value in fields.items():
             setattr(instruction, name, value)
@@ -94,11 +95,29 @@ class Emitter:
     def _allocate(self, variable: Variable, name: str) -> int:
         """Temporaries take over each other's places, which keeps a warp's registers in the host's cache."""
         storage, key, bits = self.image.storage, (variable, name), bits_of(variable.type)
-        if (last := self._temporaries.pop(name, None)) is not None:
+        if (last := self._lifetimes.ends.pop(name, None)) is not None:
             if spare := self._spare[bits == 64]:
                 storage.share(key, spare.pop())
             self._expiring[last].append(storage.register(key, bits))
         return storage.register(key, bits)
+
+    def skips_copy(self, source: int) -> bool:
+        """Lets the result of a move that is not needed stand for its source, and tells whether this is one."""
+        if self.statement not in self._lifetimes.copies:
+            return False
+        storage, (name, text) = self.image.storage, self.statement.operands
+        target, original = self.variable(name), self.variable(text)
+        if not target or target.space != "reg" or max(bits_of(target.type), 32) != (64 if source & WIDE else 32):
+            return False
+        # Some handlers take any constant to be the same in all lanes.
+        if source & CONSTANT and source not in storage.numbers:
+            return False
+        if original and original.space == "reg" and not is_followed(text):
+            return False
+        storage.share((target, name), source)
+        del self._lifetimes.ends[name]
+        self.image.skipped[self.statement] = len(self.image.code)
+        return True
 
     def end_statement(self, number: int) -> None:
         for place in self._expiring.pop(number, ()):
@@ -208,14 +227,14 @@ def type_number(name: str) -> int:
 
 
 @cache
-def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...]) -> bytes:
+def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...], with_number: bool) -> bytes:
     engine = load_engine()
     words = {_KEYWORDS.get(word, word) for word in modifiers} | {"x2" for name in types if name.endswith("x2")}
     words.update(_ROLES.get(handler.partition(".")[0], "").split())
     flow = Flow.STEERS if "aligned" in words else _FLOWS.get(handler, Flow.STRAIGHT)
     bits = sum(1 << engine.modifiers[word] for word in words if word in engine.modifiers)
     first, last = type_number(types[0]), type_number(types[-1])
-    if not (address := engine.handler(handler)):
+    if not (address := engine.handler(handler, with_number=with_number) or engine.handler(handler)):
         raise UnknownFormError
     flags = (bits % 2**64, bits >> 64)
     return bytes(Instruction(address, flags, second=SINK, type=first, source=last, flow=flow))

@@ -42,8 +42,9 @@ class Engine:
             for names in (library.gk_types(), library.gk_modifiers())
         )
 
-    def handler(self, name: str) -> int | None:
-        address: int | None = self._library.gk_handler(name.encode())
+    def handler(self, name: str, *, with_number: bool = False) -> int | None:
+        """A few handlers have a quicker twin, for a second source that is the same in all lanes."""
+        address: int | None = self._library.gk_handler(name.encode(), with_number)
         return address
 
     def run(self, launch: Launch, *, rehearsal: bool = False) -> None:

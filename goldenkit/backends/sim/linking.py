@@ -89,6 +89,7 @@ class Image:
         self.code: list[abi.Instruction] = []
         self.statements: list[Statement] = []  # the origin of each instruction
         self.owners: list[Function] = []  # and the function that it is in
+        self.skipped: dict[Statement, int] = {}  # the moves that need no instruction, each with the one that follows
         self.sites: dict[Place, int] = {}  # a number for each place in the source
         self.slots: list[abi.Slot] = []
         by_name = {stable_name(name): function for name, function in module.functions.items()}

@@ -36,6 +36,7 @@ class Storage:
         self.register_bytes = max(PLACE_REGISTERS.values()) + _NARROW_BYTES
         self.registers: list[Slot] = []  # with the bytes of one lane
         self.constants = bytearray()
+        self.numbers: set[int] = set()  # the places of the constants that are the same in all lanes
         self._places: dict[Hashable, int] = {}
 
     def register(self, key: Hashable, bits: int = 32) -> int:
@@ -56,6 +57,8 @@ class Storage:
         if key not in self._places:
             self._places[key] = len(self.constants) | CONSTANT | WIDE * (bits == 64)
             self.constants += _packed(values, bits) * (32 // len(values))
+            if len(values) == 1:
+                self.numbers.add(self._places[key])
         return self._places[key]
 
     def set_constant(self, key: str, value: int) -> None:

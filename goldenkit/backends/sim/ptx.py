@@ -80,7 +80,6 @@ class Function(Struct, eq=False):
     directives: str  # such as .maxntid
     is_kernel: bool = False
     statements: list[Statement] = field(default_factory=list)
-    labelled: set[int] = field(default_factory=set)  # the numbers of the statements that a branch may lead to
     frame: list[Variable] = field(default_factory=list)  # its local variables, and the arguments of its calls
 
 
@@ -140,8 +139,6 @@ class Module:
 
     def _read_label(self, name: str) -> None:
         self._scope[name] = self._label = Label(len(self._function.statements))
-        if not name.startswith(("$L__tmp", "$L__func")):  # these only serve a debugger
-            self._function.labelled.add(self._label.statement)
 
     def _read_statement(self, text: str) -> None:
         if text.startswith(".branchtargets"):

@@ -49,7 +49,7 @@ def peaks(tallies: Tallies, narrator: Narrator) -> Iterator[tuple[str, Peak]]:
 
 def coverage(tallies: Tallies, lines: Lines, *, other_kernels: bool) -> Iterator[FileCoverage]:
     """Counts threads by line and by branch. `other_kernels` adds those of the file that were not launched."""
-    image, numbers = lines.image, _last_instructions(lines.image)
+    image, numbers = lines.image, lines.image.skipped | _last_instructions(lines.image)
     others = [each for each in image.module.functions.values() if each.is_kernel and each is not image.kernel]
     for function in (*image.functions, *others * other_kernels):
         ran = {each: tallies[numbers[each]] for each in function.statements if each in numbers}

@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <cstdlib>
 #include <map>
-#include <optional>
 
 #include "flights.h"
 #include "ordering.h"
@@ -93,6 +92,14 @@ INLINE u8* in_local(Warp& warp, u32 lane, u64 address, u32 size) {
 INLINE bool all_in_local(Warp& warp, u32 mask, const u64* addresses, u32 size, u8** places) {
     const u64 tested = u64(15) << 60 | (size - 1), stride = warp.stacks.stride();
     u64 outside = 0, unfit = 0, own = u64(warp.stacks.local(0));
+    // Lanes mostly name the same variable, with stacks that are as deep.
+    const u64 first = addresses[0];
+    const u32 top = warp.stacks.top[__builtin_ctz(mask)];
+    if (!any_lane<u64>([=](u64 lane) { return addresses[lane] ^ first; }) && !(mask & ~lanes_equal(warp.stacks.top, top))) {
+        own += u32(first);
+        for (u64 lane = 0; lane < 32; ++lane, own += stride) reinterpret_cast<u64*>(places)[lane] = own;
+        return !(outside_local(first, size, top) >> 63) && (first & tested) == kLocalWindow;
+    }
     for (u64 lane = 0; lane < 32; ++lane, own += stride) {
         outside |= outside_local(addresses[lane], size, warp.stacks.top[lane]) & u64(mask) >> lane << 63;
         unfit |= (addresses[lane] & tested) ^ kLocalWindow;
@@ -177,7 +184,7 @@ static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, con
             u64 shift = access.shift();
             places[0] = reinterpret_cast<u8*>(first + shift);
             if (!scattered && mask == kAllLanes) return true;
-            ALL_LANES(lane) places[lane] = reinterpret_cast<u8*>(addresses[lane] + shift);
+            ALL_LANES(lane) reinterpret_cast<u64*>(places)[lane] = addresses[lane] + shift;
             return false;
         }
     }
@@ -200,66 +207,88 @@ static __attribute__((noinline)) bool locate_anyhow(Warp& warp, const Instructio
     auto compute = [&](auto* bases) {
         ALL_LANES(lane) addresses[lane] = start + ((bases[lane] + offset) & kept);
         if (mask == kAllLanes) return;
-        ALL_LANES(lane) addresses[lane] = first ^ ((first ^ addresses[lane]) & -u64(mask >> lane & 1));
+        ALL_LANES(lane) addresses[lane] = masked(mask, lane, addresses[lane], first);
     };
     if (base & kWide) compute(warp.lanes<u64>(base));
     else compute(warp.lanes<u32>(base));
     return locate_lanes(warp, in, mask, addresses, first, size, action, places);
 }
 
-// Most accesses lie in the region that their instruction touched last, and no observer but the stamps cares for them.
-// This does those in the width of their addresses, and returns nothing for any other.
+template <class T> static INLINE bool are_in_a_row(const T* addresses, u32 size) {
+    const T first = addresses[0], size_bits = __builtin_ctz(size);
+    if (addresses[31] - first != 31 * size) return false;
+    return !any_lane<T>([=](u64 lane) { return addresses[lane] ^ (first + (kLanes<T>.numbers[lane] << size_bits)); });
+}
+
+// `offsets` are from the region's start. With none, the lanes lie in a row from `first`.
 template <class T>
-static INLINE std::optional<bool> locate_as_before(Warp& warp, const Instruction& in, u32 mask, const T* bases,
-                                                   u32 size, Action action, u8** places) {
-    const Launch& launch = *warp.block->launch;
-    if (in.region >= launch.region_count) return {};
-    const Region& region = launch.regions[in.region];
-    bool is_shared = region.space == Space::shared, reads = action == Action::read;
-    if (is_shared != in.has(Mod::shared) || is_shared != (sizeof(T) == 4) || region.size < size) return {};
-    if (region.marks || region.earlier || launch.staling ||
-        (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic))
-        return {};
-    if (!reads && !is_shared && (!region.first_write || rehearsing || launch.chosen_count)) return {};
-    const T shift = T(in.offset - region.address), last = T(region.size - size), size_bits = __builtin_ctz(size);
-    const T first = bases[__builtin_ctz(mask)] + shift;
-    if (first > last || (region.address | first) & (size - 1)) return {};
-    T offsets[32], scattered = mask != kAllLanes;
-    if (scattered) {
-        ALL_LANES(lane) offsets[lane] = first ^ ((first ^ (bases[lane] + shift)) & -(T(mask) >> lane & 1));
+static __attribute__((noinline)) void stamp_at(Warp& warp, const Instruction& in, u32 mask, u32 size, Action action,
+                                               T first, const T* offsets) {
+    const Region& region = warp.block->launch->regions[in.region];
+    const u64 lowest = region.address, size_bits = __builtin_ctz(size);
+    u64 addresses[32];
+    if (offsets) {
+        ALL_LANES(lane) addresses[lane] = lowest + offsets[lane];
     } else {
-        for (T lane = 0; lane < 32; ++lane)
-            offsets[lane] = bases[lane] + shift, scattered |= offsets[lane] ^ (first + (lane << size_bits));
+        for (u64 lane = 0; lane < 32; ++lane) addresses[lane] = lowest + first + (lane << size_bits);
     }
-    if (scattered) {
-        // An offset that is negative or past the last sets the top bit, and a misaligned one a low bit.
-        constexpr T top = ~(~T(0) >> 1);
-        T unfit = 0;
-        for (T offset : offsets) unfit |= offset | ((last - offset) & top);
-        if (unfit & (top | (size - 1))) return {};
-    } else if (offsets[31] > last) {
-        return {};
+    stamp(warp, {in, mask, size, action, region, addresses, *warp.block, !offsets});
+}
+
+// Returns false unless each of the lanes' offsets is aligned and at most `last`. `first` stands in for other lanes.
+template <class T>
+static INLINE bool find_offsets(const T* __restrict bases, u32 mask, T shift, T first, T last, u32 size,
+                                T* __restrict offsets) {
+    if (mask == kAllLanes) {
+        ALL_LANES(lane) offsets[lane] = bases[lane] + shift;
+    } else {
+        ALL_LANES(lane) offsets[lane] = masked<T>(mask, lane, bases[lane] + shift, first);
     }
-    if (launch.stamp_budget && (region.first_write || is_shared || region.space == Space::global)) {
-        u64 addresses[32], start = region.address;
-        ALL_LANES(lane) addresses[lane] = start + offsets[lane];
-        stamp(warp, {in, mask, size, action, region, addresses, *warp.block});
-    }
+    // An offset that is negative or past the last sets the top bit, and a misaligned one a low bit.
+    constexpr T top = ~(~T(0) >> 1);
+    return !(any_lane<T>([=](u64 lane) { return offsets[lane] | ((last - offsets[lane]) & top); }) & (top | (size - 1)));
+}
+
+// Most accesses lie in the region that their instruction touched last, and no observer but the stamps cares for them.
+// This does those in the width of their addresses.
+template <class T>
+static INLINE bool locate_as_before(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action,
+                                    u8** places) {
+    auto otherwise = [&]() __attribute__((always_inline)) { return locate_anyhow(warp, in, mask, base, size, action, places); };
+    const Launch& launch = *warp.block->launch;
+    if (in.region >= launch.region_count) return otherwise();
+    const Region& region = launch.regions[in.region];
+    const bool is_shared = region.space == Space::shared;
+    if (is_shared ? in.has(Mod::global) : in.has(Mod::shared)) return otherwise();
+    if (in.has(Mod::shared) != (sizeof(T) == 4) || region.size < size) return otherwise();
+    if (region.marks || region.earlier || launch.staling) return otherwise();
+    if (launch.stamp_budget && in.has(Mod::strong) && action != Action::atomic) return otherwise();
+    if (action != Action::read && !is_shared && (!region.first_write || rehearsing || launch.chosen_count))
+        return otherwise();
+    const T *bases = warp.lanes<T>(base), shift = T(in.offset - region.address), last = T(region.size - size);
+    const T first = bases[__builtin_ctz(mask)] + shift;
+    if (first > last || (region.address | first) & (size - 1)) return otherwise();
+    const bool is_stamped = launch.stamp_budget && (region.first_write || is_shared || region.space == Space::global);
     u8* start = is_shared ? warp.block->shared.data() + u32(region.address) : reinterpret_cast<u8*>(region.address);
-    places[0] = start + first;
-    if (!scattered) return true;
-    ALL_LANES(lane) places[lane] = start + offsets[lane];
+    if (mask == kAllLanes && are_in_a_row(bases, size)) {
+        if (last - first < 31 * size) return otherwise();
+        places[0] = start + first;
+        if (is_stamped) stamp_at<T>(warp, in, mask, size, action, first, nullptr);
+        return true;
+    }
+    T offsets[32];
+    if (!find_offsets(bases, mask, shift, first, last, size, offsets)) return otherwise();
+    ALL_LANES(lane) reinterpret_cast<u64*>(places)[lane] = u64(start) + offsets[lane];
+    if (is_stamped) stamp_at(warp, in, mask, size, action, first, offsets);
     return false;
 }
 
 bool locate_all(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action, u8** places) {
     if (action == Action::write) warp.polled &= ~mask;
     else if (in.has(Mod::strong)) warp.polled |= mask;
-    std::optional<bool> in_a_row;
-    if (mask & (mask - 1) && !in.has(Mod::local))
-        in_a_row = base & kWide ? locate_as_before(warp, in, mask, warp.lanes<u64>(base), size, action, places)
-                                : locate_as_before(warp, in, mask, warp.lanes<u32>(base), size, action, places);
-    return in_a_row ? *in_a_row : locate_anyhow(warp, in, mask, base, size, action, places);
+    if (!(mask & (mask - 1)) || in.has(Mod::local)) return locate_anyhow(warp, in, mask, base, size, action, places);
+    return base & kWide ? locate_as_before<u64>(warp, in, mask, base, size, action, places)
+                        : locate_as_before<u32>(warp, in, mask, base, size, action, places);
 }
 
 void locate_each(Warp& warp, const Instruction& in, u32 mask, u64* addresses, u32 size, Action action, u8** places) {

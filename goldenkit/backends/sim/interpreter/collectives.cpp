@@ -26,6 +26,11 @@ void shuffle(Warp& warp, const Instruction& in, u32 lane, u32 members) {
 template <bool up, bool down, bool butterfly> void shuffle_whole_warp(Warp& warp, const Instruction& in) {
     const s32 *b = warp.lanes<s32>(in.operands[2]), *c = warp.lanes<s32>(in.operands[3]);
     u32 sources[32], *in_range = warp.lanes<u32>(in.second);
+    // Most reductions take this one, in which no source is out of range.
+    if (butterfly && !any_lane<u32>([=, first = *b](u64 lane) { return (b[lane] ^ first) | (c[lane] ^ 31); })) {
+        swap_lanes(warp.lanes<u32>(in.operands[1]), *b, warp.lanes<u32>(in.operands[0]));
+        return assign_lanes(in_range, kAllLanes, 1u);
+    }
     ALL_LANES(lane) {
         s32 found = source_lane(up, down, butterfly, lane, b[lane] & 31, c[lane]);
         sources[lane] = found < 0 ? lane : found, in_range[lane] = found >= 0;

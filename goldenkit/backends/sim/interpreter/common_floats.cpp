@@ -36,12 +36,16 @@ template <class T> INLINE T truncated(float x) {
     return x <= float(lowest) ? lowest : x >= float(highest) ? highest : T(x);
 }
 
-// AVX2 has no such conversion, so this shifts the digits.
+INLINE u32 whole_part(float below_2_to_32) {
+    bool is_large = below_2_to_32 >= 0x1p31f;
+    return u32(s32(below_2_to_32 - chosen(is_large, 0x1p31f, 0))) | u32(is_large) << 31;
+}
+
+// AVX2 has no such conversion, so this does each half in turn. Both are exact as floats.
 template <> INLINE u64 truncated<u64>(float x) {
-    u64 bits = bit_cast<u32>(x), field = bits >> 23, digits = (bits | 1 << 23) << 40;
-    u64 whole = digits >> ((190 - field) & 63) & -u64(s64(field) >= 127), large = -u64(s64(field) > 190);
-    u64 is_nan = -u64(s64(bits & 0x7fffffff) > 0x7f800000), is_negative = -(bits >> 31);
-    return ((whole | large) & ~is_negative & ~is_nan) | (is_nan & u64(1) << 63);
+    float within = chosen((x >= 1) & (x < 0x1p64f), x, 0), upper = __builtin_truncf(within * 0x1p-32f);
+    u32 large = -u32(x >= 0x1p64f), nan = u32(x != x) << 31;
+    return u64(whole_part(upper) | large | nan) << 32 | (whole_part(within - upper * 0x1p32f) | large);
 }
 
 template <class F> INLINE u32 sum(u32 a, u32 b, u32) { return F::narrowed(F::widened(a) + F::widened(b)); }
@@ -58,7 +62,7 @@ template <class F> INLINE u32 product(u32 a, u32 b, u32) { return fused<F>(a, b,
 #define HALVES(type, F)                                                                                   \
     PACKED("add." type, sum<F>), PACKED("sub." type, difference<F>), PACKED("mul." type, product<F>),     \
     PACKED("fma.rn." type, fused<F>), UNARY("cvt.rn." type ".f32", u32, float, F::narrowed(a)),           \
-    TEST("cvt.rn." type "x2.f32", float, F::narrowed(a) << 16 | F::narrowed(b))
+    MIXED("cvt.rn." type "x2.f32", u32, float, float, u32, F::narrowed(a) << 16 | F::narrowed(b))
 
 const bool provided = provide({
     ARITHMETIC("", "f32", float), ARITHMETIC("rn.", "f32", float), ARITHMETIC("", "f64", double),

@@ -3,20 +3,27 @@
 
 namespace {
 
+#define OPERATOR(name, T, sign) BINARY(name, T, T, T, a sign b)
 // A register's bits beyond its type's may hold anything. WHOLE is its own type, and U and S those of its value.
 #define INTEGERS(bits, WHOLE, U, S)                                                                               \
     ORDERED("s" #bits, WHOLE, S), ORDERED("u" #bits, WHOLE, U), TEST("setp.ne.s" #bits, WHOLE, U(a) != U(b)),     \
     TEST("setp.ne.u" #bits, WHOLE, U(a) != U(b)), TEST("setp.ne.b" #bits, WHOLE, U(a) != U(b)),                   \
-    TEST("setp.eq.b" #bits, WHOLE, U(a) == U(b)), SAME("add.s" #bits, WHOLE, a + b),                              \
-    SAME("sub.s" #bits, WHOLE, a - b), SAME("mul.lo.s" #bits, WHOLE, a * b), SAME("and.b" #bits, WHOLE, a & b),   \
-    SAME("mad.lo.s" #bits, WHOLE, a * b + c), SAME("or.b" #bits, WHOLE, a | b), SAME("mov.b" #bits, WHOLE, a),    \
-    SAME("xor.b" #bits, WHOLE, a ^ b), SAME("not.b" #bits, WHOLE, ~a), SAME("neg.s" #bits, WHOLE, -a),            \
+    TEST("setp.eq.b" #bits, WHOLE, U(a) == U(b)), OPERATOR("add.s" #bits, WHOLE, +),                              \
+    OPERATOR("mul.lo.s" #bits, WHOLE, *), OPERATOR("and.b" #bits, WHOLE, &), OPERATOR("or.b" #bits, WHOLE, |),    \
+    OPERATOR("xor.b" #bits, WHOLE, ^), SAME("sub.s" #bits, WHOLE, a - b), SAME("mov.b" #bits, WHOLE, a),          \
+    SAME("mad.lo.s" #bits, WHOLE, a * b + c), SAME("not.b" #bits, WHOLE, ~a), SAME("neg.s" #bits, WHOLE, -a),     \
     SAME("min.s" #bits, WHOLE, S(a) < S(b) ? a : b), SAME("max.s" #bits, WHOLE, S(a) < S(b) ? b : a),             \
     SAME("min.u" #bits, WHOLE, U(a) < U(b) ? a : b), SAME("max.u" #bits, WHOLE, U(a) < U(b) ? b : a),             \
     MIXED("selp.b" #bits, WHOLE, WHOLE, WHOLE, u32, c ? a : b),                                                   \
-    MIXED("shl.b" #bits, WHOLE, WHOLE, u32, u32, b < bits ? a << b : 0),                                          \
-    MIXED("shr.u" #bits, WHOLE, WHOLE, u32, u32, b < bits ? U(a) >> b : 0),                                       \
-    MIXED("shr.s" #bits, WHOLE, WHOLE, u32, u32, S(a) >> (b < bits ? b : bits - 1))
+    BINARY("shl.b" #bits, WHOLE, WHOLE, u32, (a << b % bits) & -WHOLE(b < bits)),                                 \
+    BINARY("shr.u" #bits, WHOLE, WHOLE, u32, (U(a) >> b % bits) & -WHOLE(b < bits)),                              \
+    BINARY("shr.s" #bits, WHOLE, WHOLE, u32, S(a) >> (b < bits ? b : bits - 1))
+
+// No host divides vectors of integers, and a double is precise enough. Neither 0 nor -1 may be its divisor.
+INLINE u32 quotient(s32 a, s32 b) {
+    u32 divided = s32(double(a) / (u32(b) + 1 < 2 ? 1 : b)), negated = -u32(b == -1);
+    return (divided ^ negated) - negated;
+}
 
 template <class T> void insert_bits(Warp& warp, const Instruction& in, u32 mask) {
     const T *field = warp.lanes<T>(in.operands[1]), *rest = warp.lanes<T>(in.operands[2]);
@@ -49,16 +56,10 @@ const bool provided = provide({
     SAME("mul.hi.s32", s32, s64(a) * b >> 32),
     SAME("div.u32", u32, b ? a / b : ~0u),
     SAME("rem.u32", u32, b ? a % b : ~0u),
-    SAME("div.s32", s32,
-         b == -1 ? -u32(a)
-         : b     ? a / b
-                 : -1),
-    SAME("rem.s32", s32,
-         b == -1 ? 0
-         : b     ? a % b
-                 : -1),
-    MIXED("mul.wide.s32", s64, s32, s32, u32, s64(a) * b),
-    MIXED("mul.wide.u32", u64, u32, u32, u32, u64(a) * b),
+    SAME("div.s32", u32, quotient(a, b) | -u32(!b)),
+    SAME("rem.s32", u32, (a - quotient(a, b) * b) | -u32(!b)),
+    BINARY("mul.wide.s32", s64, s32, s32, s64(a) * b),
+    BINARY("mul.wide.u32", u64, u32, u32, u64(a) * b),
     MIXED("mad.wide.s32", u64, s32, s32, u64, s64(a) * b + c),
     MIXED("mad.wide.u32", u64, u32, u32, u64, u64(a) * b + c),
     UNARY("cvta.local", u64, u64, kLocalWindow + u32(a)),

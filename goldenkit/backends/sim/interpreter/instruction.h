@@ -43,7 +43,12 @@ enum class Flow : u8 { straight, branch, steers, pauses };
 struct Warp;
 struct Instruction;
 using Handler = void (*)(Warp&, const Instruction&, u32 mask);
-using Handlers = std::initializer_list<std::pair<const char*, Handler>>;
+struct NamedHandler {
+    const char* name;
+    Handler handler;
+    Handler with_number = nullptr;  // a quicker one, for a second source that is the same in all lanes
+};
+using Handlers = std::initializer_list<NamedHandler>;
 
 struct Instruction {
     Handler handler;

@@ -12,8 +12,8 @@
 
 namespace {
 
-std::map<std::string, Handler>& handlers() {
-    static std::map<std::string, Handler> known;
+std::map<std::string, NamedHandler>& handlers() {
+    static std::map<std::string, NamedHandler> known;
     return known;
 }
 
@@ -37,7 +37,7 @@ bool supervised(void (*run)(Launch&), Launch& launch) {
 }  // namespace
 
 bool provide(Handlers provided) {
-    handlers().insert(provided.begin(), provided.end());
+    for (const NamedHandler& each : provided) handlers().emplace(each.name, each);
     return true;
 }
 
@@ -62,9 +62,9 @@ void stop(const Warp& warp, const Event& fault, Stop why, const std::string& tex
 GK_EXPORT const char* gk_types() { return GK_TYPES(GK_WORD); }
 GK_EXPORT const char* gk_modifiers() { return GK_MODIFIERS(GK_WORD); }
 
-GK_EXPORT Handler gk_handler(const char* name) {
+GK_EXPORT Handler gk_handler(const char* name, bool with_number) {
     auto found = handlers().find(name);
-    return found == handlers().end() ? nullptr : found->second;
+    return found == handlers().end() ? nullptr : with_number ? found->second.with_number : found->second.handler;
 }
 
 GK_EXPORT bool gk_launch(Launch* launch) { return supervised(run_grid, *launch); }

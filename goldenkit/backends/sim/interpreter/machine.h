@@ -83,6 +83,8 @@ struct Warp {
     template <class T> T* lanes(Operand operand) {
         return reinterpret_cast<T*>(bases[operand >> 1 & 1] + (operand & ~3u));
     }
+    // A result is never a constant, and the host does better the sooner it knows where a store goes.
+    template <class T> T* results(Operand operand) { return reinterpret_cast<T*>(bases[0] + (operand & ~kWide)); }
     u32 truths(Operand predicate) { return ~lanes_equal(lanes<u32>(predicate), 0); }
     u64 get(Operand operand, u32 lane) {
         return operand & kWide ? lanes<u64>(operand)[lane] : lanes<u32>(operand)[lane];
@@ -145,6 +147,7 @@ struct Access {
     const Region& region;
     const u64* addresses;  // by lane
     Block& owner;          // of the memory, if it is shared
+    bool in_a_row = false;  // all 32 lie one after another
 
     u64 shift() const { return region.space == Space::shared ? u64(owner.shared.data()) - kSharedWindow : 0; }
     u8* place(u32 lane) const { return reinterpret_cast<u8*>(addresses[lane] + shift()); }

@@ -25,10 +25,34 @@ template <class From, class To> INLINE void copy_lanes(const From* from, To* to)
     ALL_LANES(lane) to[lane] = To(from[lane]);
 }
 
+// Returns the bits that the value of any lane has.
+template <class T, class Value> INLINE T any_lane(Value value) {
+    T bits = 0;
+    _Pragma("GCC unroll 8") for (u64 lane = 0; lane < 32; ++lane) bits |= value(lane);
+    return bits;
+}
+
+// Reading these is quicker than computing them. A shift by each lane's own count is slow on some hosts.
+template <class T> struct Lanes {
+    alignas(64) T numbers[32] = {}, bits[32] = {};
+    constexpr Lanes() {
+        for (u32 lane = 0; lane < 32; ++lane) numbers[lane] = lane, bits[lane] = T(1) << lane;
+    }
+};
+template <class T> inline constexpr Lanes<T> kLanes;
+
+// Returns all ones for a lane that is not in the mask.
+template <class T> INLINE T if_absent(u32 mask, u32 lane) { return -T(!(T(mask) & kLanes<T>.bits[lane])); }
+
+template <class T> INLINE T masked(u32 mask, u32 lane, T within, T without) {
+    return within ^ ((within ^ without) & if_absent<T>(mask, lane));
+}
+
 template <class T> INLINE void assign_lanes(T* target, u32 mask, T value) {
-    ALL_LANES(lane) {
-        T stays = T(mask >> lane & 1) - 1;
-        target[lane] = (target[lane] & stays) | (value & ~stays);
+    if (mask == kAllLanes) {
+        ALL_LANES(lane) target[lane] = value;
+    } else {
+        ALL_LANES(lane) target[lane] = masked(mask, lane, value, target[lane]);
     }
 }
 
@@ -46,6 +70,22 @@ INLINE void permute_lanes(const u32* from, const u32* sources, u32* to) {
     copy_lanes(from, offered);
     for (u32 lane = 0; lane < 32; ++lane) to[lane] = offered[sources[lane]];
 #endif
+}
+
+template <u32 distance> INLINE void swap_near_lanes(const u32* from, u32 far, u32* to) {
+    for (u64 first = 0; first < 32; first += 4) {
+        const u32* four = from + (first ^ far);
+        u32 a = four[distance], b = four[1 ^ distance], c = four[2 ^ distance], d = four[3 ^ distance];
+        to[first] = a, to[first + 1] = b, to[first + 2] = c, to[first + 3] = d;
+    }
+}
+
+// Gives each lane the value of the one whose number differs from its own in these bits. `to` may be `from`.
+INLINE void swap_lanes(const u32* from, u32 bits, u32* to) {
+    u32 offered[32];
+    if (from == to) copy_lanes(from, offered), from = offered;
+    if (bits & 2) (bits & 1 ? swap_near_lanes<3>(from, bits & 28, to) : swap_near_lanes<2>(from, bits & 28, to));
+    else (bits & 1 ? swap_near_lanes<1>(from, bits & 28, to) : swap_near_lanes<0>(from, bits & 28, to));
 }
 
 INLINE u32 lanes_equal(const u32* values, u32 wanted) {

@@ -3,7 +3,6 @@
 #include <sys/mman.h>
 
 #include <algorithm>
-#include <deque>
 
 #include "conflicts.h"
 #include "flights.h"
@@ -27,7 +26,7 @@ struct Shadow {
 };
 
 // A row for global memory, and one for the shared memory of each seat.
-std::deque<std::vector<Shadow>> shadows;
+std::vector<std::vector<Shadow>> shadows;
 bool saw_narrow_atomic;
 
 Stamps fresh(u64 count) {
@@ -142,24 +141,36 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
     const u64 start = access.region.address & ~u64(15), shift = shadow.shift, *addresses = access.addresses;
     const u32 block = first_lane.block, *met = warp.aware.met_warp;
     if (shared && action != Action::write && !writes) return access.mask;
-    u32 left = action == Action::read ? without_repeats(access) : access.mask;
     bool met_atomic = false;
-    for (; left; left &= left - 1) {
-        const u32 lane = __builtin_ctz(left), packed = first_lane.packed + lane;
-        const u64 cell = (addresses[lane] - start) >> shift;
+    auto stamp_lane = [&](u32 lane, u64 cell) __attribute__((always_inline)) {
+        const u32 packed = first_lane.packed + lane;
         auto is_apart = [&](const Stamp& past) __attribute__((always_inline)) -> bool {
             if (past.block != block) return !shared && past.block;
-            return past.time >= met[past.thread() / 32] && (past.packed ^ packed) % 1024;
+            return (past.packed ^ packed) % 1024 && past.time >= met[past.thread() / 32];
         };
-        if (writes && is_apart(writes[cell])) break;
-        if (shared && action != Action::write && writes[cell].block != block) break;
-        if (action != Action::read && reads && (is_apart(reads[2 * cell]) || is_apart(reads[2 * cell + 1]))) break;
+        if (shared && action != Action::write && writes[cell].block != block) return false;
+        if (writes && is_apart(writes[cell])) return false;
+        if (action != Action::read && reads && (is_apart(reads[2 * cell]) || is_apart(reads[2 * cell + 1])))
+            return false;
         if (action != Action::atomic && atomics && (is_apart(atomics[2 * cell]) || is_apart(atomics[2 * cell + 1])))
-            break;
+            return false;
         Stamp* kept = action == Action::write ? writes + cell : (action == Action::read ? reads : atomics) + 2 * cell;
-        bool contended = action != Action::write && is_apart(*kept);
-        kept[contended] = {block, first_lane.time, packed};
-        met_atomic |= action == Action::atomic && contended;
+        if (action != Action::write && is_apart(*kept)) {
+            kept[1] = {block, first_lane.time, packed}, met_atomic = action == Action::atomic;
+            asm volatile("");  // keeps this a branch, so that the next lane need not wait to learn where the store goes
+        } else {
+            kept[0] = {block, first_lane.time, packed};
+        }
+        return true;
+    };
+    u32 left = action == Action::read && !access.in_a_row ? without_repeats(access) : access.mask;
+    if (access.in_a_row) {
+        u32 lane = 0;
+        for (u64 first = (addresses[0] - start) >> shift; lane < 32 && stamp_lane(lane, first + lane);) ++lane;
+        left = u32(~low_bits(lane));
+    } else {
+        for (; left; left &= left - 1)
+            if (u32 lane = __builtin_ctz(left); !stamp_lane(lane, (addresses[lane] - start) >> shift)) break;
     }
     warp.block->launch->atomics_met |= met_atomic;
     return left;

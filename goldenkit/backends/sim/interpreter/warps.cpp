@@ -12,7 +12,7 @@ constexpr u32 kLapsPerTurn = 512;
 
 u32 lowest_pc(const Warp& warp, u32 lanes) {
     u32 lowest = ~0u;
-    for (u32 lane = 0; lane < 32; ++lane) lowest = std::min(lowest, warp.pc[lane] | ((lanes >> lane & 1) - 1));
+    for (u32 lane = 0; lane < 32; ++lane) lowest = std::min(lowest, warp.pc[lane] | if_absent<u32>(lanes, lane));
     return lowest;
 }
 
