@@ -27,7 +27,7 @@ def take(values, ids):
 
 def gaps(keys, n):
     """From each of a row's n largest keys to the next."""
-    return -np.diff(take(keys, top(keys, n + 1)))
+    return np.diff(np.sort(-keys)[:, : n + 1])
 
 
 def normalized(values):

@@ -20,6 +20,13 @@ DTYPES = {"float": np.float32, "half": np.float16}
 LOG_PROB_RULE = "close:atol=1e-5,rtol=1e-5"
 
 
+def rounded(probs, dtype):
+    """As astype, which takes twenty times as long on some hosts when it has to round to subnormal halves."""
+    if dtype == np.float16:
+        probs = np.where(probs < 2**-14, np.rint(probs * 2**24) / 2**24, probs)
+    return probs.astype(dtype)
+
+
 def candidates(probs, k):
     """Their probabilities in falling order, their running sums, and the mass that p is a share of. Top-p has no k."""
     values = np.sort(probs.astype(np.float32))[::-1][:k]
@@ -28,6 +35,7 @@ def candidates(probs, k):
 
 
 def draw_token(probs, k, p, u):
+    probs = probs.astype(np.float32)
     values, sums, mass = candidates(probs, k)
     rank = min(np.searchsorted(sums, float(u) * float(p) * mass), len(sums) - 1)
     tied = np.flatnonzero(probs == values[rank])  # these rank by token, lowest first
@@ -115,7 +123,7 @@ class TopP:
             if self.k == 1 and not self.per_request and rng.random() < 0.1:
                 logits[end_id] = self.spread + 1  # a greedy request would hardly ever end by chance
             weights = np.exp((logits.round() if self.ties else logits).astype(self.dtype), dtype=np.float64)
-            probs = (weights * (self.row_sum / weights.sum())).astype(self.dtype)
+            probs = rounded(weights * (self.row_sum / weights.sum()), self.dtype)
             if (uniforms := safe_uniforms(rng, probs, k, p)).size:
                 return probs, uniforms[0]
         raise ValueError(f"at vocab {self.vocab}, rounding could change any draw. Use fewer tokens")
