@@ -13,4 +13,4 @@ with lasting_imports(), head_start(sys.argv[3], has_work=lambda: bool(jobs.poll(
     from goldenkit.workers.main import serve
 
 with suppress(KeyboardInterrupt, EOFError):
-    serve(connection, lifeline)
+    serve(connection, lifeline, sys.argv[3])

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -62,13 +63,16 @@ def _unless_from_cuda(unraisable: "sys.UnraisableHookArgs") -> None:
         sys.__unraisablehook__(unraisable)
 
 
-def serve(connection_fd: int, lifeline_fd: int) -> None:
+def serve(connection_fd: int, lifeline_fd: int, likely_backend: str) -> None:
     for descriptor in (connection_fd, lifeline_fd):
         os.set_inheritable(descriptor, False)
     threading.Thread(target=_die_with_the_supervisor, args=(lifeline_fd,), daemon=True).start()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.unraisablehook = _unless_from_cuda
     connection: Connection[object, object] = Connection(connection_fd)
+    if likely_backend == "cuda" and not connection.poll():
+        with suppress(Exception):  # the first case will meet it again
+            _backend(likely_backend, False)
     while isinstance(job := connection.recv(), Job):
         try:
             done = perform(job, connection)
