@@ -18,7 +18,7 @@ from goldenkit.backends.sim.forms import (
     split_name,
 )
 from goldenkit.backends.sim.linking import DYNAMIC_SHARED, Image
-from goldenkit.backends.sim.operands import SINK
+from goldenkit.backends.sim.operands import SINK, literal
 from goldenkit.backends.sim.ptx import Function, Statement, Variable, bits_of
 
 
@@ -84,6 +84,9 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
     if len(operands) != len(types):
         raise UnknownFormError
     target, _, second = operands[0].partition("|")
+    # On a GPU such a shift heeds only 16 bits of a number, though all 32 of a register.
+    if name.opcode in ("shl", "shr") and bits_of(types[0]) == 16 and (distance := literal(operands[2], "u32")):
+        operands = [*operands[:2], str(distance & 0xFFFF)]
     sources = [*map(out.value, operands[1:], types[1:])]
     if name.opcode == "mov" and out.skips_copy(*sources):
         return
