@@ -26,7 +26,7 @@ def suites(scratch):
         if not ids:
             continue
         runs = (command(*GOLDENKIT, "run", *ids, "--backend", backend, *where) for backend in ("sim", "cpu"))
-        times = medians(*runs, rounds=1 if any("large" in case.tags for case in cases) else 7)
+        times = medians(*runs, rounds=3 if any("large" in case.tags for case in cases) else 7)
         totals = [total + time for total, time in zip(totals, times, strict=True)]
         yield faster(f"warm `run` of cases/{path.parent.name}, sim backend", times[0], "cpu", times[1])
     yield faster("all of these", totals[0], "cpu", totals[1])
