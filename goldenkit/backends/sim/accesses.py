@@ -56,10 +56,11 @@ def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
         out.emit("atom.b128", places, modifiers, offset=offset)
         return
     values = elements(sources[0])
+    handler = f"atom.add.{bits_of(kind)}" if "add" in modifiers and kind[0] in "su" else "atom"
     for number, (result, value) in enumerate(zip(elements(target) * len(values), values, strict=False)):
         places = [out.register(result), base, *(out.value(source, kind) for source in (value, *sources[1:]))]
         fields = {"offset": offset + number * bits_of(kind) // 8, "count": 1 if number else len(values)}
-        out.emit("atom", places, modifiers, name.types, **fields)
+        out.emit(handler, places, modifiers, name.types, **fields)
 
 
 def fence(out: Emitter, name: Name) -> None:

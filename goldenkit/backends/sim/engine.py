@@ -57,6 +57,8 @@ def load_engine() -> Engine:
     toolchain, sources = find_toolchain(), sorted(_SOURCES.iterdir())
     supported = re.findall(r"\w+", Path("/proc/cpuinfo").read_text().partition("\n\n")[0])
     flags = (*FLAGS, "-fPIC", "-fvisibility=hidden", *(f"-m{name}" for name in _EXTENSIONS if name in supported))
+    if "sse4a" in supported:  # AMD's hosts, on which clearing the vectors after each handler only costs time
+        flags += ("-mno-vzeroupper",)
 
     def compiled(*arguments: str | Path) -> None:
         if (result := run_tool(*toolchain.command, *flags, *arguments)).returncode:

@@ -11,7 +11,7 @@ _COPY = re.compile(r"mov\.(pred|[bsuf](16|32|64))")
 _SURE_TO_SET = (
     *("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "sub", "shfl", "selp"),
     *("ld.", "mul", "mad", "fma", "setp", "shl", "not", "min", "max", "div", "ex2", "neg", "abs"),
-    *("mma", "ldmatrix", "wmma.load", "wmma.mma"),
+    *("atom", "bfi", "rem", "rcp", "sqrt", "rsqrt", "popc", "lop3", "mma", "ldmatrix", "wmma.load", "wmma.mma"),
 )
 
 

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "flights.h"
+#include "lanewise.h"
 #include "ordering.h"
 #include "rehearsal.h"
 #include "staleness.h"
@@ -95,7 +96,7 @@ INLINE bool all_in_local(Warp& warp, u32 mask, const u64* addresses, u32 size, u
     // Lanes mostly name the same variable, with stacks that are as deep.
     const u64 first = addresses[0];
     const u32 top = warp.stacks.top[__builtin_ctz(mask)];
-    if (!any_lane<u64>([=](u64 lane) { return addresses[lane] ^ first; }) && !(mask & ~lanes_equal(warp.stacks.top, top))) {
+    if (are_alike(addresses) && !(mask & ~lanes_equal(warp.stacks.top, top))) {
         own += u32(first);
         for (u64 lane = 0; lane < 32; ++lane, own += stride) reinterpret_cast<u64*>(places)[lane] = own;
         return !(outside_local(first, size, top) >> 63) && (first & tested) == kLocalWindow;
@@ -122,9 +123,9 @@ bool is_local(u64 address) { return address >> 60 == kLocalWindow >> 60; }
 u64 to_generic(const Instruction& in, u64 a, u64, u64, u64) { return window(in) + u32(a); }
 u64 from_generic(const Instruction&, u64 a, u64, u64, u64) { return u32(a); }
 
-u64 bounded(const Instruction&, u64 frame, u64 offset, u64 size, u64) {
-    u64 start = u32(frame + offset);
-    return frame + offset + ((start | size) >> kBoundBits ? 0 : (size << kBoundBits | start) << 32);
+INLINE u64 bounded(u64 address, u64 size) {
+    u64 start = address & low_bits(32);
+    return address + ((size << kBoundBits | start) << 32 & -u64(!((start | size) >> kBoundBits)));
 }
 
 void test_space(Warp& warp, const Instruction& in, u32 mask) {
@@ -143,7 +144,8 @@ void test_space(Warp& warp, const Instruction& in, u32 mask) {
 }
 
 const bool provided = provide({
-    {"cvta", each<to_generic>}, {"cvta.to", each<from_generic>}, {"isspacep", test_space}, {"bounded", each<bounded>},
+    {"cvta", each<to_generic>}, {"cvta.to", each<from_generic>}, {"isspacep", test_space},
+    SAME("bounded", u64, bounded(a + b, c)),
 });
 
 }  // namespace
@@ -235,18 +237,18 @@ static __attribute__((noinline)) void stamp_at(Warp& warp, const Instruction& in
     stamp(warp, {in, mask, size, action, region, addresses, *warp.block, !offsets});
 }
 
-// Returns false unless each of the lanes' offsets is aligned and at most `last`. `first` stands in for other lanes.
+// Returns false unless each of the lanes' offsets, its base plus `shift`, is aligned and at most `last`.
 template <class T>
-static INLINE bool find_offsets(const T* __restrict bases, u32 mask, T shift, T first, T last, u32 size,
-                                T* __restrict offsets) {
+static INLINE bool find_offsets(const T* __restrict bases, u32 mask, T shift, T last, u32 size, T* __restrict offsets) {
     if (mask == kAllLanes) {
         ALL_LANES(lane) offsets[lane] = bases[lane] + shift;
     } else {
-        ALL_LANES(lane) offsets[lane] = masked<T>(mask, lane, bases[lane] + shift, first);
+        ALL_LANES(lane) offsets[lane] = (bases[lane] + shift) & ~if_absent<T>(mask, lane);
     }
     // An offset that is negative or past the last sets the top bit, and a misaligned one a low bit.
     constexpr T top = ~(~T(0) >> 1);
-    return !(any_lane<T>([=](u64 lane) { return offsets[lane] | ((last - offsets[lane]) & top); }) & (top | (size - 1)));
+    const T bits = any_lane<T>([=](u64 lane) { return offsets[lane] | ((last - offsets[lane]) & top); });
+    return !(bits & (top | (size - 1)));
 }
 
 // Most accesses lie in the region that their instruction touched last, and no observer but the stamps cares for them.
@@ -254,7 +256,9 @@ static INLINE bool find_offsets(const T* __restrict bases, u32 mask, T shift, T 
 template <class T>
 static INLINE bool locate_as_before(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Action action,
                                     u8** places) {
-    auto otherwise = [&]() __attribute__((always_inline)) { return locate_anyhow(warp, in, mask, base, size, action, places); };
+    auto otherwise = [&]() __attribute__((always_inline)) {
+        return locate_anyhow(warp, in, mask, base, size, action, places);
+    };
     const Launch& launch = *warp.block->launch;
     if (in.region >= launch.region_count) return otherwise();
     const Region& region = launch.regions[in.region];
@@ -276,8 +280,8 @@ static INLINE bool locate_as_before(Warp& warp, const Instruction& in, u32 mask,
         if (is_stamped) stamp_at<T>(warp, in, mask, size, action, first, nullptr);
         return true;
     }
-    T offsets[32];
-    if (!find_offsets(bases, mask, shift, first, last, size, offsets)) return otherwise();
+    alignas(64) static T offsets[32];
+    if (!find_offsets(bases, mask, shift, last, size, offsets)) return otherwise();
     ALL_LANES(lane) reinterpret_cast<u64*>(places)[lane] = u64(start) + offsets[lane];
     if (is_stamped) stamp_at(warp, in, mask, size, action, first, offsets);
     return false;

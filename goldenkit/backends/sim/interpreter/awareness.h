@@ -30,7 +30,8 @@ struct WarpAwareness {
 };
 
 struct BlockAwareness {
-    u32 time;  // it counts meetings and fences
+    u32 time;     // it counts meetings and fences
+    u32 all_met;  // the time when all of its warps last met
     bool has_views, listened;
     Knowledge proxied;                         // what a proxy fence has followed
     std::unordered_map<u64, Knowledge> flags;  // what its threads have released to each other, by word

@@ -36,16 +36,17 @@ template <class T> INLINE T truncated(float x) {
     return x <= float(lowest) ? lowest : x >= float(highest) ? highest : T(x);
 }
 
-INLINE u32 whole_part(float below_2_to_32) {
-    bool is_large = below_2_to_32 >= 0x1p31f;
-    return u32(s32(below_2_to_32 - chosen(is_large, 0x1p31f, 0))) | u32(is_large) << 31;
-}
-
-// AVX2 has no such conversion, so this does each half in turn. Both are exact as floats.
-template <> INLINE u64 truncated<u64>(float x) {
-    float within = chosen((x >= 1) & (x < 0x1p64f), x, 0), upper = __builtin_truncf(within * 0x1p-32f);
-    u32 large = -u32(x >= 0x1p64f), nan = u32(x != x) << 31;
-    return u64(whole_part(upper) | large | nan) << 32 | (whole_part(within - upper * 0x1p32f) | large);
+// AVX2 converts floats only to signed numbers of 32 bits, which is mostly enough.
+template <class T> void truncate_to_wide(Warp& warp, const Instruction& in, u32 mask) {
+    const float* values = warp.lanes<float>(in.operands[1]);
+    T* target = warp.results<T>(in.operands[0]);
+    // The top bit is set by a negative number, and by any from 2^31 on.
+    auto unfit = [bits = warp.lanes<u32>(in.operands[1])](u64 lane) { return bits[lane] | (0x4effffff - bits[lane]); };
+    if (mask == kAllLanes && !(any_lane<u32>(unfit) >> 31)) {
+        ALL_LANES(lane) target[lane] = u32(s32(values[lane]));
+    } else {
+        FOR_LANES(lane, mask) target[lane] = truncated<T>(values[lane]);
+    }
 }
 
 template <class F> INLINE u32 sum(u32 a, u32 b, u32) { return F::narrowed(F::widened(a) + F::widened(b)); }
@@ -83,7 +84,7 @@ const bool provided = provide({
     UNARY("cvt.rn.f32.s32", float, s32, float(a)), UNARY("cvt.rn.f32.u32", float, u32, float(a)),
     UNARY("cvt.f64.f32", double, float, a), UNARY("cvt.rn.f32.f64", u32, double, bit_cast<u32>(float(a))),
     UNARY("cvt.rzi.s32.f32", s32, float, truncated<s32>(a)), UNARY("cvt.rzi.u32.f32", u32, float, truncated<u32>(a)),
-    UNARY("cvt.rzi.s64.f32", s64, float, truncated<s64>(a)), UNARY("cvt.rzi.u64.f32", u64, float, truncated<u64>(a)),
+    {"cvt.rzi.s64.f32", truncate_to_wide<s64>}, {"cvt.rzi.u64.f32", truncate_to_wide<u64>},
     HALVES("f16", Half), HALVES("bf16", Brain),
     UNARY("cvt.f32.f16", float, u32, Half::widened(a)), UNARY("cvt.f32.bf16", u32, u32, a << 16),
 });

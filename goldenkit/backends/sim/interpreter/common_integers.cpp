@@ -30,12 +30,33 @@ template <class T> void insert_bits(Warp& warp, const Instruction& in, u32 mask)
     const u32 *starts = warp.lanes<u32>(in.operands[3]), *lengths = warp.lanes<u32>(in.operands[4]);
     T results[32];
     u32 heeded = sizeof(T) == 4 ? 255 : ~0u;
-    ALL_LANES(lane) {
-        T start = starts[lane] & heeded, length = lengths[lane] & heeded, width = 8 * sizeof(T);
+    auto inserted = [=](u32 lane, T start, T length) __attribute__((always_inline)) {
+        constexpr T width = 8 * sizeof(T);
         T ones = ((T(length < width) << length % width) - 1) << start % width & -T(start < width);
-        results[lane] = (rest[lane] & ~ones) | (field[lane] << start % width & ones);
+        return (rest[lane] & ~ones) | (field[lane] << start % width & ones);
+    };
+    if (T* target = warp.results<T>(in.operands[0]); mask == kAllLanes && are_alike(starts) && are_alike(lengths)) {
+        const T start = *starts & heeded, length = *lengths & heeded;
+        ALL_LANES(lane) target[lane] = inserted(lane, start, length);
+        return;
     }
+    ALL_LANES(lane) results[lane] = inserted(lane, starts[lane] & heeded, lengths[lane] & heeded);
     blend(warp.lanes<T>(in.operands[0]), results, mask);
+}
+
+// Compilers do this with shuffles across a whole vector, which take twice as long on some hosts.
+void lower_halves(Warp& warp, const Instruction& in, u32 mask) {
+    const u64* whole = warp.lanes<u64>(in.operands[1]);
+    static u32 spare[32];
+    u32 *target = warp.results<u32>(in.operands[0]), *lower = mask == kAllLanes ? target : spare;
+#if defined(__SSE2__) && !defined(__AVX512F__)
+    auto two = [=](u64 first) { return _mm_loadu_ps(reinterpret_cast<const float*>(whole + first)); };
+    for (u64 at = 0; at < 32; at += 4)
+        _mm_storeu_ps(reinterpret_cast<float*>(lower + at), _mm_shuffle_ps(two(at), two(at + 2), 0b10'00'10'00));
+#else
+    copy_lanes(whole, lower);
+#endif
+    if (mask != kAllLanes) blend(target, spare, mask);
 }
 
 const bool provided = provide({
@@ -65,7 +86,7 @@ const bool provided = provide({
     UNARY("cvta.local", u64, u64, kLocalWindow + u32(a)),
     UNARY("cvt.u64.u32", u64, u32, a),
     UNARY("cvt.s64.s32", s64, s32, a),
-    UNARY("cvt.u32.u64", u32, u64, u32(a)),
+    {"cvt.u32.u64", lower_halves},
     UNARY("cvt.u32.u16", u32, u32, u16(a)),
     UNARY("cvt.u16.u32", u32, u32, u16(a)),
     UNARY("cvt.s32.s16", s32, u32, s16(a)),

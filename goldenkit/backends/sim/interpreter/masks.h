@@ -32,6 +32,10 @@ template <class T, class Value> INLINE T any_lane(Value value) {
     return bits;
 }
 
+template <class T> INLINE bool are_alike(const T* values) {
+    return !any_lane<T>([values, first = *values](u64 lane) { return values[lane] ^ first; });
+}
+
 // Reading these is quicker than computing them. A shift by each lane's own count is slow on some hosts.
 template <class T> struct Lanes {
     alignas(64) T numbers[32] = {}, bits[32] = {};

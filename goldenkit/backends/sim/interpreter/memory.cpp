@@ -75,7 +75,7 @@ template <class T> void store(Warp& warp, const Instruction& in, u32 mask) {
 
 // Calls `change` with each lane and its place. It tells whether it changed anything; if not, the lane may be polling.
 template <class Change>
-void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Change change) {
+INLINE void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size, Change change) {
     u8* places[32];
     bool in_a_row = locate_all(warp, in, mask, base, size, Action::atomic, places);
     for (u32 lane = 1; in_a_row && lane < 32; ++lane) places[lane] = places[0] + lane * size;
@@ -94,7 +94,8 @@ void update(Warp& warp, const Instruction& in, u32 mask, Operand base, u32 size,
 
 template <class T> void add_integer(Warp& warp, const Instruction& in, u32 mask) {
     // A result that nobody wants goes to a narrow register.
-    T unwanted[32], *results = sizeof(T) == 8 && !(in.operands[0] & kWide) ? unwanted : warp.lanes<T>(in.operands[0]);
+    static T unwanted[32];
+    T* results = sizeof(T) == 8 && !(in.operands[0] & kWide) ? unwanted : warp.results<T>(in.operands[0]);
     update(warp, in, mask, in.operands[1], sizeof(T),
            [=, addends = warp.lanes<T>(in.operands[2])](u32 lane, u8* place) {
                T addend = addends[lane], &sum = *reinterpret_cast<T*>(place);
@@ -119,8 +120,6 @@ u64 updated(const Instruction& in, u64 old, u64 b, u64 c) {
 // A vector's atomic is one of these for each element. The first has their number as its count, to check the alignment.
 void atomic(Warp& warp, const Instruction& in, u32 mask) {
     u32 size = bits_of(in.type) / 8 << in.has(Mod::x2);
-    if (in.has(Mod::add) && !is_float(in.type))
-        return (size == 4 ? add_integer<u32> : add_integer<u64>)(warp, in, mask);
     // A float's sum flushes subnormals in global memory, but not in shared memory.
     Instruction flushing = in;
     if (in.type == Type::f32) flushing.modifiers[0] |= u64(1) << u8(Mod::ftz);
@@ -165,6 +164,8 @@ const bool provided = provide({
     {"st.frame.u32", in_frame<u32, Action::write>},
     {"st.frame.u64", in_frame<u64, Action::write>},
     {"atom", atomic},
+    {"atom.add.32", add_integer<u32>},
+    {"atom.add.64", add_integer<u64>},
     {"atom.b128", wide_atomic},
 });
 

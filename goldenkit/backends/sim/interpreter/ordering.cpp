@@ -139,6 +139,7 @@ void lanes_exchanged(Warp& warp, u32 lanes) {
 
 void warps_met(Block& block, u32 warps) {
     u32 now = ++block.aware.time, known[32] = {};
+    if (warps == low_bits(block.warps.size())) block.aware.all_met = now;
     Views pooled;
     FOR_LANES(index, warps) {
         Warp& warp = block.warps[index];
@@ -222,7 +223,7 @@ void forget_tenant(Block& block) {
         aware.has_own = aware.fenced = aware.listened = aware.locking = 0;
     }
     refund(kBytesPerFlag * block.aware.flags.size());
-    block.aware = {block.aware.time, false, false, {}, {}};
+    block.aware = {block.aware.time, 0, false, false, {}, {}};
 }
 
 void forget_flags() { flags = {}, before_fences = {}; }

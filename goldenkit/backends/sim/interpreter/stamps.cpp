@@ -139,14 +139,15 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
     Stamp *reads = shadow.stamps[0].get(), *writes = shadow.stamps[1].get(), *atomics = shadow.stamps[2].get();
     const Stamp first_lane = stamp_of(warp, access.in, 0);
     const u64 start = access.region.address & ~u64(15), shift = shadow.shift, *addresses = access.addresses;
-    const u32 block = first_lane.block, *met = warp.aware.met_warp;
+    const u32 block = first_lane.block, all_met = warp.block->aware.all_met, *met = warp.aware.met_warp;
     if (shared && action != Action::write && !writes) return access.mask;
     bool met_atomic = false;
     auto stamp_lane = [&](u32 lane, u64 cell) __attribute__((always_inline)) {
         const u32 packed = first_lane.packed + lane;
         auto is_apart = [&](const Stamp& past) __attribute__((always_inline)) -> bool {
             if (past.block != block) return !shared && past.block;
-            return (past.packed ^ packed) % 1024 && past.time >= met[past.thread() / 32];
+            if (past.time < all_met || !((past.packed ^ packed) % 1024)) return false;
+            return past.time == first_lane.time || past.time >= met[past.thread() / 32];
         };
         if (shared && action != Action::write && writes[cell].block != block) return false;
         if (writes && is_apart(writes[cell])) return false;
