@@ -3,7 +3,6 @@
 import re
 import struct
 from collections.abc import Iterator
-from functools import cache
 from typing import NamedTuple
 
 _SYMBOL_TABLE, _NOTE, _NO_BITS = 2, 7, 8  # types of section
@@ -64,7 +63,6 @@ def data_symbols(image: bytes) -> Iterator[DataSymbol]:
                     yield DataSymbol(symbol, name, value, size, found[home])
 
 
-@cache  # the headers put the same hundred symbols in every cubin
 def source_name(symbol: str) -> str:
     if not symbol.startswith("_Z"):
         return symbol

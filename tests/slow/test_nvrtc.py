@@ -1,5 +1,6 @@
 """NVRTC needs no GPU, so CI compiles the kernels that no backend here can run."""
 
+import re
 from types import SimpleNamespace
 
 import pytest
@@ -53,6 +54,14 @@ def build(folder, name="k", options=(), file="k.cu"):
 )
 def test_the_backends_own_kernels_compile(file, name):
     assert name.partition("<")[0] in build(ROOT / "goldenkit/backends/cuda", name, file=file).symbol
+
+
+@pytest.mark.parametrize("options", ["", "-G"])
+def test_the_signature_is_the_only_variable_that_goldenkit_adds(tmp_path, options):
+    (tmp_path / "k.cu").write_text("__global__ void k(float* x, int n) { x[0] = n; }")
+    assert re.findall(r"^\.global \.align \d+ \S+ (\w+)", build(tmp_path, options=options).ptx, re.MULTILINE) == [
+        "gk_signature_0"
+    ]
 
 
 @pytest.mark.parametrize(

@@ -13,21 +13,10 @@ from goldenkit.backends.cuda.image import cubin_for_this_gpu
 from goldenkit.backends.cuda.symbols import module_variables
 from goldenkit.backends.interface import KernelCall
 from goldenkit.core.errors import LaunchError, UnsupportedError
-from goldenkit.cudasrc.elf import sections
 from goldenkit.cudasrc.signature import read_signature
 from goldenkit.cudasrc.source import KernelSource
 
 _ATTRIBUTES = driver.CUfunction_attribute
-_MOST_UNUSED_BYTES = 8 << 20
-_unused: list[tuple[Any, int]] = []  # modules, each with its size
-
-
-def _retire(module: Any, size: int) -> None:
-    """Unloading takes a twentieth of a small case's time, so a short run leaves it to the end of the process."""
-    _unused.append((module, size))
-    if sum(size for _, size in _unused) > _MOST_UNUSED_BYTES:
-        while _unused:
-            driver.cuModuleUnload(_unused.pop()[0])
 
 
 class Function:
@@ -46,7 +35,7 @@ class Function:
 
         # A module that was kept would keep its __device__ variables too, from one case to the next.
         module = loaded(driver.cuModuleLoadData(cubin.image))
-        weakref.finalize(self, _retire, module, sum(each.size for each in sections(cubin.image))).atexit = False
+        weakref.finalize(self, driver.cuModuleUnload, module).atexit = False
         self.ptr = int(loaded(driver.cuModuleGetFunction(module, cubin.symbol.encode())))
         self.variables = module_variables(source, cubin.image, module)
         static = checked(driver.cuFuncGetAttribute(_ATTRIBUTES.CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, self.ptr))

@@ -11,8 +11,7 @@ from msgspec import Struct, field
 from goldenkit.core.errors import UnsupportedError
 
 _COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
-# Debugging data, and the constants that -G keeps of signature.h. Together they are most of the text.
-_UNUSED = re.compile(r"\n\s*\.section\b[^}]*\}|\n\.global[^;\n]* _ZN9goldenkit[^;]*;")
+_DEBUGGING_DATA = re.compile(r"\n\s*\.section\b[^}]*\}")  # with -G, most of the text
 _PIECE = re.compile(
     r"""\s*(?:
     (?P<line>\.(?:version|target|address_size|file|loc)\b[^\n]*)
@@ -102,7 +101,7 @@ class Module:
         self._column = 0
         self._places: dict[tuple[str, ...], Place] = {}
         self._label = Label(0)
-        for piece in _PIECE.finditer(_COMMENT.sub(lambda found: found[1] or " ", _UNUSED.sub("", text))):
+        for piece in _PIECE.finditer(_COMMENT.sub(lambda found: found[1] or " ", _DEBUGGING_DATA.sub("", text))):
             if piece.lastgroup and (part := piece[piece.lastgroup].strip()):
                 getattr(self, f"_read_{piece.lastgroup}")(part)
 

@@ -11,14 +11,14 @@ namespace goldenkit {
 
 template <class T> struct Parameter<const T&> : Parameter<T> {};
 template <class T> struct Parameter<T&&> : Parameter<T> {};
-template <class T> struct Parameter<T&> : Parameter<T> { static constexpr unsigned pointer = 2; };
+template <class T> struct Parameter<T&> : Parameter<T> { enum : unsigned { pointer = 2 }; };
 template <class T> struct Parameter<T*&> : Parameter<unsigned long long&> {};
-template <> struct Parameter<cudaStream_t> : Described<Stream, 8, 8> { static constexpr unsigned pointer = 0; };
+template <> struct Parameter<cudaStream_t> : Described<Stream, 8, 8> { enum : unsigned { pointer = 0 }; };
 
 struct Nothing {};
-template <> struct Parameter<Nothing> : Type<void> { static constexpr unsigned pointer = 0; };
+template <> struct Parameter<Nothing> : Type<void> { enum : unsigned { pointer = 0 }; };
 struct Checked {};
-template <> struct Parameter<Checked> : Described<Status, 4, 4> { static constexpr unsigned pointer = 0; };
+template <> struct Parameter<Checked> : Described<Status, 4, 4> { enum : unsigned { pointer = 0 }; };
 
 template <class T> struct Returned { using type = T; };
 template <> struct Returned<void> { using type = Nothing; };

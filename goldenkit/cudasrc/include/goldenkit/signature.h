@@ -19,8 +19,9 @@ enum Kind : unsigned {
     Stream, Status
 };
 
+// NVRTC would make a device variable of each static member, and hundreds of those are slow to load.
 template <Kind K, unsigned LaneSize, unsigned Size> struct Described {
-    static constexpr unsigned kind = K, lane_size = LaneSize, size = Size;
+    enum : unsigned { kind = K, lane_size = LaneSize, size = Size };
 };
 
 template <class T, bool IsEnum = __is_enum(T)> struct Type : Described<Struct, sizeof(T), sizeof(T)> {};
@@ -79,10 +80,8 @@ template <class T> struct Unqualified<const T> { using type = T; };
 template <class T> struct Unqualified<volatile T> { using type = T; };
 template <class T> struct Unqualified<const volatile T> { using type = T; };
 
-template <class T> struct Parameter : Type<T> { static constexpr unsigned pointer = 0; };
-template <class T> struct Parameter<T*> : Pointee<typename Unqualified<T>::type> {
-    static constexpr unsigned pointer = 1;
-};
+template <class T> struct Parameter : Type<T> { enum : unsigned { pointer = 0 }; };
+template <class T> struct Parameter<T*> : Pointee<typename Unqualified<T>::type> { enum : unsigned { pointer = 1 }; };
 
 struct Entry { unsigned pointer, kind, lane_size, size; };
 
