@@ -170,22 +170,27 @@ u8* locate(Warp& warp, const Instruction& in, u32 lane, u64 address, u32 size, A
     stop(warp, event(warp, in, lane, address, action), why, std::to_string(size));
 }
 
+template <class T> static INLINE bool are_in_a_row(const T* addresses, u32 size) {
+    const T first = addresses[0], size_bits = __builtin_ctz(size);
+    if (addresses[31] - first != 31 * size) return false;
+    return !any_lane<T>([=](u64 lane) { return addresses[lane] ^ (first + (kLanes<T>.numbers[lane] << size_bits)); });
+}
+
 static INLINE bool locate_lanes(Warp& warp, const Instruction& in, u32 mask, const u64* addresses, u64 first, u32 size,
                                 Action action, u8** places) {
     if (Region* region = is_local(first) ? nullptr : usable_region(*warp.block->launch, in, first, size)) {
         // The top bit of `outside` is set by an address below the region's first or above its last.
-        u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0, scattered = 0;
-        u64 size_bits = __builtin_ctz(size);
+        u64 lowest = region->address, highest = lowest + region->size - size, outside = 0, all = 0;
         for (u64 lane = 0; lane < 32; ++lane) {
             outside |= (addresses[lane] - lowest) | (highest - addresses[lane]);
-            all |= addresses[lane], scattered |= addresses[lane] ^ (first + (lane << size_bits));
+            all |= addresses[lane];
         }
         if (!(outside >> 63) && !(all & (size - 1))) {
             Access access{in, mask, size, action, *region, addresses, *warp.block};
             if (admit(warp, *region, access, places)) return false;
             u64 shift = access.shift();
             places[0] = reinterpret_cast<u8*>(first + shift);
-            if (!scattered && mask == kAllLanes) return true;
+            if (mask == kAllLanes && are_in_a_row(addresses, size)) return true;
             ALL_LANES(lane) reinterpret_cast<u64*>(places)[lane] = addresses[lane] + shift;
             return false;
         }
@@ -214,12 +219,6 @@ static __attribute__((noinline)) bool locate_anyhow(Warp& warp, const Instructio
     if (base & kWide) compute(warp.lanes<u64>(base));
     else compute(warp.lanes<u32>(base));
     return locate_lanes(warp, in, mask, addresses, first, size, action, places);
-}
-
-template <class T> static INLINE bool are_in_a_row(const T* addresses, u32 size) {
-    const T first = addresses[0], size_bits = __builtin_ctz(size);
-    if (addresses[31] - first != 31 * size) return false;
-    return !any_lane<T>([=](u64 lane) { return addresses[lane] ^ (first + (kLanes<T>.numbers[lane] << size_bits)); });
 }
 
 // `offsets` are from the region's start. With none, the lanes lie in a row from `first`.

@@ -28,20 +28,20 @@ INLINE u32 quotient(s32 a, s32 b) {
 template <class T> void insert_bits(Warp& warp, const Instruction& in, u32 mask) {
     const T *field = warp.lanes<T>(in.operands[1]), *rest = warp.lanes<T>(in.operands[2]);
     const u32 *starts = warp.lanes<u32>(in.operands[3]), *lengths = warp.lanes<u32>(in.operands[4]);
-    T results[32];
+    T results[32], *target = warp.results<T>(in.operands[0]);
     u32 heeded = sizeof(T) == 4 ? 255 : ~0u;
     auto inserted = [=](u32 lane, T start, T length) __attribute__((always_inline)) {
         constexpr T width = 8 * sizeof(T);
         T ones = ((T(length < width) << length % width) - 1) << start % width & -T(start < width);
         return (rest[lane] & ~ones) | (field[lane] << start % width & ones);
     };
-    if (T* target = warp.results<T>(in.operands[0]); mask == kAllLanes && are_alike(starts) && are_alike(lengths)) {
+    if (mask == kAllLanes && are_alike(starts) && are_alike(lengths)) {
         const T start = *starts & heeded, length = *lengths & heeded;
         ALL_LANES(lane) target[lane] = inserted(lane, start, length);
         return;
     }
     ALL_LANES(lane) results[lane] = inserted(lane, starts[lane] & heeded, lengths[lane] & heeded);
-    blend(warp.lanes<T>(in.operands[0]), results, mask);
+    blend(target, results, mask);
 }
 
 // Compilers do this with shuffles across a whole vector, which take twice as long on some hosts.

@@ -164,13 +164,13 @@ __attribute__((noinline)) u32 stamp_quietly(const Warp& warp, const Access& acce
         }
         return true;
     };
-    u32 left = action == Action::read && !access.in_a_row ? without_repeats(access) : access.mask;
+    u32 left;
     if (access.in_a_row) {
         u32 lane = 0;
         for (u64 first = (addresses[0] - start) >> shift; lane < 32 && stamp_lane(lane, first + lane);) ++lane;
         left = u32(~low_bits(lane));
     } else {
-        for (; left; left &= left - 1)
+        for (left = action == Action::read ? without_repeats(access) : access.mask; left; left &= left - 1)
             if (u32 lane = __builtin_ctz(left); !stamp_lane(lane, (addresses[lane] - start) >> shift)) break;
     }
     warp.block->launch->atomics_met |= met_atomic;
