@@ -29,7 +29,7 @@ def rounded(probs, dtype):
 
 def candidates(probs, k):
     """Their probabilities in falling order, their running sums, and the mass that p is a share of. Top-p has no k."""
-    values = np.sort(probs.astype(np.float32))[::-1][:k]
+    values = np.sort(np.asarray(probs, np.float32))[::-1][:k]
     sums = np.cumsum(values, dtype=np.float64)
     return values, sums, sums[-1] if k else 1.0
 
