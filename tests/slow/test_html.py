@@ -49,6 +49,11 @@ def names(page):
     return page.locator(".row .name").all_inner_texts()
 
 
+def address(page):
+    """Asks the page for its address, since `page.url` is a copy that hears of a script's change only later."""
+    return page.evaluate("location.href")
+
+
 def tip(page):
     return " ".join(page.locator("#tip").inner_text().split())
 
@@ -80,7 +85,7 @@ def test_failures_come_first_and_search_filters_and_keys_narrow_them(show):
     assert page.locator("main h2").inner_text() == "S.broke"
     assert page.locator("#plain").is_hidden()
     page.keyboard.press("j")
-    assert page.url.endswith("#S.old")
+    assert address(page).endswith("#S.old")
     page.keyboard.press("/")
     page.keyboard.type("ONLY base")
     assert (names(page), page.locator("#count").inner_text()) == (["S.gone"], "1 of 8 cases")
@@ -209,7 +214,7 @@ def test_the_address_leads_to_the_open_case_or_says_that_there_is_none(show):
     page = show(run_of(failed("S.a", "race"), failed("S.add[f16] ü"), passed("S.c")), "#S.add[f16] ü")
 
     def open_and_named():
-        return page.locator("main h2").all_inner_texts(), unquote(page.url.partition("#")[2])
+        return page.locator("main h2").all_inner_texts(), unquote(address(page).partition("#")[2])
 
     assert open_and_named() == (["S.add[f16] ü"], "S.add[f16] ü")
     page.select_option("#kind", "race")
@@ -223,7 +228,7 @@ def test_the_address_leads_to_the_open_case_or_says_that_there_is_none(show):
     page.fill("#search", "")
     page.locator(".chips").get_by_role("button", name="passed").click()
     assert open_and_named() == (["S.c"], "S.c")
-    page.goto(page.url.replace("#S.c", "#S.gone%"))
+    page.goto(address(page).replace("#S.c", "#S.gone%"))
     for _ in ("followed in the open page", "loaded anew"):
         page.get_by_text("This report has no case S.gone%.").wait_for()
         assert open_and_named() == ([], "S.gone%")
