@@ -11,7 +11,7 @@ env:
   GOLDENKIT_SOURCE: git+https://example.com/you/goldenkit.git@COMMIT
 
 jobs:
-  cpu:
+  sim:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6
@@ -21,25 +21,31 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install goldenkit
-        run: python -m pip install "$GOLDENKIT_SOURCE"
+        run: python -m pip install "goldenkit[sim] @ $GOLDENKIT_SOURCE"
+      - name: Keep the simulator and compiled kernels between jobs
+        uses: actions/cache@v5
+        with:
+          path: ~/.cache/goldenkit
+          key: goldenkit-${{ github.job }}-${{ github.sha }}
+          restore-keys: goldenkit-${{ github.job }}-
       - name: Run every case
         run: >
-          goldenkit run --all --backend cpu --out results/cpu --keep failed
-          --html results/cpu.html --markdown "$GITHUB_STEP_SUMMARY"
+          goldenkit run --all --backend sim --out results/sim --keep failed
+          --html results/sim.html --markdown "$GITHUB_STEP_SUMMARY"
       - name: Compare with the base branch
         if: ${{ !cancelled() && github.event_name == 'pull_request' }}
         run: |
           git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
           # The base may have failures of its own, or no cases yet.
-          (cd "$RUNNER_TEMP/base" && goldenkit run --all --backend cpu --out ../base-results --keep failed) || true
+          (cd "$RUNNER_TEMP/base" && goldenkit run --all --backend sim --out ../base-results --keep failed) || true
           if [ -d "$RUNNER_TEMP/base-results" ]; then
-            goldenkit diff "$RUNNER_TEMP/base-results" results/cpu --allow-missing \
+            goldenkit diff "$RUNNER_TEMP/base-results" results/sim --allow-missing \
               --html results/changes.html --markdown "$GITHUB_STEP_SUMMARY"
           fi
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
-          name: cpu
+          name: sim
           path: results
 
   probe:
@@ -50,11 +56,17 @@ jobs:
         with:
           python-version: "3.12"
       - name: Install goldenkit
-        run: python -m pip install "$GOLDENKIT_SOURCE"
+        run: python -m pip install "goldenkit[sim] @ $GOLDENKIT_SOURCE"
+      - name: Keep the simulator and compiled kernels between jobs
+        uses: actions/cache@v5
+        with:
+          path: ~/.cache/goldenkit
+          key: goldenkit-${{ github.job }}-${{ github.sha }}
+          restore-keys: goldenkit-${{ github.job }}-
       - name: Try other sizes and values
         # With no timed search, a commit gets the same verdict on every runner.
         run: >
-          goldenkit probe --all --skip-tag large --backend cpu --seconds 0
+          goldenkit probe --all --skip-tag large --backend sim --seconds 0
           --html results/probe.html --markdown "$GITHUB_STEP_SUMMARY"
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
@@ -80,6 +92,12 @@ jobs:
       - name: Install goldenkit
         # Take cuda12 for a driver older than 580, or a GPU older than sm_75.
         run: python -m pip install "goldenkit[cuda13] @ $GOLDENKIT_SOURCE"
+      - name: Keep the simulator and compiled kernels between jobs
+        uses: actions/cache@v5
+        with:
+          path: ~/.cache/goldenkit
+          key: goldenkit-${{ github.job }}-${{ matrix.shard }}-${{ github.sha }}
+          restore-keys: goldenkit-${{ github.job }}-
       - name: Run this shard's cases
         run: goldenkit run --all --backend cuda --shard "$SHARD" --out results/gpu --keep failed
       - uses: actions/upload-artifact@v6

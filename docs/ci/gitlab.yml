@@ -2,6 +2,8 @@
 variables:
   # The repository that you got goldenkit from, at a tag or commit.
   GOLDENKIT_SOURCE: git+https://example.com/you/goldenkit.git@COMMIT
+  # GitLab keeps only what lies in the project's folder.
+  GOLDENKIT_CACHE: $CI_PROJECT_DIR/.goldenkit-cache
 
 # One pipeline for each push: the merge request's if there is one, else the branch's.
 workflow:
@@ -13,27 +15,31 @@ workflow:
 .goldenkit:
   image: python:3.12 # it has g++ and git
   before_script:
-    - python -m pip install "$GOLDENKIT_SOURCE"
+    - python -m pip install "goldenkit[sim] @ $GOLDENKIT_SOURCE"
+  cache: # the simulator and compiled kernels
+    key: $CI_JOB_NAME_SLUG
+    paths: [.goldenkit-cache]
+    when: always
   artifacts:
     when: always
     paths: [results]
 
-cpu:
+sim:
   extends: .goldenkit
   script:
     - >
-      goldenkit run --all --backend cpu --out results/cpu --keep failed
-      --html results/cpu.html --junit results/cpu.xml
+      goldenkit run --all --backend sim --out results/sim --keep failed
+      --html results/sim.html --junit results/sim.xml
   artifacts:
     reports:
-      junit: results/cpu.xml
+      junit: results/sim.xml
 
 probe:
   extends: .goldenkit
   script:
     # With no timed search, a commit gets the same verdict on every runner.
     - >
-      goldenkit probe --all --skip-tag large --backend cpu --seconds 0
+      goldenkit probe --all --skip-tag large --backend sim --seconds 0
       --html results/probe.html --junit results/probe.xml
   artifacts:
     reports:
@@ -41,7 +47,7 @@ probe:
 
 changes:
   extends: .goldenkit
-  needs: [cpu]
+  needs: [sim]
   rules:
     - if: $CI_MERGE_REQUEST_DIFF_BASE_SHA
       when: always
@@ -51,10 +57,10 @@ changes:
     - base=$(mktemp -d)
     - git worktree add --detach "$base/tree" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
     # The base may have failures of its own, or no cases yet.
-    - (cd "$base/tree" && goldenkit run --all --backend cpu --out ../results --keep failed) || true
+    - (cd "$base/tree" && goldenkit run --all --backend sim --out ../results --keep failed) || true
     - |
       if [ -d "$base/results" ]; then
-        goldenkit diff "$base/results" results/cpu --allow-missing --html results/changes.html
+        goldenkit diff "$base/results" results/sim --allow-missing --html results/changes.html
       fi
 
 # Set the CI/CD variable GPU_RUNNER to the tag of your GPU runners.

@@ -1,13 +1,10 @@
 """Scores suites by the share of their mutants that they kill."""
 
 import random
-import shutil
-import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
-from pathlib import Path
+from contextlib import AbstractContextManager, suppress
 from typing import TypeAlias
 
 from msgspec import Struct
@@ -16,7 +13,8 @@ from msgspec.structs import replace
 from goldenkit.audit.campaign import Campaign, Workspace, outcome
 from goldenkit.audit.mutants import Mutant
 from goldenkit.audit.tasks import RunOriginal, name_kernels
-from goldenkit.core.files import cache_directory, shown, writing
+from goldenkit.core.cache import scratch_folder
+from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Fate, Finding, MutantResult, Mutation, Status
 from goldenkit.core.words import counted
@@ -29,7 +27,6 @@ from goldenkit.workers.messages import Done, Job, RunOptions
 # Given a number of steps and their name, yields the function to call after each, with the news so far.
 Progress: TypeAlias = Callable[[int, str], AbstractContextManager[Callable[[str], None]]]
 
-_ABANDONED_AFTER = 24 * 3600  # seconds
 _MOST_NAMED = 5
 
 
@@ -42,7 +39,8 @@ class MutationOptions(Struct, frozen=True):
 
 def score_suites(cases: Sequence[Case], options: MutationOptions, progress: Progress) -> Iterator[CaseResult]:
     """Yields one result for each suite, under its name. After Ctrl-C, those that were not finished are errors."""
-    with _workspace() as workspace, open_lanes(options.jobs) as lanes:
+    with scratch_folder() as scratch, open_lanes(options.jobs) as lanes:
+        workspace = Workspace(scratch)
         for suite in dict.fromkeys(case.suite for case in cases):
             started = time.monotonic()
             result = CaseResult.interrupted(suite)
@@ -51,20 +49,6 @@ def score_suites(cases: Sequence[Case], options: MutationOptions, progress: Prog
                     chosen = [case for case in cases if case.suite == suite]
                     result = _SuiteScorer(chosen, options, workspace, lanes, progress).score()
             yield replace(result, seconds=time.monotonic() - started)
-
-
-@contextmanager
-def _workspace() -> Iterator[Workspace]:
-    """Yields a folder in the cache, because kernels must be allowed to execute there, which in /tmp they may not be."""
-    home = cache_directory("mutants")
-    for leftover in home.iterdir():
-        with suppress(OSError):
-            if time.time() - leftover.stat().st_mtime > _ABANDONED_AFTER:
-                shutil.rmtree(leftover)
-    with writing(home):
-        scratch = tempfile.TemporaryDirectory(dir=home, ignore_cleanup_errors=True)
-    with scratch:
-        yield Workspace(Path(scratch.name))
 
 
 class _SuiteScorer(Struct, frozen=True):

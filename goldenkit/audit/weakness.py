@@ -13,7 +13,8 @@ from goldenkit.core.words import counted, listed
 from goldenkit.goldens.limits import measure_limits
 from goldenkit.judge.output import judge_output
 from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import Expect, changed, compared_mask
+from goldenkit.rules.auto import PAIRS
+from goldenkit.rules.expect import Expect, changed, compared_mask, with_rule
 from goldenkit.rules.language import rule_for_field
 from goldenkit.rules.limits import limit_of
 from goldenkit.rules.tensors import Tensors
@@ -104,16 +105,17 @@ class _Output(Struct, dict=True):
         limit = float(limit_of(rule, golden.dtype, lambda: root_mean_square(golden[compared])).atol)
         blind = (size > 0) & (_BLIND_ERROR * size < limit)
         if blind.mean() >= _BLIND_SHARE:
-            own = dict(leaves(measure_limits(self.case, self.tensors, [self.name])[self.name]))[field][compared]
+            fitted = {self.name: with_rule(self.expect, "fitted")}
+            own = dict(leaves(measure_limits(self.case, self.tensors, fitted)[self.name]))[field][compared]
             if (share := (blind & (2 * own < limit)).mean()) >= _BLIND_SHARE:
                 yield (
                     f"rule {rule.text} is blind to {share:.0%} of its elements: they are so small that an error of "
-                    f"{_BLIND_ERROR:.0%} would pass. Rule auto gives each its own limit."
+                    f"{_BLIND_ERROR:.0%} would pass. Rule fitted gives each its own limit."
                 )
 
     def _is_exact(self, field: str, golden: Array) -> bool:
         rule = rule_for_field(self.expect.rule, field).text
-        exact = rule in ("exact", "bits") or (rule in ("default", "auto") and not scalar(golden.dtype).eps)
+        exact = rule in ("exact", "bits") or (rule in ("default", *PAIRS) and not scalar(golden.dtype).eps)
         return exact and self.expect.atol is None
 
     def _sources(self, field: str) -> dict[str, Array]:

@@ -49,6 +49,8 @@ class Conditions(Struct, frozen=True):
     watch: Watch | None = None
     hollow: bool = False  # buffers are never filled or written, and only the blocks at the grid's corners run
     configuration: int = 0  # the one that each autotuned kernel takes, counting round its list
+    tuning: bool = False  # an autotuned kernel first runs as Triton's tuner would run it
+    stream_order: Order | None = None  # decides when queued work runs, if that is not to follow `order`
 
     def output_byte(self, name: str, dtype: DType) -> int:
         return self._byte(name, dtype, 0)

@@ -11,7 +11,7 @@ from goldenkit.backends.arguments import Stream, pack_arguments
 from goldenkit.backends.buffer import Buffer
 from goldenkit.backends.external import CaseFiles, run_program
 from goldenkit.backends.geometry import Extent, checked_geometry, dim3, whole_numbers
-from goldenkit.backends.interface import KernelCall, Program
+from goldenkit.backends.interface import KernelCall, Program, Spans
 from goldenkit.backends.session import Session
 from goldenkit.backends.variables import pack_variables
 from goldenkit.core.dtypes import DType, resolve
@@ -54,7 +54,8 @@ class Kernel:
         if not math.prod(blocks):
             session.notes.append(f"{name} had a grid of no blocks, and ran nothing. From C++, that launch would fail")
             return
-        call = KernelCall(blocks, threads, shared_bytes, packed, arrays, session.conditions, values, cooperative)
+        call = KernelCall(blocks, threads, shared_bytes, packed, Spans(arrays), session.conditions, values, cooperative)
+        call = replace(call, file_variables=session.file_variables[self._source.unit])
         clusters = None if cluster is None else dim3(name, "cluster", cluster, 1)
         session.run(self._program, replace(call, cluster=clusters, dependent=dependent))
 

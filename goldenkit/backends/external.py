@@ -14,8 +14,9 @@ from msgspec import Struct
 from goldenkit.backends.buffer import Allocation
 from goldenkit.backends.interface import KernelFaultError
 from goldenkit.casedir.names import data_file, golden_name
+from goldenkit.core.cache import scratch_folder
 from goldenkit.core.errors import LaunchError
-from goldenkit.core.files import cache_directory, shown, staged, writing
+from goldenkit.core.files import shown, writing
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.words import counted, listed
@@ -41,7 +42,7 @@ def run_program(argv: Sequence[object], env: Mapping[str, str], suite: Path, fil
     name, *rest = map(str, argv)
     if not (executable := shutil.which(suite / name) or shutil.which(name)):
         raise LaunchError(f"{shown(suite / name)} is no executable file, and {name} is not on PATH. Build it first.")
-    with staged(cache_directory("programs") / "run", folder=True) as parent:
+    with scratch_folder() as parent:
         # Such tests often look for ../Suite.case/src0.bin.
         folder = parent / files.case_id
         _write_files(folder, files)

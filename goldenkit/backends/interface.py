@@ -1,9 +1,11 @@
 """The interface that a backend implements."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, Literal, Protocol, TypeAlias
 
+import numpy as np
 from msgspec import Struct, field
 
 from goldenkit.backends.conditions import Conditions
@@ -58,6 +60,43 @@ class Span(Struct, frozen=True):
         return f"byte {index} of {self.name}" if self.element_bits == 8 else f"{self.name}[{index}]"
 
 
+class Spans(Sequence[Span]):
+    """Buffers, with a table of them for an engine. A launch then takes no step in Python for each buffer."""
+
+    def __init__(self, spans: Iterable[Span] = ()) -> None:
+        self.items = np.fromiter(spans, object)
+        rows = [(span.address, span.size, span.is_input) for span in self.items]
+        self.table: Array = np.array(rows, np.uint64).reshape(-1, 3)  # each one's address, size and is_input
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def __getitem__(self, index: Any) -> Any:
+        return self.items[index]
+
+    def __add__(self, other: "Spans") -> "Spans":
+        return self._of(np.concatenate([self.items, other.items]), np.concatenate([self.table, other.table]))
+
+    def selected(self, choice: Array) -> "Spans":
+        """Returns those that a mask or an array of indices picks."""
+        return self._of(self.items[choice], self.table[choice])
+
+    def without(self, span: Span) -> "Spans":
+        return self.selected(self.table[:, 0] != span.address)
+
+    def near(self, address: int, distance: int = 0) -> Span | None:
+        """Returns a buffer that holds the address, ends at it, or lies within that distance of it."""
+        starts, sizes = self.table[:, 0], self.table[:, 1]
+        found = np.flatnonzero((starts <= address + distance) & (starts + sizes >= max(address - distance, 0)))
+        return min(self.items[found], key=lambda span: span.distance(address), default=None)
+
+    @staticmethod
+    def _of(items: Array, table: Array) -> "Spans":
+        made = Spans()
+        made.items, made.table = items, table
+        return made
+
+
 class Peak(Struct, frozen=True):
     """The largest exact result of one 32-bit step on the way to an index."""
 
@@ -82,19 +121,42 @@ class Readings(Struct):
     cut_short: bool = False  # a hollow launch took too long
 
 
+class Variable(Struct, dict=True, eq=False):
+    """A __device__ or __constant__ variable of one loaded kernel."""
+
+    name: str  # without its namespace; empty if only a function knows it
+    symbol: str  # the same in every kernel of its file
+    size: int
+    read: Callable[[], bytes]
+    write: Callable[[bytes], object]
+
+    @cached_property
+    def initial(self) -> bytes:
+        """What it held when it was loaded. Ask for this before its kernel first runs."""
+        return self.read()
+
+
+class FileVariables(Struct):
+    """The variables of one file during one launch of a case. Each kernel is loaded with copies of its own."""
+
+    latest: dict[str, Variable] = field(default_factory=dict)  # by symbol, the copy that holds the current value
+    filled: set[str] = field(default_factory=set)  # the names that `variables=` has set
+
+
 class KernelCall(Struct, frozen=True):
     grid: Dim3
     block: Dim3
     shared_bytes: int
     arguments: Sequence[bytes]
-    buffers: Sequence[Span]  # all that the kernel may touch
+    buffers: Spans  # all that the kernel may touch
     conditions: Conditions
     variables: dict[str, bytes]  # to set first, by name
     cooperative: bool = False  # all blocks run at once, so they can wait for each other
     readings: Readings = field(default_factory=Readings)  # for the backend to add to
     cluster: Dim3 | None = None  # unless the kernel has its own, or none
     dependent: bool = False  # it may start before the previous kernel has ended
-    freed: Sequence[Span] = ()  # what it may no longer touch
+    freed: Spans = Spans()  # what it may no longer touch
+    file_variables: FileVariables = field(default_factory=FileVariables)  # as earlier kernels left them
     footprint: dict[Span, Array] | None = None  # if given, it gets a bit for each Action on each byte of each buffer
 
     def too_many_blocks(self, kernel: str, most: int) -> LaunchError:

@@ -19,6 +19,7 @@ class Provider(ABC):
 
     name: str
     needs: tuple[str, ...]  # the subjects of `doctor`'s checks
+    blind_spots = ""  # what sim would find and it does not
     runs_ptx = True  # what NVIDIA's compiler makes of a kernel
     is_gpu = False  # so its times mean something, and compute-sanitizer can watch it
     simulated: int | None = None  # the architecture that it stands in for
@@ -49,7 +50,8 @@ class Provider(ABC):
 
     def environment(self, worker: int) -> dict[str, str]:
         """Returns the environment variables that give the worker of that number its device."""
-        return {}
+        # Triton's interpreter would keep its kernels from the backend.
+        return {"TRITON_INTERPRET": "0"} if self.runs_ptx and "TRITON_INTERPRET" in os.environ else {}
 
     def versions(self) -> dict[str, str]:
         return {"python": ".".join(map(str, sys.version_info[:3])), **library_versions()}

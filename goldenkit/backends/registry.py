@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.backends.cpu.provider import CpuProvider
 from goldenkit.backends.cuda.provider import CudaProvider
@@ -13,8 +14,8 @@ from goldenkit.backends.sim.provider import SimProvider
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.words import listed
 
-BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), CpuProvider(), SimProvider())}
-DEFAULT_ORDER = ("cuda", "cpu")  # sim runs only where the user has chosen it
+BACKENDS: dict[str, Provider] = {provider.name: provider for provider in (CudaProvider(), SimProvider(), CpuProvider())}
+SIM = SimProvider.name
 PTX = "ptx"  # the requirement that a GPU and sim both meet
 
 _ARCHITECTURE = re.compile(r"(?:sm|compute)_(\d{2,3})([af]?)")
@@ -24,25 +25,45 @@ class Choice(Struct, frozen=True):
     backend: str
     device: str
     reason: str = ""  # why `auto` did not take its first choice
+    second: str | None = None  # the backend that also checks each case that passes
+    notes: tuple[str, ...] = ()  # on what `auto` could not have checked
 
 
-def choose_backend(requested: str, order: Callable[[], Sequence[str]] = lambda: DEFAULT_ORDER) -> Choice:
-    """`auto` takes the first of `order` that can run. Nothing else needs the settings that give it."""
+def choose_backend(requested: str, setting: Callable[[], Sequence[str] | None] = lambda: None) -> Choice:
+    """`auto` takes the first backend that can run, of those that `setting` returns or else of all."""
     if requested not in ("auto", *BACKENDS):
         raise UnsupportedError(f"there is no backend {requested!r}. Give {listed(['auto', *BACKENDS], 'or')}.")
-    reason = ""
-    *preferred, last = (BACKENDS[name] for name in (order() if requested == "auto" else [requested]))
-    for provider in preferred:
-        try:
-            return Choice(provider.name, provider.device(), reason)
-        except UnsupportedError as error:
-            reason = reason or str(error)
+    if order := setting() if requested == "auto" else [requested]:
+        return _first_that_runs(order)
+    choice = _first_that_runs([*BACKENDS])
+    if choice.backend == SIM:
+        return choice
+    if not (obstacle := obstacle_to(SIM)):
+        return replace(choice, second=SIM)
+    return replace(choice, notes=(f"{BACKENDS[choice.backend].blind_spots}, and sim cannot run: {obstacle}",))
+
+
+def _first_that_runs(order: Sequence[str]) -> Choice:
+    reason, last = "", BACKENDS[order[-1]]
+    for name in order[:-1]:
+        if not (obstacle := obstacle_to(name)):
+            return Choice(name, BACKENDS[name].device(), reason)
+        reason = reason or obstacle
     try:
         return Choice(last.name, last.device(), reason)
     except UnsupportedError as error:
         if not last.is_gpu:
             raise
-        raise UnsupportedError(f"the {last.name} backend cannot run: {error}. --backend cpu needs no GPU.") from None
+        raise UnsupportedError(f"the {last.name} backend cannot run: {error}. --backend sim needs no GPU.") from None
+
+
+def obstacle_to(backend: str) -> str:
+    """Returns the reason why a backend cannot run here, or "" if it can."""
+    try:
+        BACKENDS[backend].device()
+    except UnsupportedError as error:
+        return str(error)
+    return ""
 
 
 def gpu_backend(requested: str) -> Provider | None:
@@ -50,10 +71,10 @@ def gpu_backend(requested: str) -> Provider | None:
     return next((each for each in BACKENDS.values() if each.is_gpu and requested in ("auto", each.name)), None)
 
 
-def observing_backend(requested: str, order: Callable[[], Sequence[str]]) -> str | None:
-    """Returns the backend that can watch a kernel, if --backend or the setting `backends` allows one."""
-    allowed = order() if requested == "auto" else [requested]
-    return next((name for name, provider in BACKENDS.items() if provider.observes and name in allowed), None)
+def observing_backend(requested: str, setting: Callable[[], Sequence[str] | None]) -> str | None:
+    """Returns the backend that can watch a kernel, unless --backend or the setting `backends` leaves it out."""
+    allowed = (setting() or [SIM]) if requested == "auto" else [requested]
+    return SIM if SIM in allowed else None
 
 
 def is_requirement(text: str) -> bool:

@@ -1,5 +1,6 @@
 """The memory, kernel calls and libraries of one launch of a case."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import cached_property
@@ -9,7 +10,18 @@ from msgspec.structs import replace
 
 from goldenkit.backends.buffer import Allocation, element_bits, flush_end_offset
 from goldenkit.backends.conditions import Conditions
-from goldenkit.backends.interface import Backend, Clue, Dim3, KernelCall, Library, Program, Readings, Span
+from goldenkit.backends.interface import (
+    Backend,
+    Clue,
+    Dim3,
+    FileVariables,
+    KernelCall,
+    Library,
+    Program,
+    Readings,
+    Span,
+    Spans,
+)
 from goldenkit.backends.triton.arrival import attending_to_triton
 from goldenkit.backends.triton.usage import TritonUsage
 from goldenkit.core.dtypes import Array, DType
@@ -36,6 +48,9 @@ class Session:
     ) -> None:
         self.backend, self.conditions, self.compile = backend, conditions, compile
         self.allocations: list[Allocation] = []
+        self.spans = Spans()  # of the allocations
+        self.file_variables: dict[object, FileVariables] = defaultdict(FileVariables)
+        self.tuning_keys: set[object] = set()  # for which an autotuned kernel has been called
         self.clues: list[Clue] = []
         self.notes: list[str] = []
         self.readings = Readings()
@@ -77,8 +92,7 @@ class Session:
         """Runs one kernel, after all that host functions have queued. It adds its own buffers to those of the call."""
         if self.has_launchers:
             self.launchers.runtime.settle()
-        buffers = [*(allocation.span for allocation in self.allocations), *call.buffers]
-        self.clues += program.launch(replace(call, buffers=buffers, readings=self.readings))
+        self.clues += program.launch(replace(call, buffers=self.spans + call.buffers, readings=self.readings))
         self.blocks.add(call.block)
 
     def choose(self, choices: tuple[str, ...]) -> None:
@@ -88,7 +102,7 @@ class Session:
 
     def holds(self, address: int) -> bool:
         """Tells whether an address lies in one of its buffers, or at the end of one."""
-        return any(not allocation.span.distance(address) for allocation in self.allocations)
+        return self.spans.near(address) is not None
 
     def _abandon(self) -> None:
         if self.has_launchers:
@@ -116,6 +130,7 @@ class Session:
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
         allocation.striding = striding
         self.allocations.append(allocation)
+        self.spans += Spans([span])
         if self.conditions.hollow:
             return allocation
         is_covered = content is not None and mapping.size > _SMALL

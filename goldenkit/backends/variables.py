@@ -1,13 +1,12 @@
-"""The __constant__ and __device__ variables that host code would fill, and that `launch` fills in its place."""
+"""The __constant__ and __device__ variables that a file's kernels share, which `launch` fills for host code."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
-from msgspec import Struct
 
 from goldenkit.backends.buffer import Buffer, bytes_of
+from goldenkit.backends.interface import KernelCall, Variable
 from goldenkit.core.errors import LaunchError
 from goldenkit.core.words import did_you_mean
 from goldenkit.cudasrc.host_code import split_of
@@ -34,35 +33,31 @@ def pack_variables(kernel: str, values: object) -> dict[str, bytes]:
     return packed
 
 
-class Variable(Struct, frozen=True):
-    name: str  # without its namespace
-    size: int
-    write: Callable[[bytes], object]
-
-
 class Variables:
     """Sets the variables of one loaded kernel, and refuses a launch that leaves the host's ones unset."""
 
     def __init__(self, source: KernelSource, present: Iterable[Variable]) -> None:
-        self._kernel, self._unlisted = source.name, present
-        self._awaited = dict(_awaited(source))
+        self._kernel, self._awaited = source.name, dict(_awaited(source))
+        self._present = [each for each in present if each.size and not each.name.startswith("gk_")]
 
-    @cached_property
-    def _present(self) -> list[Variable]:
-        """Most kernels never need it."""
-        return list(self._unlisted)
-
-    def fill(self, values: Mapping[str, bytes]) -> None:
+    def prepare(self, call: KernelCall) -> None:
+        """Gives each variable the value that the file's last kernel left, or else its first, and then the call's."""
+        shared, values = call.file_variables, call.variables
+        for variable in self._present:
+            if (latest := shared.latest.get(variable.symbol)) is not variable:
+                _take_over(variable, latest)
+                shared.latest[variable.symbol] = variable
+        shared.filled.update(name for name in values if self._named(name))
         for name, data in values.items():
-            if variable := self._named(name):
-                if len(data) > variable.size:
+            if target := self._named(name):
+                if len(data) > target.size:
                     raise LaunchError(
-                        f"{self._kernel}: the variable {name} has {variable.size} bytes, but was given {len(data)}. "
+                        f"{self._kernel}: the variable {name} has {target.size} bytes, but was given {len(data)}. "
                         "Check the dtype and shape."
                     )
-                variable.write(data)
+                target.write(data)
         for name, place in self._awaited.items():
-            if name not in values and self._named(name):
+            if name not in shared.filled and self._named(name):
                 raise LaunchError(
                     f"{place}: {self._kernel} uses {name}, which host code fills, and host code is not run. "
                     f'Set it in launch(): kernel(grid, block, args, variables={{"{name}": array}}).'
@@ -79,6 +74,15 @@ class Variables:
                 f"{self._kernel} uses no __constant__ or __device__ variable {name} that can be set.{hint}"
             )
         return matches[0] if matches else None
+
+
+def _take_over(variable: Variable, latest: Variable | None) -> None:
+    """A value that no kernel has changed is not copied, since it may be an address in the other kernel's module."""
+    value = variable.initial
+    if latest and (left := latest.read()) != latest.initial:
+        value = left
+    if variable.read() != value:
+        variable.write(value)
 
 
 def _awaited(source: KernelSource) -> Iterator[tuple[str, str]]:

@@ -25,7 +25,7 @@ def open_alone(
     strict: bool = False,
 ) -> Iterator[Tensor]:
     """`name` picks one of a file's several tensors. With `strict`, a file whose one tensor has no name refuses it."""
-    depends_on([path], held=True)
+    depends_on([path])
     file = Member.at(path)
     try:
         entry, damage = CaseDirectory(path.parent).entry_of(path.name), None

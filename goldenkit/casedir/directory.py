@@ -20,15 +20,17 @@ from msgspec import Struct
 from goldenkit.casedir.names import MANIFEST, RECORD
 from goldenkit.casedir.written import WrittenFiles
 from goldenkit.core.dtypes import Array
-from goldenkit.core.errors import StoreError
+from goldenkit.core.errors import GoldenkitError, StoreError
 from goldenkit.core.files import clear_partials, locked, shown, staged, write_atomically, writing
 from goldenkit.formats.binfile import read_tensor
 from goldenkit.formats.codec import decode
 from goldenkit.formats.headers import parsing
+from goldenkit.formats.limits import MANIFEST_BYTES
 from goldenkit.formats.manifest import FileEntry, Manifest, NewerFormatError, parse_manifest
 from goldenkit.formats.member import Member, reading
 from goldenkit.formats.record import Record, parse_record
 from goldenkit.formats.tree import Folder, folded
+from goldenkit.rules.assess import assess
 from goldenkit.rules.expect import Expect
 from goldenkit.rules.tensors import Inputs, Tensors
 
@@ -115,7 +117,7 @@ class CaseDirectory(Struct, frozen=True):
         return [
             name
             for name, entry in manifest.files.items()
-            if not os.path.lexists(self.path / name) or (name in ours and self._digest(name) != entry.digest)
+            if not os.path.lexists(self.path / name) or (name in ours and self.digest_of(name) != entry.digest)
         ]
 
     def supply(self, manifest: Manifest, contents: Mapping[str, Array]) -> None:
@@ -151,7 +153,9 @@ class CaseDirectory(Struct, frozen=True):
 
         Without `replace` it gives way to a process that generated the directory in the meantime.
         """
-        contents = {**contents, MANIFEST: np.frombuffer(manifest.to_bytes(), np.uint8)}
+        # A manifest that an earlier version wrote keeps its bytes for as long as it is true.
+        text = Member.at(self.path / MANIFEST).head(MANIFEST_BYTES) if manifest == self.manifest_if_readable() else b""
+        contents = {**contents, MANIFEST: np.frombuffer(text or manifest.to_bytes(), np.uint8)}
         if (exceptions := _git_exceptions(manifest)).size and not (self.path / _GITIGNORE).exists():
             contents[_GITIGNORE] = exceptions
         with writing(self.path):
@@ -203,10 +207,10 @@ class CaseDirectory(Struct, frozen=True):
         return {
             MANIFEST,
             *ours,
-            *(name for name, entry in manifest.files.items() if self._digest(name) == entry.digest),
+            *(name for name, entry in manifest.files.items() if self.digest_of(name) == entry.digest),
         }
 
-    def _digest(self, name: str) -> str | None:
+    def digest_of(self, name: str) -> str | None:
         with suppress(StoreError):
             return Member.at(self.path / name).digest
         return None
@@ -220,16 +224,29 @@ class CaseDirectory(Struct, frozen=True):
         """Returns the names in `wanted`, and those that the manifest reserves, which files of others still have."""
         manifest, written = self.manifest_if_readable(), WrittenFiles(self.path, "outputs")
         reserved = set(manifest.output_files.values() if manifest else ())
-        # A cache that has never seen this directory cannot tell who wrote the outputs that its manifest reserves.
-        ours = written.intact() if written.known else reserved
+        # A cache that has never seen this directory cannot tell who wrote an output. One that passes is no loss.
+        ours = written.intact() if written.known or not manifest else self._passing_outputs(manifest)
         clear_partials(self.path)
         self.remove(ours)
         names = [name for name in sorted({*reserved, *wanted}) if os.path.lexists(self.path / name)]
         recorded = record.digests if names and (record := self.record()) else {}
-        self.remove(name for name in names if name in recorded and recorded[name] == self._digest(name))
+        self.remove(name for name in names if name in recorded and recorded[name] == self.digest_of(name))
         if not written.known:
             written.keep(())
         return [name for name in names if os.path.lexists(self.path / name)]
+
+    def _passing_outputs(self, manifest: Manifest) -> set[str]:
+        present = {name: file for name, file in manifest.output_files.items() if (self.path / file).is_file()}
+        passing = set()
+        with suppress(GoldenkitError):
+            for name, expect in self.read(manifest).outputs.items() if present else ():
+                like = expect.array
+                if (
+                    name in present
+                    and assess(read_tensor(self.path / present[name], like.dtype, like.shape), expect).ok
+                ):
+                    passing.add(present[name])
+        return passing
 
     def write_outputs(self, contents: Iterable[tuple[str, Array | Iterator[Array]]]) -> None:
         written = WrittenFiles(self.path, "outputs")
@@ -245,7 +262,7 @@ class CaseDirectory(Struct, frozen=True):
         """Returns the digests of the outputs that the latest run wrote, by file name."""
         manifest = self.manifest_if_readable()
         names = manifest.output_files.values() if manifest else sorted(WrittenFiles(self.path, "outputs").intact())
-        return {name: found for name in names if (found := self._digest(name))}
+        return {name: found for name in names if (found := self.digest_of(name))}
 
     def write_record(self, record: Record) -> None:
         write_atomically(self.path / RECORD, record.to_bytes())

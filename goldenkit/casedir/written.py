@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from goldenkit.core.files import cache_directory, digest, read_cached, write_cached
+from goldenkit.core.cache import recall, remember
+from goldenkit.core.files import file_version
 
 
 class WrittenFiles:
@@ -14,25 +14,25 @@ class WrittenFiles:
 
     def __init__(self, directory: Path, kind: Literal["outputs", "goldens"]) -> None:
         self._directory = directory
-        self._path = cache_directory(kind) / digest(os.path.realpath(directory))
-        self._stamps = read_cached(self._path, dict[str, tuple[int, int]])
+        self._key = (kind, os.path.realpath(directory))
+        self._versions: dict[str, object] | None = recall(self._key)
 
     @property
     def known(self) -> bool:
         """Tells whether this cache has seen the directory at all."""
-        return self._stamps is not None
+        return self._versions is not None
 
     def intact(self) -> set[str]:
         """Returns the names of the files that are still as goldenkit left them."""
-        return {name for name, stamp in (self._stamps or {}).items() if self._stamp(name) == stamp}
+        return {name for name, version in (self._versions or {}).items() if self._version(name) == version}
 
     def keep(self, names: Iterable[str]) -> None:
-        if (stamps := {name: stamp for name in names if (stamp := self._stamp(name))}) != self._stamps:
-            write_cached(self._path, stamps)
-            self._stamps = stamps
+        versions = {name: version for name in names if (version := self._version(name))}
+        if versions != self._versions:
+            remember(self._key, versions)
+            self._versions = versions
 
-    def _stamp(self, name: str) -> tuple[int, int] | None:
-        with suppress(OSError):
-            status = (self._directory / name).lstat()
-            return status.st_size, status.st_mtime_ns
-        return None
+    def _version(self, name: str) -> object:
+        """Returns the time and size alone, which stay the same when a tree is restored or its owner changes."""
+        version = file_version(self._directory / name)
+        return version and version[1:3]

@@ -15,8 +15,8 @@ from msgspec import Struct
 
 from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
 from goldenkit.backends.host.toolchain import find_toolchain
+from goldenkit.core.cache import entries_folder
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
-from goldenkit.core.files import cache_directory, preferred_cache
 from goldenkit.core.words import listed
 from goldenkit.cudasrc.nvcc import find_nvcc
 
@@ -119,13 +119,9 @@ def _compiler() -> Check:
 
 def _cache() -> Check:
     try:
-        root = cache_directory("doctor").parent
+        return Check("cache", str(entries_folder().parent))
     except GoldenkitError as error:
         return Check("cache", str(error), False)
-    if root != preferred_cache():
-        text = f"{preferred_cache()} cannot be written, so {root} serves"
-        return Check("cache", text, False, "set GOLDENKIT_CACHE to a writable folder.")
-    return Check("cache", str(root))
 
 
 def _compilers_fix(gpus: Gpus | None) -> str:

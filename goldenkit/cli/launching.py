@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, Choice, choose_backend, observing_backend
+from goldenkit.backends.registry import BACKENDS, Choice, choose_backend, observing_backend, obstacle_to
 from goldenkit.cli.project import configured_backends
 from goldenkit.report.console import Screen
 
@@ -17,7 +17,7 @@ backend_option = click.option(
     "--backend",
     type=click.Choice(["auto", *BACKENDS]),
     default="auto",
-    help="auto takes the GPU if there is one, or follows the setting `backends`.",
+    help="auto takes a GPU, with sim as a second check; else sim; else cpu.",
 )
 rule_option = click.option("--rule", metavar="RULE", help="Replace every output's rule, as in close:atol=1e-5.")
 
@@ -58,8 +58,9 @@ def require_observer(requested: str, option: str) -> str:
 
 
 def observer_beside(backend: str) -> str | None:
-    """Returns the backend that watches indices for `probe`. A GPU gets the help of one that the setting names."""
-    return observing_backend("auto" if BACKENDS[backend].is_gpu else backend, configured_backends)
+    """Returns the backend that watches indices for `probe`. A GPU gets the help of sim, if that can run."""
+    observer = observing_backend("auto" if BACKENDS[backend].is_gpu else backend, configured_backends)
+    return observer if observer and not obstacle_to(observer) else None
 
 
 def announce_backend(screen: Screen, requested: str) -> Choice:

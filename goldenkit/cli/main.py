@@ -6,10 +6,12 @@ import sys
 from contextlib import ExitStack
 from importlib import import_module
 
-from goldenkit.core.starting import lasting_imports
+from goldenkit.core.starting import lasting_imports, python_environment
 
 
 def main() -> None:
+    if sys.flags.optimize:  # the asserts of a suite's check() would be compiled away
+        os.execve(sys.executable, [sys.executable, "-Pm", "goldenkit", *sys.argv[1:]], python_environment())
     # A closed stream is None, and the first file to be opened would take its number.
     for number, name in enumerate(("stdin", "stdout", "stderr")):
         if getattr(sys, name) is None:
@@ -19,7 +21,7 @@ def main() -> None:
         signal.signal(number, signal.default_int_handler)
     try:
         with ExitStack() as stack:
-            # Each session of --watch starts its own.
+            # Each round of --watch starts its own.
             if sys.argv[1:2] == ["run"] and "--watch" not in sys.argv:
                 from goldenkit.workers.child import one_started_early
 

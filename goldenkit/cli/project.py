@@ -63,13 +63,14 @@ def _commit() -> str:
     return str(commit)
 
 
-def configured_backends() -> tuple[str, ...]:
-    """Returns the order in which `auto` tries the backends."""
+def configured_backends() -> tuple[str, ...] | None:
+    """Returns the backends of which `auto` is to take the first that works, if the project names any."""
     # Commands that launch nothing need not import the backends.
-    from goldenkit.backends.registry import BACKENDS, DEFAULT_ORDER
+    from goldenkit.backends.registry import BACKENDS
 
     path, table = _settings()
-    order = table.get("backends", [*DEFAULT_ORDER])
+    if (order := table.get("backends")) is None:
+        return None
     if not (order and isinstance(order, list) and all(name in [*BACKENDS] for name in order)):
         raise GoldenkitError(
             f"{shown(path)}: [tool.goldenkit] backends is {order!r}. Give a list of {listed([*BACKENDS], 'or')}, in "

@@ -11,7 +11,7 @@ import pytest
 def pytest_addoption(parser: pytest.Parser) -> None:
     add = parser.getgroup("goldenkit").addoption
     add("--goldenkit", action="store_true", help="Collect each goldenkit case as a test.")
-    add("--goldenkit-backend", default="auto", metavar="NAME", help="As for `run`; auto takes a GPU if there is one.")
+    add("--goldenkit-backend", metavar="NAME", help="As for `run`. Like each option below, it implies --goldenkit.")
     add("--goldenkit-rule", metavar="RULE", help="Replace every output's rule.")
     add("--goldenkit-cases", type=Path, metavar="DIR", help="Where the suites are.")
     add("--goldenkit-golden", type=Path, metavar="DIR", help="Where the case directories are.")
@@ -28,7 +28,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
-    if any(getattr(config.option, name, False) for name in ("goldenkit", "goldenkit_probe")):
+    given = [value for name, value in vars(config.option).items() if name.partition("_")[0] == "goldenkit"]
+    if any(value is not None and value is not False for value in given):
         if getattr(pytest, "version_tuple", (0,))[:2] < (7, 4):
             raise pytest.UsageError("--goldenkit needs pytest 7.4 or later. Upgrade it, or use `goldenkit run`.")
         from goldenkit.pytest.session import start

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> CaseResult:
     if result.status in (Status.PASS, Status.SKIP):
         return result
+    if result.checked_on_sim and options.second_backend:
+        options = replace(options, backend=options.second_backend)
     return replace(result, rerun=shlex.join([*project.command("run", result.id), *_flags(options)]))
 
 

@@ -34,4 +34,4 @@ def run_showing_progress(
 def finish_run(cases: Sequence[Case], run: RunResult, project: Project, outputs: Outputs) -> int:
     """Prints the summary and writes the reports. Returns the exit code."""
     notes = renewal_notes(stale_among(cases, outputs.results), project)
-    return outputs.finish(replace(run, notes=notes), print_summary, (case.id for case in cases))
+    return outputs.finish(replace(run, notes=(*notes, *run.notes)), print_summary, (case.id for case in cases))

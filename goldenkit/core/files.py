@@ -1,21 +1,18 @@
-"""Naming, hashing and safely writing files, and the cache directory."""
+"""Naming, hashing, locking and safely writing files."""
 
 from __future__ import annotations
 
 import fcntl
-import json
 import os
 import shutil
 import sys
-import tempfile
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
-import msgspec
 import xxhash
 
 from goldenkit.core.errors import WriteError
@@ -23,17 +20,35 @@ from goldenkit.core.errors import WriteError
 if TYPE_CHECKING:
     from goldenkit.core.dtypes import Array
 
-T = TypeVar("T")
-
 DEPENDS_ON = "goldenkit.depends_on"  # an audit event
 
 
-def depends_on(paths: Iterable[Path], *, held: bool = False) -> None:
-    """Tells `run --watch` of files that are about to be read or looked for. Without it, `paths` is not iterated.
+def depends_on(paths: Iterable[Path]) -> None:
+    """Tells `run --watch` of files that are about to be read or looked for. Without it, `paths` is not iterated."""
+    sys.audit(DEPENDS_ON, paths)
 
-    `held` says that what comes of them may outlive the case in this process.
+
+def file_version(path: Path | str) -> tuple[int, int, int, int] | None:
+    """Returns a value that changes whenever the file does, or None if there is no such file.
+
+    The value starts with the time of the last change, in nanoseconds.
     """
-    sys.audit(DEPENDS_ON, paths, held)
+    try:
+        status = os.stat(path)  # noqa: PTH116 - a Path takes longer to make than the call does
+    except (OSError, ValueError):
+        return None
+    return status.st_ctime_ns, status.st_mtime_ns, status.st_size, status.st_ino
+
+
+def file_digest(path: Path) -> str:
+    """Returns the digest of a file's content, or "" if there is no such file. It is read again only after a change."""
+    depends_on([path])
+    return _digest_of_version(path, version) if (version := file_version(path)) else ""
+
+
+@cache
+def _digest_of_version(path: Path, version: object) -> str:
+    return digest(path.read_bytes())
 
 
 def digest(*parts: bytes | str | Array) -> str:
@@ -117,64 +132,6 @@ def write_atomically(path: Path, data: bytes | Array | Iterator[Array]) -> None:
             for piece in data if isinstance(data, Iterator) else [data]:
                 file.write(piece if isinstance(piece, bytes) else piece.data)
         partial.replace(path)
-
-
-def preferred_cache() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 - never raises
-    return Path(os.environ.get("GOLDENKIT_CACHE") or Path(home, "goldenkit")).absolute()
-
-
-@cache
-def cache_directory(purpose: str) -> Path:
-    """A folder for things that can be made again: compiled kernels, check results, the last failures."""
-    chosen = preferred_cache()
-    spare = Path(tempfile.gettempdir(), f"goldenkit-{os.getuid()}")
-    for root in (chosen, spare):
-        with suppress(OSError):
-            root.mkdir(parents=True, exist_ok=True, mode=0o700)
-            # Cached kernels are executed, so a folder that someone else planted in /tmp will not do.
-            if root is spare and root.lstat().st_uid != os.getuid():
-                continue
-            (root / purpose).mkdir(exist_ok=True)
-            if os.access(root / purpose, os.W_OK):
-                return root / purpose
-    raise WriteError(f"cannot write the cache {chosen}. Set GOLDENKIT_CACHE to a writable folder.")
-
-
-def read_cached(path: Path, kind: type[T]) -> T | None:
-    """Returns what `write_cached` stored, or None if that is missing or damaged."""
-    try:
-        return msgspec.convert(json.loads(path.read_bytes()), kind)
-    except (OSError, ValueError, RecursionError, msgspec.ValidationError):
-        return None
-
-
-def write_cached(path: Path, value: object) -> None:
-    with suppress(WriteError):
-        write_atomically(path, json.dumps(value).encode())
-
-
-@contextmanager
-def one_at_a_time(product: Path) -> Iterator[None]:
-    """Saves workers from all building the same file at once. Only an atomic write makes building it safe."""
-    path = product.with_suffix(".lock")
-    with writing(product), path.open("w") as lock:
-        with suppress(OSError):
-            fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-        path.unlink(missing_ok=True)
-
-
-def sealed(data: bytes) -> bytes:
-    """Appends a digest, by which `read_sealed` tells a cached binary from what a power cut left of it."""
-    return data + digest(data).encode()
-
-
-def read_sealed(path: Path) -> bytes | None:
-    with suppress(OSError):
-        whole = path.read_bytes()
-        return whole[:-32] if sealed(whole[:-32]) == whole else None
-    return None
 
 
 def write_unless_there(path: Path, data: bytes) -> None:

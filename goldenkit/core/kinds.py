@@ -14,6 +14,7 @@ class Kind(StrEnum):
     RACE = "race"
     OVERFLOW = "overflow"
     BARRIER = "barrier"
+    AUTOTUNE = "autotune"
     CRASH = "crash"
     TIMEOUT = "timeout"
     NONDETERMINISTIC = "nondeterministic"

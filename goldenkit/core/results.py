@@ -223,6 +223,7 @@ class CaseResult(Struct, frozen=True):
     sweep: Sweep | None = None  # set by sweep, whose results are operations
     timing: Timing | None = None  # set by bench
     probe: Probe | None = None  # set by probe
+    checked_on_sim: bool | None = None  # set for a case that passed on a GPU, if sim was to check it too
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":

@@ -1,6 +1,7 @@
 """What a process needs at its very start, and what shortens that and its end."""
 
 import gc
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -17,6 +18,7 @@ def lasting_imports() -> Iterator[None]:
         gc.enable()
 
 
-def import_path() -> list[str]:
-    """Returns the folders from which a worker imports what this process would, goldenkit itself included."""
-    return list(dict.fromkeys([*filter(None, sys.path), __file__.rsplit("/", 3)[0]]))
+def python_environment() -> dict[str, str]:
+    """Returns the environment for a Python process that imports what this one would, and that keeps its asserts."""
+    folders = dict.fromkeys([*filter(None, sys.path), __file__.rsplit("/", 3)[0]])
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "PYTHONOPTIMIZE": ""}

@@ -1,6 +1,6 @@
 """The release number of goldenkit, and those of other packages."""
 
-VERSION = "0.1.0"
+VERSION = "0.2.0"
 
 
 def installed_version(package: str) -> str:

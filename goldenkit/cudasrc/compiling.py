@@ -5,11 +5,12 @@ from functools import partial
 
 from msgspec.structs import replace
 
-from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, shown, write_unless_there
+from goldenkit.core.cache import recall, remember
+from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.core.files import shown
 from goldenkit.cudasrc.cubin import Cubin
 from goldenkit.cudasrc.host_code import compile_device_code
-from goldenkit.cudasrc.nvrtc import compile_with_nvrtc, find_nvrtc
+from goldenkit.cudasrc.nvrtc import compile_with_nvrtc, find_nvrtc, nvrtc_identity
 from goldenkit.cudasrc.source import KernelSource
 
 _LINKED_LATER = ("-dlto", "--dlink-time-opt")
@@ -23,15 +24,13 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
             "Leave that option out."
         )
     source = source.built_for(source.architecture or f"sm_{architecture}")
-    key = digest(str(find_nvrtc()), repr(source), source.files_digest)
     # Spares later runs the attempt that is known to fail.
-    refused = (source.build_folder or cache_directory("cuda")) / f"{key}.needs-nvcc"
-    if not refused.exists():
+    key = ("needs nvcc", nvrtc_identity(), repr(source), source.files_digest)
+    if not recall(key, source.build_folder):
         with suppress(CompileError):
             return compile_with_nvrtc(source)
     cubin = _beyond_nvrtc(source)
-    with suppress(StoreError):
-        write_unless_there(refused, b"")
+    remember(key, source.includes_known, source.build_folder)
     return cubin
 
 
@@ -52,7 +51,7 @@ def _beyond_nvrtc(source: KernelSource) -> Cubin:
 def _leniently(source: KernelSource, obstacle: str) -> Cubin:
     """Is the last resort, for when nvcc is absent or can give no verdict."""
     try:
-        cubin, notes = compile_device_code(source, "nvrtc", partial(compile_with_nvrtc, lenient=True))
+        cubin, notes = compile_device_code(source, nvrtc_identity(), partial(compile_with_nvrtc, lenient=True))
     except CompileError as error:
         raise CompileError(
             f"{error}\nThat is NVRTC's error. nvcc could not take over: {obstacle}. See `goldenkit doctor`.",

@@ -1,14 +1,9 @@
 """A compiled kernel, and what NVRTC and nvcc are both told in order to make one."""
 
 import re
-from contextlib import suppress
-from pathlib import Path
 
-import msgspec
 from msgspec import Struct
 
-from goldenkit.core.errors import StoreError
-from goldenkit.core.files import read_sealed, sealed, write_atomically
 from goldenkit.cudasrc.headers import INCLUDE, header_folder
 from goldenkit.cudasrc.source import KernelSource
 
@@ -23,16 +18,6 @@ class Cubin(Struct, frozen=True):
     image: bytes  # empty where the source asks for a compute_ architecture
     ptx: str  # what the image was assembled from
     notes: tuple[str, ...] = ()
-
-
-def read_cubin(path: Path) -> Cubin | None:
-    stored = read_sealed(path)
-    return msgspec.msgpack.decode(stored, type=Cubin) if stored else None
-
-
-def keep_cubin(path: Path, cubin: Cubin) -> None:
-    with suppress(StoreError):
-        write_atomically(path, sealed(msgspec.msgpack.encode(cubin)))
 
 
 def common_options(source: KernelSource) -> list[str]:

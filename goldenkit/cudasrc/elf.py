@@ -51,7 +51,7 @@ def host_sections(image: bytes) -> Iterator[bytes]:
 
 
 def data_symbols(image: bytes) -> Iterator[DataSymbol]:
-    """Yields the variables at namespace scope, other than templates."""
+    """Yields the variables. Only those at namespace scope, other than templates, have a name."""
     found = sections(image)
     for table in (section for section in found if section.kind == _SYMBOL_TABLE):
         entries = struct.iter_unpack("<IBxHQQ", image[table.offset : table.offset + table.size])
@@ -59,8 +59,8 @@ def data_symbols(image: bytes) -> Iterator[DataSymbol]:
             if kind & 15 in _OBJECTS and 0 < home < len(found):
                 start = found[table.link].offset + name_offset
                 symbol = image[start : image.index(0, start)].decode(errors="replace")
-                if name := source_name(symbol):
-                    yield DataSymbol(symbol, name, value, size, found[home])
+                if "$" not in symbol:  # the compiler's own, such as a string's
+                    yield DataSymbol(symbol, source_name(symbol), value, size, found[home])
 
 
 def source_name(symbol: str) -> str:
@@ -71,3 +71,10 @@ def source_name(symbol: str) -> str:
         end = length.end() + int(length[1])
         name, rest = rest[length.end() : end], rest[end:]
     return name if rest in ("", "E") else ""
+
+
+def stable_name(symbol: str) -> str:
+    """Returns a symbol without the parts that the compiler makes up, which differ between two builds of one file."""
+    if not (made_up := re.search(r"(\d+)(?=_INTERNAL_|_GLOBAL__N_)", symbol)):
+        return symbol
+    return symbol[: made_up.start()] + stable_name(symbol[made_up.end() + int(made_up[1]) :])

@@ -1,5 +1,6 @@
 """A kernel that another compiler, such as Triton, has turned into PTX."""
 
+import os
 import re
 from functools import cached_property, lru_cache
 from pathlib import Path
@@ -9,6 +10,13 @@ from goldenkit.cudasrc.source import KernelSource
 _INLINE_ASSEMBLY = re.compile(r"// begin inline asm.*?// end inline asm", re.DOTALL)
 _POSITION = re.compile(r"^\s*\.loc\b.*", re.MULTILINE)
 _NARROW_ADDRESS = re.compile(r"mov\.b32\s+(%\w+),\s*(\w+_param_\d+);")
+_FILE = re.compile(r'^\s*\.file\s+(\d+)\s+"((?:\\.|[^"\\])*)"', re.MULTILINE)
+
+
+def files_named_in(ptx: str) -> dict[int, str]:
+    """Returns the source files of some PTX, by their numbers. Their names are written as C's strings are."""
+    names = {int(number): os.fsencode(name).decode("unicode_escape") for number, name in _FILE.findall(ptx)}
+    return {number: os.fsdecode(name.encode("latin-1")) for number, name in names.items()}
 
 
 class EmittedSource(KernelSource, frozen=True, dict=True):
@@ -19,7 +27,7 @@ class EmittedSource(KernelSource, frozen=True, dict=True):
     @lru_cache(maxsize=256)
     def of(cls, name: str, ptx: str, compiler: Path) -> "EmittedSource":
         """Files in the folder `compiler` are its library, and no finding is about their lines."""
-        named = (Path(file).resolve() for file in re.findall(r'^\s*\.file\s+\d+\s+"([^"]*)"', ptx, re.MULTILINE))
+        named = (Path(file).resolve() for file in files_named_in(ptx).values())
         files = tuple(path for path in named if path.is_file() and not path.is_relative_to(compiler.resolve()))
         # LLVM counts on through the lines of inline assembly, as if they stood in the user's file.
         ptx = _INLINE_ASSEMBLY.sub(lambda found: _POSITION.sub("", found[0]), ptx)

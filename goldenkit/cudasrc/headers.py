@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from goldenkit.core.files import cache_directory, digest, write_unless_there
+from goldenkit.core.cache import entry_folder
+from goldenkit.core.files import digest, write_unless_there
 
 INCLUDE = Path(__file__).parent / "include"
 
@@ -136,7 +137,7 @@ TEMPLATE_HEADERS = ("array", "initializer_list", "limits", "tuple", "type_traits
 
 def header_folder(headers: Mapping[str, str]) -> Path:
     """Returns a folder in the cache that holds these headers, named after their content."""
-    folder = cache_directory("headers") / digest(repr(headers))
+    folder = entry_folder(["headers", repr(headers)])
     for name, text in headers.items():
         guard = f"GOLDENKIT_{digest(name)[:12]}"
         write_unless_there(folder / name, f"#ifndef {guard}\n#define {guard}\n{text}\n#endif\n".encode())

@@ -3,17 +3,16 @@
 A file is first compiled as it is. Only if that fails, and it shows signs of host code, is the copy made.
 """
 
-import os
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from msgspec.structs import replace
 
-from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, read_sealed, sealed, shown, write_unless_there
+from goldenkit.core.cache import recall, remember
+from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.core.files import shown
 from goldenkit.core.words import listed
 from goldenkit.cudasrc.source import KernelSource
 
@@ -33,22 +32,20 @@ def compile_device_code(
 
     With `announce`, a note also says why host code had to be left out at all.
     """
-    folder = source.build_folder or cache_directory("device-code")
     # Spares later runs the attempt that is known to fail.
-    marker = folder / f"{digest(compiler, repr(source), source.files_digest)}.has-host-code"
-    if (cause := read_sealed(marker)) is None:
+    key = ("has host code", compiler, repr(source), source.files_digest)
+    if (cause := recall(key, source.build_folder)) is None:
         try:
             return build(source), ()
         except (CompileError, UnsupportedError) as error:
             if not _shows_host_code(source):
                 raise
-            cause = os.fsencode(error.subject or str(error))
+            cause = error.subject or str(error)
     split = split_of(source)
-    built = build(_without_host_code(source, split, folder))
+    built = build(_without_host_code(source, split))
     if source.includes_known:
-        with suppress(StoreError):
-            write_unless_there(marker, sealed(cause))
-    notes = [f"the host code of {shown(source.path)} was left out, since it does not compile: {os.fsdecode(cause)}"]
+        remember(key, cause, source.build_folder)
+    notes = [f"the host code of {shown(source.path)} was left out, since it does not compile: {cause}"]
     return built, (
         *notes * announce,
         *(
@@ -87,6 +84,6 @@ def _shows_host_code(source: KernelSource) -> bool:
     return any(map(has_host_code, source.texts.values()))
 
 
-def _without_host_code(source: KernelSource, split: "Split", folder: Path) -> KernelSource:
+def _without_host_code(source: KernelSource, split: "Split") -> KernelSource:
     edits = {path: _HOST_GUARD.sub(r"\1__CUDACC__", split.device_text(path)) for path in split.outlines}
-    return replace(source.edited(folder, edits), original=source)
+    return replace(source.edited(edits), original=source)

@@ -1,23 +1,24 @@
 """Has nvcc compile whole files, host code and all, into a library from which some of their functions can be called."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from goldenkit.core.errors import CompileError, StoreError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest, one_at_a_time, read_sealed, sealed, shown, write_atomically
+from goldenkit.core.cache import cached
+from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.core.files import (
+    file_digest,
+    shown,
+)
 from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE
 from goldenkit.cudasrc.cubin import first_headers
 from goldenkit.cudasrc.headers import INCLUDE
-from goldenkit.cudasrc.nvcc import Nvcc, find_nvcc, headers_read, stamp_of
+from goldenkit.cudasrc.nvcc import FilesRead, Nvcc, find_nvcc, headers_read
 from goldenkit.cudasrc.nvrtc import find_nvrtc
 from goldenkit.cudasrc.source import KernelSource
 
@@ -27,6 +28,7 @@ _BRIDGE = Path(__file__).with_name("bridge")
 _HOST_FLAGS = ("-fPIC", "-ffunction-sections", "-fdata-sections")
 _ALWAYS_WRAPPED = ("exit", "__assert_fail")
 _PROPERTIES = ("cudaGetDeviceProperties", "cudaDeviceGetAttribute")
+_ARCHIVES = "archives"  # a file that lists the static libraries which the linker found
 _DEVICE_LINKING = ("-rdc=true", "--relocatable-device-code=true", "-dc", "-dlto")
 
 
@@ -41,8 +43,7 @@ class Linkage(Struct, frozen=True):
 class Built(Struct, frozen=True):
     image: bytes  # the library; empty where only the PTX was wanted
     ptx: tuple[str, ...]  # of each .cu file
-    inputs: list[bytes]  # every file that was read, as a path
-    stamp: str
+    read: FilesRead
 
 
 def build_library(source: KernelSource, linkage: Linkage) -> Built:
@@ -70,27 +71,19 @@ def _cached(source: KernelSource, purpose: str, build: Callable[[Nvcc, Path], by
         nvcc = find_nvcc(find_nvrtc()[0][0])
     except UnsupportedError as error:
         raise UnsupportedError(f"dev.function needs nvcc, but {error}. See `goldenkit doctor`.") from None
-    ours = (path.read_bytes() for folder in (_BRIDGE, INCLUDE / "goldenkit") for path in sorted(folder.iterdir()))
-    key = digest(nvcc.identity, purpose, repr(source), source.files_digest, *ours)
-    path = (source.build_folder or cache_directory("launchers")) / f"{key}.library"
+    ours = (Path(__file__), *(path for folder in (_BRIDGE, INCLUDE / "goldenkit") for path in sorted(folder.iterdir())))
+    key = (nvcc.identity, purpose, repr(source), source.files_digest, *map(file_digest, ours))
 
-    def kept() -> Built | None:
-        built = msgspec.msgpack.decode(stored, type=Built) if (stored := read_sealed(path)) else None
-        return built if built and built.stamp == stamp_of(built.inputs, source) else None
+    def built() -> Built:
+        with TemporaryDirectory(prefix="goldenkit-") as name:
+            scratch = Path(name)
+            image, folders = build(nvcc, scratch), sorted(scratch.glob("unit*"))
+            ptx = tuple(file.read_text(errors="replace") for folder in folders for file in folder.glob("*.ptx"))
+            headers = [header for folder in folders for header in headers_read(folder / "headers")]
+            archives = [Path(line) for file in scratch.glob(_ARCHIVES) for line in file.read_text().splitlines()]
+            return Built(image, ptx, FilesRead.of([*headers, *archives, *_linked_files(source)], source))
 
-    if built := kept():
-        return built
-    with one_at_a_time(path), TemporaryDirectory(prefix="goldenkit-") as scratch:
-        if built := kept():
-            return built
-        image, folders = build(nvcc, Path(scratch)), sorted(Path(scratch).glob("unit*"))
-        ptx = tuple(file.read_text(errors="replace") for folder in folders for file in folder.glob("*.ptx"))
-        inputs = [header for folder in folders for header in headers_read(folder / "headers")]
-        inputs += (os.fsencode(file) for file in _linked_files(source) if file.is_file())
-        built = Built(image, ptx, inputs, stamp_of(inputs, source))
-        with suppress(StoreError):
-            write_atomically(path, sealed(msgspec.msgpack.encode(built)))
-        return built
+    return cached(key, built, source.build_folder, lambda stored: stored.read.are_unchanged())
 
 
 def _compile(nvcc: Nvcc, source: KernelSource, scratch: Path, *action: str) -> list[Path]:
@@ -128,12 +121,19 @@ def _link(nvcc: Nvcc, source: KernelSource, linkage: Linkage, folder: Path, obje
     own = [option for option in source.linked if not NVIDIAS_LIBRARY.fullmatch(option)]
     homes = {str(file.parent) for file in (*map(Path, linkage.runtime), *_linked_files(source)) if file.is_file()}
     searched = (word for home in sorted(homes) for word in ("-Xlinker", "-rpath", "-Xlinker", home))
-    flags = ["-shared", "-o", str(library), "-Wl,--gc-sections,--version-script=exported,--no-demangle", *searched]
+    flags = [
+        "-shared",
+        "-o",
+        str(library),
+        "-Wl,--trace,--gc-sections,--version-script=exported,--no-demangle",
+        *searched,
+    ]
 
     def link(*more: str | Path) -> str:
         result = run_tool(*linkage.linker, *flags, *objects, *more, *own, *linkage.runtime, "-pthread", folder=folder)
         if result.returncode:
             raise CompileError(f"{shown(source.path)} cannot be linked. Check its options.\n{result.stderr[-2000:]}")
+        (folder / _ARCHIVES).write_text("\n".join(re.findall(r"^\(?(/[^()\n]*\.a)\b", result.stdout, re.MULTILINE)))
         return result.stderr
 
     # Only what the chosen functions can reach is left by then. A missing function matters only if it is called.

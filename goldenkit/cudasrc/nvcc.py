@@ -4,15 +4,14 @@ import os
 import re
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from functools import cache
+from functools import cache, cached_property
 from importlib import metadata
 from pathlib import Path
 
 from msgspec import Struct
 
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.files import depends_on, digest
+from goldenkit.core.files import file_digest
 from goldenkit.core.tools import run_tool
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.cubin import common_options, first_headers
@@ -20,20 +19,33 @@ from goldenkit.cudasrc.headers import INCLUDE
 from goldenkit.cudasrc.source import KernelSource
 
 _WHEEL = "nvidia-cuda-nvcc"
-_ENVIRONMENT = ("NVCC_CCBIN", "NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
+_ENVIRONMENT = (
+    "NVCC_CCBIN",
+    "NVCC_PREPEND_FLAGS",
+    "NVCC_APPEND_FLAGS",
+    "CPATH",
+    "CPLUS_INCLUDE_PATH",
+    "C_INCLUDE_PATH",
+    "LIBRARY_PATH",
+)
 _PREPROCESSOR_OPTIONS = ("-I", "-D", "-U")
 # These say what the machine or the options lack, and nothing about the code.
 _NO_VERDICT = re.compile(r"No such file|file not found|^nvcc fatal|unsupported \w+ version", re.MULTILINE)
 
 
-class Nvcc(Struct, frozen=True):
+class Nvcc(Struct, frozen=True, dict=True):
     path: Path
     version: str
 
-    @property
+    @cached_property
     def identity(self) -> str:
         """All that decides its output, other than the files and options that it is given."""
-        return repr((self, [os.environ.get(name) for name in _ENVIRONMENT]))
+        host = os.environ.get("NVCC_CCBIN") or "gcc"
+        host_version = run_tool(host, "--version").stdout if shutil.which(host) else ""
+        # Each of these may come in a wheel of its own.
+        parts = (self.path.parent / name for name in ("ptxas", "cudafe++", "../nvvm/bin/cicc"))
+        sizes = [part.stat().st_size for part in parts if part.exists()]
+        return repr((self, host_version, sizes, [os.environ.get(name) for name in _ENVIRONMENT]))
 
     def translate(self, source: KernelSource, entry: str, folder: Path, *action: str) -> str:
         """Runs `action`, such as -ptx, on the kernel's file followed by `entry`, and returns what it prints."""
@@ -69,21 +81,24 @@ class Nvcc(Struct, frozen=True):
         return result.stdout
 
 
-def headers_read(rules: Path) -> list[bytes]:
+def headers_read(rules: Path) -> list[Path]:
     """Returns the paths in a file that -MD wrote."""
-    return [line.strip(b" \\").replace(b"\\ ", b" ") for line in rules.read_bytes().splitlines()[1:]]
+    lines = rules.read_bytes().splitlines()[1:]
+    return [Path(os.fsdecode(line.strip(b" \\").replace(b"\\ ", b" "))) for line in lines]
 
 
-def stamp_of(paths: Iterable[bytes], source: KernelSource) -> str:
-    """Tells when a header of the system or the toolkit changes. A key has the content of the user's own."""
-    stamps = []
-    for path in (Path(os.fsdecode(each)) for each in paths):
-        if path not in source.texts and path.is_absolute():
-            depends_on([path])
-            with suppress(OSError):
-                status = path.stat()
-                stamps.append((path, status.st_size, status.st_mtime_ns))
-    return digest(repr(stamps))
+class FilesRead(Struct, frozen=True):
+    """The files that a build turned out to read, such as the system's headers, with the digest that each had."""
+
+    digests: dict[Path, str]
+
+    @classmethod
+    def of(cls, paths: Iterable[Path], source: KernelSource) -> "FilesRead":
+        """Leaves out the user's own files, which are in the build's key, and the temporary ones."""
+        return cls({path: file_digest(path) for path in paths if path.is_absolute() and path not in source.texts})
+
+    def are_unchanged(self) -> bool:
+        return all(file_digest(path) == old for path, old in self.digests.items())
 
 
 @cache

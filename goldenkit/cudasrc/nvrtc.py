@@ -3,6 +3,8 @@
 CuPy's own route would flush float32 subnormals to zero and would not notice an edited header.
 """
 
+import os
+from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -10,16 +12,15 @@ from typing import Any
 from cuda import pathfinder
 from cuda.bindings import nvrtc
 
+from goldenkit.core.cache import Key, cache_root, cached
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.files import cache_directory, digest
+from goldenkit.core.files import digest
 from goldenkit.cudasrc.compile_log import ENTRY_FILE, compile_error
 from goldenkit.cudasrc.cubin import (
     SIGNATURE_HEADER,
     Cubin,
     common_options,
     first_headers,
-    keep_cubin,
-    read_cubin,
     signature_line,
 )
 from goldenkit.cudasrc.headers import INCLUDE, STANDARD_HEADERS, TEMPLATE_HEADERS, header_folder
@@ -62,6 +63,27 @@ def include_folders() -> list[str]:
     return [str(INCLUDE), str(header_folder(headers)), *dict.fromkeys(filter(None, found))]
 
 
+@cache
+def nvrtc_identity() -> str:
+    """Returns all that decides NVRTC's output, other than the files and options that it is given.
+
+    NVRTC does not say which of the toolkit's headers it read, so the name and size of every one counts. Their times
+    would differ in each CI job.
+    """
+    version, library = find_nvrtc()
+    folders = [folder for folder in include_folders() if not folder.startswith(str(cache_root()))]
+    sizes = [(file.path, file.stat().st_size) for folder in folders for file in _files_in(folder)]
+    return digest(repr((version, library, Path(library).stat().st_size, sorted(sizes))))
+
+
+def _files_in(folder: str) -> Iterator[os.DirEntry[str]]:
+    for entry in os.scandir(folder):
+        if entry.is_dir(follow_symlinks=False):
+            yield from _files_in(entry.path)
+        elif entry.is_file():
+            yield entry
+
+
 def compile_with_nvrtc(source: KernelSource, *, lenient: bool = False) -> Cubin:
     """`lenient` takes a function with no `__device__` for device code, where nvcc would refuse to call it."""
     options = [
@@ -71,15 +93,14 @@ def compile_with_nvrtc(source: KernelSource, *, lenient: bool = False) -> Cubin:
         *(f"--pre-include={header}" for header in first_headers(source)),
     ]
     entry = signature_line(source.name)
-    key = digest(str(find_nvrtc()), entry, SIGNATURE_HEADER.read_bytes(), *options, source.files_digest)
-    cached = (source.build_folder or cache_directory("cuda")) / f"{key}.kernel"
-    if source.includes_known and (cubin := read_cubin(cached)):
+    key: Key = (nvrtc_identity(), entry, SIGNATURE_HEADER.read_bytes(), *options, source.files_digest)
+
+    def build() -> Cubin:
+        cubin = _compile(source, entry, options)
+        source.require_unchanged()
         return cubin
-    cubin = _compile(source, entry, options)
-    source.require_unchanged()
-    if source.includes_known:
-        keep_cubin(cached, cubin)
-    return cubin
+
+    return cached(key, build, source.build_folder) if source.includes_known else build()
 
 
 def _compile(source: KernelSource, entry: str, options: list[str]) -> Cubin:

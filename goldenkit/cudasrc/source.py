@@ -9,6 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
+from goldenkit.core.cache import entry_folder
 from goldenkit.core.errors import CompileError
 from goldenkit.core.files import depends_on, digest, shown, write_unless_there, writing
 
@@ -50,6 +51,7 @@ class _Scan(Struct):
     texts: dict[Path, str]  # by resolved path
     spellings: dict[Path, Path]  # the paths by which a compiler reaches them, each with the resolved one
     libraries: set[Path]  # those that came through an #include <...>
+    candidates: list[Path]  # if it is not complete, every header that a computed #include may find
     complete: bool
 
 
@@ -109,6 +111,12 @@ class KernelSource(Struct, frozen=True, dict=True):
     def bare_name(self) -> str:
         return bare_name(self.name)
 
+    @cached_property
+    def unit(self) -> tuple[object, ...]:
+        """What is the same for all kernels that one compilation of the file would hold."""
+        options = tuple(option for option in self.options if not option.startswith("-I"))
+        return self.path.resolve(), options, self.architecture, self.pre_included
+
     @property
     def wants_ptx(self) -> bool:
         return (self.architecture or "").startswith("compute_")
@@ -125,7 +133,7 @@ class KernelSource(Struct, frozen=True, dict=True):
     @cached_property
     def _scan(self) -> _Scan:
         folders = [Path(option[2:]) for option in dict.fromkeys(self.options_starting("-I"))]
-        scan = _Scan({}, {}, set(), complete=True)
+        scan = _Scan({}, {}, set(), [], complete=True)
         pending = [
             (path, False) for path in (*filter(Path.is_absolute, self.pre_included), *self.companions, self.path)
         ]
@@ -149,7 +157,10 @@ class KernelSource(Struct, frozen=True, dict=True):
                 found = (file for home in homes if _is_there(file := home / (quoted or angled)))
                 pending += [(file, in_library or bool(angled)) for file in found]
         if not scan.complete:
-            depends_on(file for home in folders for file in home.rglob("*") if file.suffix in HEADER_SUFFIXES)
+            scan.candidates = sorted(
+                file for home in folders for file in home.rglob("*") if file.suffix in HEADER_SUFFIXES
+            )
+            depends_on(scan.candidates)
         return scan
 
     @property
@@ -169,9 +180,9 @@ class KernelSource(Struct, frozen=True, dict=True):
 
     @cached_property
     def files_digest(self) -> str:
-        """A digest of `texts`, and of which one each path and link leads to."""
+        """A digest of `texts`, of which one each path and link leads to, and of which other headers could be found."""
         routes = sorted(f"{path}\0{resolved}" for path, resolved in self._scan.spellings.items())
-        return digest(*routes, *(text for _, text in sorted(self.texts.items())))
+        return digest(*routes, *map(str, self._scan.candidates), *(text for _, text in sorted(self.texts.items())))
 
     def require_unchanged(self) -> None:
         """Refuses what a compiler made while a file was saved, which would be cached as made from the old text."""
@@ -201,13 +212,13 @@ class KernelSource(Struct, frozen=True, dict=True):
         copy = replace(self, path=moved(self.path), companions=tuple(map(moved, self.companions)), build_folder=root)
         return replace(copy, options=(*options, *originals), pre_included=forced)
 
-    def edited(self, folder: Path, edits: Mapping[Path, str]) -> "KernelSource":
-        """Returns a copy in a subfolder of `folder`, for which compilers still give the original files' lines."""
+    def edited(self, edits: Mapping[Path, str]) -> "KernelSource":
+        """Returns a copy in the cache, for which compilers still give the original files' lines."""
         texts = {}
         for path, text in self.texts.items():
             quoted = str(path).replace("\\", "\\\\").replace('"', '\\"')
             texts[path] = f'#line 1 "{quoted}"\n{edits.get(path, text)}'
-        copy = self.copied(folder / digest(self.files_digest, *texts.values()), texts, mend=True)
+        copy = self.copied(entry_folder((self.files_digest, *texts.values()), self.build_folder), texts, mend=True)
         return replace(copy, build_folder=self.build_folder)
 
     @property

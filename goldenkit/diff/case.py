@@ -11,6 +11,7 @@ from goldenkit.diff.folder import Contents, Slot
 from goldenkit.diff.options import Options
 from goldenkit.diff.pair import UNTOUCHED_UNCHECKED, Outcome, Pair, judge_pair
 from goldenkit.judge.streaming import Detail
+from goldenkit.rules.auto import PAIRS
 from goldenkit.rules.language import PRESETS, parse_rule
 
 _OF_VALUES = (Kind.MISMATCH, Kind.OVERWRITTEN, Kind.WEAK)
@@ -75,8 +76,8 @@ def _judge_slot(slot: Slot, contents: Contents, options: Options, detail: Detail
     outcomes = judge_safely(pair, detail, options.tensor)
     beyond_diff = any(finding.kind is Kind.UNSUPPORTED for finding in outcomes[0].findings)
     if beyond_diff and slot.is_as_recorded and not options.given.rule:
-        lacks_limits = pair.reading.rule == "auto" and "limits" not in pair.companions
-        cause = "it has no limits for rule auto" if lacks_limits else "its groups are too wide for diff"
+        lacks_limits = pair.reading.rule in [*PAIRS] and "limits" not in pair.companions
+        cause = f"it has no limits for rule {pair.reading.rule}" if lacks_limits else "its groups are too wide for diff"
         return [_from_record(slot, contents, options, f"{cause}; the verdict is the run's")]
     return outcomes
 

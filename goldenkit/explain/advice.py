@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from goldenkit.core.dtypes import scalar
 from goldenkit.rules.assess import Part
+from goldenkit.rules.auto import PAIRS
 from goldenkit.rules.language import parse_rule
 from goldenkit.rules.values import root_mean_square, steps_apart, widen
 
@@ -16,7 +17,7 @@ _PLAUSIBLE = 8
 
 
 def passing_rule(part: Part) -> str | None:
-    if part.rule.name == "auto":  # its limits are part of its atol, and would count for any other rule
+    if part.rule.name in PAIRS:  # its limits are part of its atol, and would count for any other rule
         return None
     return next((text for text in _candidates(part) if replace(part, rule=parse_rule(text)).marks.ok), None)
 

@@ -7,10 +7,9 @@ from typing import Annotated, Any
 import msgspec
 import numpy as np
 from msgspec import Struct, field
-from msgspec.structs import asdict
 
 from goldenkit.core.dtypes import DType, offsets, resolve, scalar
-from goldenkit.core.errors import UnmendableError
+from goldenkit.core.errors import SuiteError, UnmendableError
 from goldenkit.core.names import check_name
 from goldenkit.core.results import RuleSpec
 from goldenkit.formats import limits
@@ -19,9 +18,8 @@ from goldenkit.formats.headers import checked_record, checked_shape, parsing
 from goldenkit.formats.member import Member
 from goldenkit.formats.striding import Striding
 
-FORMAT = 2  # adds the limits of rule auto. A case without them is written as format 1
+FORMAT = 3  # 2 added the limits of rule auto, and 3 the rule fitted
 COMPANIONS = ("atol", "where", "untouched", "groups", "start", "limits")  # the options of Expect that can be arrays
-_OPTIONAL = ("axes", "snapshot", "strided", "recorded_on")
 
 
 class NewerFormatError(UnmendableError):
@@ -38,7 +36,7 @@ class FileEntry(Struct, frozen=True):
         checked_shape(self.shape)
 
 
-class OutputEntry(Struct, frozen=True):
+class OutputEntry(Struct, frozen=True, omit_defaults=True):
     golden: str
     output: str  # the file that a run writes
     rule: RuleSpec
@@ -49,12 +47,12 @@ class OutputEntry(Struct, frozen=True):
     snapshot: bool = False  # the golden is what the kernel once gave
 
 
-class Manifest(Struct, frozen=True):
+class Manifest(Struct, frozen=True, omit_defaults=True):
+    format: int
     id: str
     seed: Annotated[int, msgspec.Meta(ge=0)]
     fields: dict[str, Any]
     source: str  # stands in for the suite's code where that cannot be run: goldens/fingerprint.py
-    loaded: dict[str, str]  # always empty; earlier versions require it
     versions: dict[str, str]
     inputs: dict[str, str]  # file names by argument name
     outputs: dict[str, OutputEntry]
@@ -72,17 +70,18 @@ class Manifest(Struct, frozen=True):
         return {name: entry.golden for name, entry in self.outputs.items() if entry.snapshot}
 
     def to_bytes(self) -> bytes:
-        has_limits = any("limits" in entry.files for entry in self.outputs.values())
-        document = {"format": FORMAT if has_limits else 1, **asdict(self)}
-        for key in ("outputs", "files", "strided"):
-            document[key] = {name: asdict(entry) for name, entry in document[key].items()}
-        # Left out where unused, so that the manifests which earlier versions wrote stay as they are.
-        for table in (document, *document["outputs"].values()):
-            for name in [name for name in _OPTIONAL if name in table and not table[name]]:
-                del table[name]
-        for entry in document["files"].values():
-            entry["dtype"] = _dtype_to_json(entry["dtype"])
-        return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
+        """Raises UnmendableError for a manifest that could not be read again, as when a tensor has too many axes."""
+        document = msgspec.to_builtins(self, enc_hook=_dtype_to_json)
+        data = (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
+        try:
+            if len(data) > limits.MANIFEST_BYTES:
+                raise ValueError(f"its manifest would be larger than {limits.MANIFEST_BYTES >> 20} MiB")
+            for entry in self.files.values():
+                checked_record(entry.dtype)
+            _check(self)
+        except (ValueError, SuiteError) as error:
+            raise UnmendableError(f"{self.id} cannot be stored: {error}. Change the case.") from None
+        return data
 
 
 def parse_manifest(file: Member) -> Manifest:

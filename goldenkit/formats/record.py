@@ -41,7 +41,9 @@ class Record(Struct, frozen=True):
     def to_bytes(self) -> bytes:
         outputs = tuple(replace(output, pictures=()) for output in self.case.outputs)
         brief = replace(self.case, outputs=outputs, printed=self.case.printed[:_MOST_PRINTED])
-        return report_bytes(replace(self.run, cases=(brief,)), digests=self.digests, data=self.data)
+        return report_bytes(
+            replace(self.run, cases=(brief,)), limits.RECORD_FILE_BYTES, digests=self.digests, data=self.data
+        )
 
 
 def parse_record(file: Member) -> Record:

@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import asdict, replace
 
-from goldenkit.core.errors import StoreError
+from goldenkit.core.errors import StoreError, WriteError
 from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, OutputResult, Picture, RunResult, Status
 from goldenkit.formats.damage import require_fetched
@@ -28,6 +28,7 @@ MOST_SHARDS = 10_000
 MOST_AXES = 64
 MOST_MAP_BYTES = 12 << 20  # of all heat maps together
 
+_LONGEST_ABRIDGED, _MOST_ABRIDGED = 500, 20  # characters of a text; findings or notes of a case
 _MOST_MAP_SIDE = 128
 _MOST_PLANES = 128
 _MOST_BINS = 128
@@ -35,7 +36,30 @@ _CELL = r"(?:(?:[0-9]{1,19} ){3}[^ ;]{1,64} [^ ;]{1,64} [^ ;]{1,64})?"
 _ROW = re.compile(f"{_CELL}(?:;{_CELL})*+")
 
 
-def report_bytes(run: RunResult, **more: object) -> bytes:
+def report_bytes(run: RunResult, most_bytes: int = MOST_BYTES, **more: object) -> bytes:
+    """Returns a report that `parse_report` takes. Where it would be too large, long texts and pictures are cut."""
+    for cases in (run.cases, map(_abridged, run.cases)):
+        data = _encoded(replace(run, cases=tuple(cases)), more)
+        if len(data) <= most_bytes and _value_count(data) <= MOST_VALUES and len(run.cases) <= MOST_CASES:
+            return data
+    raise WriteError(f"a JSON report of {len(run.cases):,} cases would be too large to read. Use --shard.")
+
+
+def _abridged(case: CaseResult) -> CaseResult:
+    def cut(text: str) -> str:
+        return text if len(text) <= _LONGEST_ABRIDGED else f"{text[:_LONGEST_ABRIDGED]} [the rest is cut]"
+
+    findings = (replace(each, message=cut(each.message), details=()) for each in case.findings[:_MOST_ABRIDGED])
+    outputs = (replace(output, pictures=()) for output in case.outputs)
+    notes = map(cut, case.notes[:_MOST_ABRIDGED])
+    return replace(case, findings=(*findings,), notes=(*notes,), outputs=(*outputs,), printed=cut(case.printed))
+
+
+def _value_count(data: bytes) -> int:
+    return sum(map(data.count, (b",", b"[", b"{")))
+
+
+def _encoded(run: RunResult, more: dict[str, object]) -> bytes:
     head = {key: value for key, value in asdict(run).items() if key != "cases"}
     document = {
         "format": FORMAT,
@@ -105,7 +129,7 @@ def _parsed(data: bytes, name: str) -> Any:
     if len(data) > MOST_BYTES:
         raise StoreError(f"{name} is larger than {MOST_BYTES >> 20} MiB, the limit for a report.")
     # Parsing takes up to 30 times a file's size in memory when the file is all tiny values.
-    if sum(map(data.count, (b",", b"[", b"{"))) > MOST_VALUES:
+    if _value_count(data) > MOST_VALUES:
         raise StoreError(f"{name} has more than {MOST_VALUES:,} values, the limit for a report.")
     if not data.strip():
         raise StoreError(f"{name} is empty. The command that was to write it did not finish.")

@@ -1,31 +1,156 @@
-"""What made a case's data: its code, rules and libraries. They count only where it cannot be made again the same."""
+"""What made a case's data: its code, rules and libraries. They count only where it cannot be made again the same.
+
+The code is found by reading it, since a machine that cannot run a reference must come to the same digest.
+"""
 
 import ast
+import inspect
 import sys
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import lru_cache, partial
+from importlib.machinery import PathFinder
 from importlib.util import decode_source
+from pathlib import Path
 
-from goldenkit.core.files import digest
+from goldenkit.core.files import digest, file_version
 from goldenkit.formats.manifest import OutputEntry
 from goldenkit.suite.case import Case
+from goldenkit.suite.imports import is_installed
 
-# A manifest whose `source` lacks this is from a version that hashed whole files.
-PREFIX = "code:"
+_ROOTS = {"inputs", "golden", "__init__", "__post_init__", "__getattr__"}
+# Code that names one of these may run any file.
+_LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path", "run_module", "exec"}
 
 
 def fingerprint(case: Case, outputs: Mapping[str, OutputEntry]) -> str:
-    """Covers `inputs`, `golden`, and the functions of suite.py that they name, so other cases have no bearing on it."""
+    """Covers `inputs`, `golden`, the statements of suite.py that they lead to, and the user's modules that they use.
+
+    So neither other cases nor `launch` have a bearing on it.
+    """
+    used, lines = _statements_used(case), decode_source(case.module.source).split("\n")
+    imports = [node for part in used for node in ast.walk(part) if isinstance(node, ast.Import | ast.ImportFrom)]
+    written = (part for part in used if not isinstance(part, ast.Import | ast.ImportFrom))
+    code = [line.strip() for part in written for line in lines[part.lineno - 1 : part.end_lineno]]
+    files = {file for _, file in _definitions(case)} - {case.module.path}
+    if _LOADERS & _names_in(used):
+        files |= set(case.module.directory.rglob("*.py"))
+    with case.module.active("import"):
+        files = _with_their_imports([*files, *_imported(imports, case.module.path)])
+    rules = ascii([(entry.rule, entry.atol, entry.files) for entry in outputs.values()])
+    texts = (_read(file, file_version(file))[0] for file in files)
+    return "code:" + digest(*code, rules, *sorted(texts))
+
+
+def _statements_used(case: Case) -> list[ast.stmt]:
+    """Returns the statements of suite.py, and of the operation's classes there, that the data may depend on."""
     classes = {kind.__name__ for kind in type(case.operation).__mro__}
-    top = case.module.tree.body
-    members = [part for node in top if isinstance(node, ast.ClassDef) and node.name in classes for part in node.body]
-    functions = [node for node in (*top, *members) if isinstance(node, ast.FunctionDef)]
-    names, used = {"inputs", "golden"}, []
-    while more := [function for function in functions if function.name in names and function not in used]:
+    own = [node for node in case.module.tree.body if isinstance(node, ast.ClassDef) and node.name in classes]
+    top = [node for node in case.module.tree.body if node not in own]
+    members = [part for node in own for part in node.body if not isinstance(part, ast.AnnAssign) or part.value]
+    places = [line for line, file in _definitions(case) if file == case.module.path]
+    used = [node for node in top if any(node.lineno <= line <= (node.end_lineno or 0) for line in places)]
+    names = _ROOTS | _names_in(used)
+    while more := [part for part in (*top, *members) if part not in used and _may_set(part, names)]:
         used += more
-        names |= {getattr(node, "id", getattr(node, "attr", "")) for part in more for node in ast.walk(part)}
-    lines = decode_source(case.module.source).split("\n")
-    code = [line.strip() for function in used for line in lines[function.lineno - 1 : function.end_lineno]]
-    return PREFIX + digest(*code, ascii([(entry.rule, entry.atol, entry.files) for entry in outputs.values()]))
+        names |= _names_in(more)
+    return used
+
+
+def _may_set(statement: ast.stmt, names: set[str]) -> bool:
+    """Tells whether a statement may bind one of the names, or change the object that one stands for."""
+    match statement:
+        case ast.FunctionDef() | ast.ClassDef():
+            decorators = (each.func if isinstance(each, ast.Call) else each for each in statement.decorator_list)
+            # As with @REFERENCES.register, a decorator may file it under another name.
+            return statement.name in names or any(_owner(each) in names for each in decorators)
+        case ast.Import() | ast.ImportFrom():
+            return any((alias.asname or alias.name.partition(".")[0]) in {*names, "*"} for alias in statement.names)
+        case ast.Assign():
+            return not names.isdisjoint(_names_in(statement.targets))
+        case ast.AnnAssign() | ast.AugAssign():
+            return not names.isdisjoint(_names_in([statement.target]))
+        case ast.Expr(ast.Call()):
+            return not names.isdisjoint(_names_in([statement]))
+    return any(
+        _may_set(inner, names)
+        for inner in ast.walk(statement)
+        if inner is not statement and isinstance(inner, ast.stmt)
+    )
+
+
+def _owner(node: ast.AST) -> str:
+    return _owner(node.value) if isinstance(node, ast.Attribute) else getattr(node, "id", "")
+
+
+def _names_in(parts: Iterable[ast.AST]) -> set[str]:
+    return {getattr(node, "id", getattr(node, "attr", "")) for part in parts for node in ast.walk(part)} - {""}
+
+
+def _definitions(case: Case) -> Iterator[tuple[int, Path]]:
+    """Yields the line and file of the user's code behind the operation's methods and fields."""
+    operation = case.operation
+    methods = (getattr(operation, name, None) for name in ("inputs", "golden"))
+    pending = [*getattr(operation, "__dict__", {}).values(), *methods]
+    seen = set[int]()
+    for value in pending:
+        if id(value) in seen:
+            continue
+        seen.add(id(value))
+        if code := getattr(value, "__code__", None):
+            pending += inspect.getclosurevars(value).nonlocals.values() if inspect.isroutine(value) else ()
+            if (file := Path(code.co_filename)).is_file() and not is_installed(file):
+                yield code.co_firstlineno, file
+        elif isinstance(value, partial):
+            pending += [value.func, *value.args, *value.keywords.values()]
+        elif isinstance(value, tuple | list | dict):
+            pending += value.values() if isinstance(value, dict) else value
+        elif hasattr(value, "__dict__") and not inspect.ismodule(value):
+            kind = value if isinstance(value, type) else type(value)
+            pending += filter(inspect.isfunction, vars(kind).values())
+
+
+def _with_their_imports(files: list[Path]) -> set[Path]:
+    found = set[Path]()
+    for file in files:
+        if file not in found:
+            found.add(file)
+            files += _imported(_read(file, file_version(file))[1], file)
+    return found
+
+
+@lru_cache(maxsize=1024)
+def _read(file: Path, version: object) -> tuple[str, list[ast.Import | ast.ImportFrom]]:
+    """Returns a digest of a module that its line ends have no bearing on, and its imports."""
+    data = file.read_bytes()
+    try:
+        nodes = [*ast.walk(ast.parse(data))]
+    except (SyntaxError, ValueError):
+        nodes = []
+    return digest(b"", *data.splitlines()), [node for node in nodes if isinstance(node, ast.Import | ast.ImportFrom)]
+
+
+def _imported(imports: Iterable[ast.Import | ast.ImportFrom], importer: Path) -> Iterator[Path]:
+    """Yields the user's files that those statements would import, and runs none of them."""
+    for node in imports:
+        if isinstance(node, ast.Import):
+            yield from (file for alias in node.names for file in _files_of(alias.name.split("."), None))
+        else:
+            folders = [str(importer.parents[node.level - 1])] if node.level else None
+            package = node.module.split(".") if node.module else []
+            yield from (file for alias in node.names for file in _files_of([*package, alias.name], folders))
+
+
+def _files_of(dotted: list[str], folders: list[str] | None) -> Iterator[Path]:
+    for name in dotted:
+        # An editable install has a finder of its own.
+        finders = [PathFinder] if folders else [each for each in sys.meta_path if isinstance(each, type)]
+        spec = next(filter(None, (finder.find_spec(name, folders) for finder in finders)), None)
+        if not spec or (spec.origin and is_installed(Path(spec.origin))):
+            return
+        if spec.origin and spec.origin.endswith(".py"):
+            yield Path(spec.origin)
+        if not (folders := [*(spec.submodule_search_locations or ())]):
+            return
 
 
 def suite_libraries(case: Case) -> dict[str, str]:

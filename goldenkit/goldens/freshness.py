@@ -2,11 +2,12 @@
 
 import io
 import json
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import redirect_stderr, redirect_stdout
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import golden_name
 from goldenkit.core.dtypes import Array
@@ -14,19 +15,43 @@ from goldenkit.core.errors import SuiteError
 from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import counted
 from goldenkit.formats.manifest import COMPANIONS, Manifest
-from goldenkit.goldens.fingerprint import PREFIX, fingerprint
+from goldenkit.goldens.fingerprint import fingerprint
 from goldenkit.rules.assess import assess
-from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.auto import needs_limits
 from goldenkit.rules.chunks import known_identical
-from goldenkit.rules.expect import Expect, changed, form, has_baseline, options_of
+from goldenkit.rules.expect import Expect, changed, form, has_baseline, names_rule, options_of, with_rule
 from goldenkit.rules.language import PRESETS, parse_rule
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
-from goldenkit.suite.fields import SETTINGS, fields_of
+from goldenkit.suite.fields import SETTINGS, abridged, fields_of
+from goldenkit.suite.module import SuiteModule
+
+_FIRST_FORMAT_WITH_FITTED = 3
+
+# The manifests that this process has seen a suite reproduce, with the notes on that. A case may be opened many times.
+_fresh: dict[tuple[SuiteModule, str], tuple[str, ...]] = {}
+
+
+def note_fresh(case: Case, manifest: Manifest, notes: Sequence[str]) -> None:
+    _fresh[case.module, repr(manifest)] = tuple(notes)
+
+
+def notes_if_fresh(case: Case, manifest: Manifest) -> tuple[str, ...] | None:
+    return _fresh.get((case.module, repr(manifest)))
+
+
+def under_stored_rules(now: Tensors, manifest: Manifest) -> Tensors:
+    """Leaves an output under `default` if that was what naming no rule meant when its directory was written."""
+    kept = {
+        name: with_rule(expect, "default")
+        for name, expect in now.outputs.items()
+        if not names_rule(expect) and name in manifest.outputs and manifest.outputs[name].rule == "default"
+    }
+    return replace(now, outputs=now.outputs | kept) if manifest.format < _FIRST_FORMAT_WITH_FITTED else now
 
 
 def changed_fields(case: Case, manifest: Manifest) -> Iterator[str]:
-    now, stored = fields_of(case.operation), manifest.fields
+    now, stored = fields_of(case.operation), {name: abridged(value) for name, value in manifest.fields.items()}
     if manifest.id != case.id:
         yield f"it was generated for {manifest.id}"
     for name in dict.fromkeys([*stored, *now]):
@@ -71,7 +96,10 @@ class Check:
 
     def _of_outputs(self) -> list[str]:
         # From the stored inputs, because a last-digit drift in a drawn one could grow without bound in the reference.
-        stored, now = self.tensors.outputs, self._case.reference(self.tensors.inputs).with_limits_of(self.tensors)
+        today = self._case.reference(self.tensors.inputs)
+        stored, now = self.tensors.outputs, under_stored_rules(today, self._manifest).with_limits_of(self.tensors)
+        if any(each.rule != now.outputs[name].rule for name, each in today.outputs.items()):
+            self.notes.append("its directory keeps rule default until `gen` gives it a limit for each element")
         if now.outputs.keys() != stored.keys():
             return [f"the outputs were {', '.join(stored)} and are now {', '.join(now.outputs)}"]
         for name in sorted(now.snapshots ^ self.tensors.snapshots):
@@ -98,9 +126,9 @@ class Check:
             return self._on_trust(f"the package {error.absent_package} is not installed")
 
     def _on_trust(self, reason: str) -> list[str]:
-        self.exact, source = False, self._manifest.source
-        if source.startswith(PREFIX) and source != fingerprint(self._case, self._manifest.outputs):
-            return [f"its code or its rules were edited, and {reason}"]
+        self.exact = False
+        if self._manifest.source != fingerprint(self._case, self._manifest.outputs):
+            return [f"its code or its rules are not those that it was written with, and {reason}"]
         self.notes.append(f"its stored files were taken on trust, as {reason}")
         return []
 
@@ -127,8 +155,8 @@ def _expectation(name: str, now: Expect, stored: Expect) -> Iterator[str]:
             yield from _drift(f"{option}= of {name}", after, Expect(before, rule=rule)) if option != "limits" else ()
         elif type(before) is not type(after) or before != after:
             yield f"{option}= of {name} changed"
-    if stored.limits is None and uses_auto(stored):
-        yield f"{name} has no limits for rule auto"
+    if stored.limits is None and needs_limits(stored):
+        yield f"{name} has no limits for rule {stored.rule}"
         return
     yield from _drift(name, now.array, changed(stored, rule=_between_references(stored.rule)))
 

@@ -1,6 +1,5 @@
 """Turns a case into the files of its directory."""
 
-import time
 from contextlib import suppress
 
 import numpy as np
@@ -14,12 +13,11 @@ from goldenkit.core.errors import StaleGoldenError, StoreError, SuiteError
 from goldenkit.core.files import digest, shown
 from goldenkit.core.version import VERSION
 from goldenkit.formats.codec import encode
-from goldenkit.formats.manifest import COMPANIONS, FileEntry, Manifest, OutputEntry
-from goldenkit.goldens.fingerprint import PREFIX, fingerprint, suite_libraries
-from goldenkit.goldens.freshness import identical
+from goldenkit.formats.manifest import COMPANIONS, FORMAT, FileEntry, Manifest, OutputEntry
+from goldenkit.goldens.fingerprint import fingerprint, suite_libraries
+from goldenkit.goldens.freshness import identical, note_fresh
 from goldenkit.goldens.limits import with_limits
-from goldenkit.goldens.memory import remember
-from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.auto import needs_limits
 from goldenkit.rules.expect import options_of
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
@@ -53,18 +51,16 @@ class Draft(Struct, frozen=True):
     seed: int
     tensors: Tensors
     notes: list[str]
-    seconds: float  # that the suite took
 
     @classmethod
     def of(cls, case: Case, directory: CaseDirectory, seed: int | None) -> "Draft":
         fields_of(case.operation)  # a field that cannot be stored is reported before any work is done
-        started, notes, previous = time.monotonic(), list[str](), directory.manifest_if_readable()
+        notes, previous = list[str](), directory.manifest_if_readable()
         seed = seed if seed is not None else stored_seed(directory)
         tensors = case.reference(case.draw_inputs(seed, notes))
-        seconds = time.monotonic() - started
-        if previous and any(map(uses_auto, tensors.outputs.values())):
+        if previous and any(map(needs_limits, tensors.outputs.values())):
             tensors = _with_stored_limits(tensors, directory, previous)
-        return cls(case, directory, previous, seed, tensors, notes, seconds)
+        return cls(case, directory, previous, seed, tensors, notes)
 
     def write(self, *, foreign_names: bool, replace: bool = True, recorded_on: str = "") -> tuple[bool, list[str]]:
         if self.tensors.unrecorded:
@@ -76,7 +72,7 @@ class Draft(Struct, frozen=True):
         if self.previous and tells_the_same(self.previous, manifest):
             manifest = self.previous
         set_aside = self.directory.write_goldens(manifest, contents, replace=replace)
-        remember(self.case, manifest, self.notes, self.seconds)
+        note_fresh(self.case, manifest, self.notes)
         return set_aside is not None, [*self.notes, *remarks, *(set_aside or ())]
 
 
@@ -97,8 +93,7 @@ def _with_stored_limits(tensors: Tensors, directory: CaseDirectory, manifest: Ma
 
 def tells_the_same(old: Manifest, new: Manifest) -> bool:
     """A committed manifest is not rewritten just because another version made the same data."""
-    source = new.source if old.source.startswith(PREFIX) else old.source
-    same_origin = replace(new, versions=old.versions, loaded=old.loaded, source=source, recorded_on=old.recorded_on)
+    same_origin = replace(new, format=old.format, versions=old.versions, recorded_on=old.recorded_on)
     return same_origin.to_bytes() == old.to_bytes()
 
 
@@ -126,7 +121,10 @@ def describe(
     def add(name: str, role: str, array: Array) -> str:
         file = file_name(name)
         contents[file] = encode(array)
-        entries[file] = FileEntry(role, array.dtype, array.shape, digest(contents[file]))
+        try:
+            entries[file] = FileEntry(role, array.dtype, array.shape, digest(contents[file]))
+        except ValueError as error:
+            raise SuiteError(f"{shown(case.module.path)}: {name} cannot be stored: {error}. Reshape it.") from None
         return file
 
     inputs = {name: add(name, "input", array) for name, array in tensors.inputs.items()}
@@ -146,5 +144,5 @@ def describe(
             name in tensors.snapshots,
         )
     source, versions = fingerprint(case, outputs), {"goldenkit": VERSION, **library_versions(), **suite_libraries(case)}
-    manifest = Manifest(case.id, seed, fields, source, {}, versions, inputs, outputs, entries)
+    manifest = Manifest(FORMAT, case.id, seed, fields, source, versions, inputs, outputs, entries)
     return replace(manifest, strided=tensors.inputs.stridings, recorded_on=recorded_on), contents

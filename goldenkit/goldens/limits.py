@@ -1,79 +1,65 @@
-"""Gives outputs the limits of rule `auto`, by calling the reference again on nudged inputs."""
+"""Gives outputs the limits of the rules `auto` and `fitted`, by calling the reference again on nudged inputs."""
 
 import io
-import math
-import time
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import TypeAlias
 
 import numpy as np
 from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import GoldenkitError
-from goldenkit.rules.auto import Movement, nudged, uses_auto
-from goldenkit.rules.expect import changed, form
+from goldenkit.rules.auto import Movement, needs_limits, nudged, pairs_needed
+from goldenkit.rules.expect import Expect, changed, form
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 
-# For a reference that takes up to that many seconds: the pairs of nudges to try, and the margin for so few.
-Efforts: TypeAlias = Sequence[tuple[float, int, float]]
-EFFORTS: Efforts = ((0.5, 12, 1.0), (10.0, 5, 2.0), (math.inf, 3, 4.0))
 
-
-def with_limits(case: Case, tensors: Tensors, notes: list[str] | None = None, *, efforts: Efforts = EFFORTS) -> Tensors:
-    """Completes the outputs that are under rule `auto` and have no limits yet."""
-    names = [name for name, expect in tensors.outputs.items() if expect.limits is None and uses_auto(expect)]
-    limits = measure_limits(case, tensors, names, notes, efforts=efforts)
-    return replace(
-        tensors, outputs=tensors.outputs | {name: changed(tensors.outputs[name], limits=limits[name]) for name in names}
-    )
+def with_limits(case: Case, tensors: Tensors, notes: list[str] | None = None) -> Tensors:
+    """Completes the outputs whose rule needs limits, and that have none yet."""
+    lacking = {name: each for name, each in tensors.outputs.items() if each.limits is None and needs_limits(each)}
+    limits = measure_limits(case, tensors, lacking, notes)
+    completed = {name: changed(expect, limits=limits[name]) for name, expect in lacking.items()}
+    return replace(tensors, outputs=tensors.outputs | completed)
 
 
 def measure_limits(
     case: Case,
     tensors: Tensors,
-    names: Sequence[str],
+    outputs: Mapping[str, Expect],
     notes: list[str] | None = None,
     *,
     at_least_default: bool = False,
-    patient: bool = True,
-    efforts: Efforts = EFFORTS,
 ) -> dict[str, Array]:
-    """Returns the limits of those outputs. Unless `patient`, it gives up on a slow reference and returns none."""
-    if not names:
-        return {}
-    movements = {name: Movement(tensors.outputs[name], tensors.inputs) for name in names}
-    rng, tried, fastest, (_, pairs, margin) = np.random.default_rng(0), 0, math.inf, efforts[0]
+    """Returns the limits of those outputs, under the rules that they have there."""
+    movements = {name: Movement(expect, tensors.inputs) for name, expect in outputs.items()}
+    # A snapshot's placeholder says nothing of how it would move.
+    pairs = {name: pairs_needed(expect) for name, expect in outputs.items() if name not in tensors.snapshots}
+    rng = np.random.default_rng(0)
     with quietly():
-        # A snapshot's placeholder says nothing of how it would move.
-        moving = {name: each for name, each in movements.items() if name not in tensors.snapshots}
-        while moving and tried < pairs:
-            moved = {name: nudged(array, rng) for name, array in tensors.inputs.items()}
-            tried, started = tried + 1, time.monotonic()
-            # A reference may refuse nudged inputs, such as probabilities that no longer sum to one.
-            with suppress(GoldenkitError):
-                both = (tensors.inputs.with_values({n: pair[side] for n, pair in moved.items()}) for side in (0, 1))
-                sides = [case.reference(inputs).outputs for inputs in both]
-                for name, movement in moving.items():
-                    if all(
-                        name in side and form(side[name].array) == form(tensors.outputs[name].array) for side in sides
-                    ):
-                        movement.add(sides[0][name].array, sides[1][name].array)
-            fastest = min(fastest, (time.monotonic() - started) / 2)
-            _, pairs, margin = next(effort for effort in efforts if fastest <= effort[0])
-            if margin > 1 and not patient:
-                return {}
-        limits = {name: each.limits(margin, at_least_default=at_least_default) for name, each in movements.items()}
+        for number in range(max(pairs.values(), default=0)):
+            sides = _nudged_goldens(case, tensors, rng)
+            for name in (name for name, most in pairs.items() if number < most):
+                both = [side[name].array for side in sides if name in side]
+                if [*map(form, both)] == [form(outputs[name].array)] * 2:
+                    movements[name].add(*both)
+        limits = {name: each.limits(at_least_default=at_least_default) for name, each in movements.items()}
     if notes is not None:
-        notes += [f"golden() is slow, so rule auto made only {2 * tried} nudges, and widened its limits"] * (margin > 1)
         unmoved = (name for name, movement in movements.items() if not movement.pairs)
         notes += (
-            f"golden() gives no {name} for nudged inputs, so rule auto has the limits of default" for name in unmoved
+            f"golden() gives no {name} for nudged inputs, so it has the limits of rule default" for name in unmoved
         )
     return limits
+
+
+def _nudged_goldens(case: Case, tensors: Tensors, rng: np.random.Generator) -> list[dict[str, Expect]]:
+    """Returns none if the reference refuses such inputs, as it may probabilities that no longer sum to one."""
+    moved = {name: nudged(array, rng) for name, array in tensors.inputs.items()}
+    with suppress(GoldenkitError):
+        both = (tensors.inputs.with_values({name: pair[side] for name, pair in moved.items()}) for side in (0, 1))
+        return [case.reference(inputs).outputs for inputs in both]
+    return []
 
 
 @contextmanager

@@ -10,10 +10,10 @@ from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import UnmendableError
 from goldenkit.core.words import listed
 from goldenkit.formats.manifest import Manifest
-from goldenkit.goldens.fingerprint import PREFIX, fingerprint
-from goldenkit.goldens.freshness import identical
+from goldenkit.goldens.fingerprint import fingerprint
+from goldenkit.goldens.freshness import identical, under_stored_rules
 from goldenkit.goldens.generate import describe, has_foreign_names, tells_the_same
-from goldenkit.goldens.limits import EFFORTS, with_limits
+from goldenkit.goldens.limits import with_limits
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
 
@@ -33,10 +33,14 @@ class Remade(Struct, frozen=True):
     notes: list[str]
 
     def unlike(self, stored: Manifest, files: Sequence[str]) -> list[str]:
-        """Lists those of the files that it does not give as they were. Of a snapshot it can give only the form."""
+        """Lists those of the files that it does not give as they were.
+
+        Of a snapshot it can give only the form. Limits follow from the other files, but not to the last digit.
+        """
         now = dict(self.manifest.files)
-        for name, file in stored.snapshots.items():
-            if self.manifest.snapshots.get(name) == file:
+        snapshots = [file for name, file in stored.snapshots.items() if self.manifest.snapshots.get(name) == file]
+        for file in now.keys() & stored.files.keys():
+            if file in snapshots or now[file].role == "limits":
                 now[file] = replace(now[file], digest=stored.files[file].digest)
         return [file for file in files if now.get(file) != stored.files[file]]
 
@@ -45,29 +49,18 @@ class Remade(Struct, frozen=True):
 
 
 def remake(case: Case, stored: Manifest, files: Sequence[str]) -> Remade:
-    """Returns what the suite gives for the stored seed. It measures the limits of rule `auto` only for `files`."""
+    """Returns what the suite gives for the stored seed. It measures limits only if `files` include some."""
     notes: list[str] = []
-    tensors = case.reference(case.draw_inputs(stored.seed, notes))
-
-    def described(complete: Tensors) -> Remade:
-        return Remade(complete, *describe(case, complete, stored.seed, foreign_names=has_foreign_names(stored)), notes)
-
-    limits = [file for file in files if stored.files[file].role == "limits"]
-    remade = described(tensors)
-    if limits and remade.unlike(stored, files) == limits:
-        # How many nudges the stored limits had depends on the speed of the machine that measured them.
-        for efforts in (EFFORTS, *([(float("inf"), *effort[1:])] for effort in EFFORTS)):
-            if not (remade := described(with_limits(case, tensors, efforts=efforts))).unlike(stored, limits):
-                break
-    return remade
+    tensors = under_stored_rules(case.reference(case.draw_inputs(stored.seed, notes)), stored)
+    if any(stored.files[file].role == "limits" for file in files):
+        tensors = with_limits(case, tensors)
+    return Remade(tensors, *describe(case, tensors, stored.seed, foreign_names=has_foreign_names(stored)), notes)
 
 
 def why_unlike(case: Case, stored: Manifest, remade: Remade, files: Sequence[str]) -> str:
     """Says which files came out otherwise, and what has changed since the manifest was written."""
-    # Limits follow from the rest, and are not measured once that differs.
-    files = [file for file in files if stored.files[file].role != "limits"] or files
     causes = "; ".join(_causes(case, stored, remade)) or (
-        "no library that it lists has changed, nor inputs() or golden(). So other code or data that they use has, or "
+        "no library that it lists has changed, nor the code of inputs() or golden(). So data that they use has, or "
         "this machine rounds otherwise: compute the reference in float64"
     )
     return f"{listed(files)}, made again, {'is' if len(files) == 1 else 'are'} not as {MANIFEST} lists: {causes}"
@@ -77,7 +70,7 @@ def _causes(case: Case, stored: Manifest, remade: Remade) -> Iterator[str]:
     for library, before in stored.versions.items():
         if before != (now := remade.manifest.versions.get(library, before)):
             yield f"{library} was {before} and is now {now}"
-    if stored.source.startswith(PREFIX) and stored.source != fingerprint(case, stored.outputs):
-        yield "inputs(), golden() or a rule was edited"
+    if stored.source != fingerprint(case, stored.outputs):
+        yield "inputs(), golden(), code that they use or a rule was edited"
     if not identical(remade.tensors.inputs, case.draw_inputs(stored.seed)):
         yield 'inputs() gives other values each time: draw from its rng, or for PyTorch\'s set arrays = "torch"'

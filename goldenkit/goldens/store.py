@@ -1,7 +1,6 @@
 """What to do with whatever a case's directory holds. Nothing here replaces a golden."""
 
 import shlex
-import time
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -18,9 +17,8 @@ from goldenkit.core.files import digest, shown
 from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import Manifest
 from goldenkit.goldens.foreign import CaseFiles, open_foreign
-from goldenkit.goldens.freshness import Check, changed_fields
+from goldenkit.goldens.freshness import Check, changed_fields, note_fresh, notes_if_fresh
 from goldenkit.goldens.generate import UnrecordedError, generate, has_foreign_names
-from goldenkit.goldens.memory import recall, remember
 from goldenkit.goldens.remaking import AbsentSnapshotError, Remade, remake, why_unlike
 from goldenkit.rules.tensors import Tensors
 from goldenkit.suite.case import Case
@@ -32,13 +30,14 @@ class GoldenStore(Struct, frozen=True):
     gen_command: tuple[str, ...] = ("goldenkit", "gen")  # with the options that lead to this store
     spare: Path | None = None  # where to generate what the root lacks, when the root must stay as it is
     remakes: bool = False  # only manifests are committed, so the files that one lists are made again
+    checks_freshness: bool = True  # off only where the same command has just done that
 
     def open(self, case: Case, launched: Tensors | None = None) -> CaseFiles:
         """Returns the files that `run` uses, once the suite is seen to give them. Missing ones are generated.
 
         `launched` answers an AbsentSnapshotError with what the kernel gave.
         """
-        directory, notes = CaseDirectory(self.root / case.id), []
+        directory, notes, unwritten = CaseDirectory(self.root / case.id), [], {}
         if not directory.holds_data or (self.remakes and directory.holds_only_leftovers):
             if self.spare:
                 return replace(self, root=self.spare, spare=None).open(case)
@@ -49,32 +48,36 @@ class GoldenStore(Struct, frozen=True):
             if self.spare and not target.has_manifest:
                 target.copy_from(directory, with_data=True)
             if lacking := target.lacking(stored):
-                self._supply(case, stored, lacking, target, launched)
+                unwritten = self._supply(case, stored, lacking, target, launched)
                 notes = [f"made the files that its {MANIFEST} lists again"]
             directory = target
         with directory.locked():
             if not directory.has_manifest:
                 with self._advising(case):
                     return open_foreign(case, directory.path)
-            manifest, tensors = self._read(case, directory)
-        if (remarks := recall(case, manifest)) is None:
-            started, check = time.monotonic(), Check(case, manifest, tensors, strict=False)
-            self._require_none(case, manifest, check.differences(manifest.seed))
+            manifest, tensors = self._read(case, directory, unwritten)
+        if (remarks := notes_if_fresh(case, manifest)) is None:
+            check = Check(case, manifest, tensors, strict=False)
+            if self.checks_freshness:
+                self._require_none(case, manifest, check.differences(manifest.seed))
             tensors, remarks = check.tensors, tuple(check.notes)
             if check.exact:
-                remember(case, manifest, remarks, time.monotonic() - started)
+                note_fresh(case, manifest, remarks)
         return CaseFiles(tensors, manifest.output_files, tuple(dict.fromkeys([*notes, *remarks])))
 
     def _supply(
         self, case: Case, manifest: Manifest, lacking: list[str], target: CaseDirectory, launched: Tensors | None
-    ) -> None:
-        started, snapshots = time.monotonic(), {n: file for n, file in manifest.snapshots.items() if file in lacking}
+    ) -> dict[str, Array]:
+        """Writes the files that are lacking. Limits that came out a little differently are returned instead."""
+        snapshots = {name: file for name, file in manifest.snapshots.items() if file in lacking}
         remade = self._remade(case, manifest, lacking)
-        target.supply(manifest, {file: remade.contents[file] for file in lacking if file not in snapshots.values()})
-        if remade.is_all_of(manifest):
-            remember(case, manifest, remade.notes, time.monotonic() - started)
+        made = {file: remade.contents[file] for file in lacking if file not in snapshots.values()}
+        inexact = {file: made.pop(file) for file in [*made] if remade.manifest.files[file] != manifest.files[file]}
+        target.supply(manifest, made)
+        if remade.is_all_of(manifest) and manifest.format == remade.manifest.format:
+            note_fresh(case, manifest, remade.notes)
         if not snapshots:
-            return
+            return inexact
         absent = f"the snapshot {shown(self.root / case.id / next(iter(snapshots.values())))} is not here"
         if not launched:
             raise AbsentSnapshotError(f"{absent}. `goldenkit run` makes it again from the kernel.", remade.tensors)
@@ -86,6 +89,7 @@ class GoldenStore(Struct, frozen=True):
                     "that file could tell whether they are within the rule, so commit it where they may vary."
                 )
         target.supply(manifest, contents)
+        return inexact
 
     def _remade(self, case: Case, manifest: Manifest, lacking: list[str]) -> Remade:
         """Raises StaleGoldenError unless it has all those files as they were, but for the values of snapshots."""
@@ -103,13 +107,17 @@ class GoldenStore(Struct, frozen=True):
             by_flag[bool(manifest and has_foreign_names(manifest))].append(case)
         return " && ".join(self._gen(patterns_for(some), foreign_names=flag) for flag, some in by_flag.items())
 
+    def acceptance(self, case: Case) -> str:
+        """Returns the shell command that replaces a case's snapshots with what its kernel now gives."""
+        return f"{self.renewal([case])} --accept"
+
     def _gen(self, patterns: Sequence[str], *, foreign_names: bool) -> str:
         return shlex.join(
             [*self.gen_command[:2], *patterns, *self.gen_command[2:], *["--foreign-names"] * foreign_names]
         )
 
     def check(self, case: Case, seed: int | None) -> None:
-        """Raises StaleGoldenError unless the suite reproduces what is stored. It writes and recalls nothing."""
+        """Raises StaleGoldenError unless the suite reproduces what is stored. It writes nothing."""
         directory = CaseDirectory(self.root / case.id)
         if not directory.has_manifest:
             with self._advising(case):

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Conditions
 from goldenkit.core.files import digest
+from goldenkit.core.hangs import seconds_until_hang
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status, Tried
 from goldenkit.probe.fields import FieldPath, Number
@@ -21,8 +22,6 @@ from goldenkit.suite.case import Case
 from goldenkit.workers.lanes import Lane
 from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
 
-# A small variation hangs when a launch takes this many seconds, plus this many times what the case itself takes.
-_PATIENCE, _SLOWDOWN = 2.0, 30
 # The case itself has none of these errors, so a variation that does has found a fault in `launch`.
 _FAULTS_OF_LAUNCH = (Kind.LAUNCH, Kind.SUITE)
 
@@ -68,7 +67,7 @@ class Attempts:
 
     def expect(self, seconds: float) -> None:
         """Takes note of how long the case itself takes."""
-        self._patience = min(self.options.run.timeout, _PATIENCE + _SLOWDOWN * seconds)
+        self._patience = min(self.options.run.timeout, seconds_until_hang(seconds))
 
     def make(
         self,

@@ -57,7 +57,7 @@ def _overflows(attempts: Attempts, plan: Plan) -> Overflows:
 
 
 def _concluded(own: CaseResult, attempts: Attempts, plan: Plan, overflows: Overflows) -> CaseResult:
-    findings, notes, outputs, waivers = list[Finding](), [*own.notes], own.outputs, attempts.survey.waivers
+    findings, notes, outputs, waivers = list[Finding](), [*own.notes, *plan.notes], own.outputs, attempts.survey.waivers
     for failure in plan.failures:
         diagnosis = attempts.diagnose(failure.smallest)
         lines = (
@@ -120,5 +120,5 @@ def _flaking(plan: Plan) -> Iterator[Finding]:
         seeds = f"{broken} of {len(plan.tolerance_by_seed)} other seeds"
         yield Finding(
             Kind.WEAK,
-            f"it passes by luck: {seeds} break its rule, though only by rounding. Rule auto or an atol would suit it.",
+            f"it passes by luck: {seeds} break its rule, though only by rounding. Name no rule, or add an atol.",
         )

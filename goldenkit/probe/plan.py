@@ -1,7 +1,6 @@
 """Takes one case through every variation, and gathers the failures with the entries that would waive them."""
 
 import itertools
-import math
 import time
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -11,6 +10,7 @@ from msgspec.structs import replace
 
 from goldenkit.backends.conditions import STANDARD_LAUNCHES
 from goldenkit.core.files import digest
+from goldenkit.core.hangs import seconds_until_hang
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Tried
 from goldenkit.core.words import listed
@@ -37,6 +37,7 @@ class Plan:
     def __init__(self, attempts: Attempts) -> None:
         self._attempts, self._survey = attempts, attempts.survey
         self.failures: list[Failure] = []
+        self.notes: list[str] = []
         self.tolerance_by_seed: list[float | None] = []
         self.alignments: dict[str, int] = {}  # of the buffers that need more than their elements' own
         self._held: dict[FieldPath, list[Number]] = {field.place: [] for field in self._survey.fields}
@@ -94,20 +95,34 @@ class Plan:
 
     def _large(self, field: Field) -> None:
         others = {other.place: self._small(other) for other in self._survey.fields if other.is_size and other != field}
-        largest, seconds = int(max([field.value, *self._held[field.place]])), math.inf
+        largest = int(max([field.value, *self._held[field.place]]))
         for rung in (rung for rung in LARGE if rung > largest):
             size, attempt = self._past(field, rung, others)
-            # It hangs only if even a quadratic kernel would have finished.
-            slow = seconds * (size / max(largest, 1)) ** 2 > self._attempts.options.run.timeout
-            if attempt and slow and attempt.result.has(Kind.TIMEOUT):
-                attempt = replace(attempt, result=inapplicable(f"{field.name} = {size} takes longer than --timeout"))
+            if attempt and attempt.result.has(Kind.TIMEOUT):
+                largest, size, attempt = self._hang_or_slowness(field, largest, size, attempt)
             if attempt or self._survey.waivers.cover_number(field, size):
                 self._attempts.count("sizes", field.name, attempt)
             if attempt and attempt.failed:
                 self._report_large(field, largest, size, attempt)
             if not (attempt and attempt.held):
                 return
-            largest, seconds = size, attempt.seconds
+            largest = size
+
+    def _hang_or_slowness(self, field: Field, good: int, bad: int, late: Attempt) -> tuple[int, int, Attempt]:
+        """Doubles the size from one that held. Slow work takes longer step by step, but a hang comes all at once.
+
+        Returns the largest size that held, and the next with its attempt.
+        """
+        others, timeout = dict(late.variation.numbers), self._attempts.options.run.timeout
+        size, attempt = self._past(field, max(good, 1), others)
+        while attempt and attempt.held and seconds_until_hang(attempt.seconds, spare=0) <= timeout:
+            good = size
+            size, attempt = (bad, late) if 2 * size >= bad else self._past(field, 2 * size, others)
+            if attempt and attempt.failed:
+                return good, size, attempt
+        reason = f"{field.name} = {bad} was not checked, since it is slow and takes longer than --timeout"
+        self.notes.append(reason)
+        return good, bad, replace(late, result=inapplicable(reason))
 
     def _past(self, field: Field, rung: int, others: Numbers) -> tuple[int, Attempt | None]:
         """Tries the least round size from `rung` on that the operation takes. None means that all are waived."""

@@ -17,6 +17,7 @@ from goldenkit.probe.padding import unused_parts
 from goldenkit.probe.values import ValueChange, changes_for, edits_as_class
 from goldenkit.probe.variation import OwnError, SetUp, Variation
 from goldenkit.probe.waivers import Waivers
+from goldenkit.rules.auto import PAIRS
 from goldenkit.rules.values import root_mean_square, steps_apart, widen
 from goldenkit.run.result import held_only_to_itself
 from goldenkit.run.rig import Rig
@@ -72,7 +73,7 @@ def _survey(given: Assignment) -> Done:
         output, golden = part.output[finite], part.golden[finite]
         typical = root_mean_square(golden)
         largest = float(abs(widen(output) - widen(golden)).max() / typical) if typical else 0.0
-        telling = golden.itemsize == 2 and golden.size >= _SIZEABLE and part.rule.name in ("default", "auto")
+        telling = golden.itemsize == 2 and golden.size >= _SIZEABLE and part.rule.name in ("default", *PAIRS)
         errors[name] = OwnError(
             float(typical), largest, float((steps_apart(output, golden) == 1).mean()) if telling else None
         )

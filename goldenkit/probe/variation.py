@@ -20,10 +20,11 @@ from goldenkit.goldens.generate import DEFAULT_SEED
 from goldenkit.goldens.limits import measure_limits, quietly, with_limits
 from goldenkit.probe.fields import FieldPath, Number, with_numbers
 from goldenkit.probe.values import InputEdit, edited
-from goldenkit.rules.expect import Expect, changed, checks_nothing, compared_mask
+from goldenkit.rules.auto import PAIRS
+from goldenkit.rules.expect import Expect, changed, checks_nothing, compared_mask, with_rule
 from goldenkit.rules.language import parse_rule
 from goldenkit.rules.tensors import Tensors
-from goldenkit.rules.values import root_mean_square, widen
+from goldenkit.rules.values import has_nan, root_mean_square, widen
 from goldenkit.run.rig import Rig
 from goldenkit.suite.case import Case
 from goldenkit.workers.messages import Assignment, Phase
@@ -85,7 +86,7 @@ class OwnError(Struct, frozen=True):
         typical, bounds = float(root_mean_square(varied.array[compared_mask(varied)])), np.finfo(limits.dtype)
         # A golden of zeros has no scale of its own.
         floor = 0.0 if typical else scalar(varied.array.dtype).eps * min(1.0, self.typical)
-        if varied.rule not in ("default", "auto") or varied.atol is not None:
+        if varied.rule not in ("default", *PAIRS) or varied.atol is not None:
             floor += _ROOM * self.largest * typical  # the user allows a coarser kernel than `auto` does
         # Among more elements, several roundings in a row find a longer tail.
         wide = np.maximum(widen(limits) * (2 if self.rounds_elsewhere else 1), floor)
@@ -160,9 +161,8 @@ class SetUp(Struct, frozen=True):
         names = [
             name for name, rule in rules.items() if rule not in ("exact", "bits", "ulp") and _is_rounded(outputs[name])
         ]
-        measured = measure_limits(
-            case, tensors, [name for name in names if rules[name] != "auto"], at_least_default=True
-        )
+        unmeasured = {name: with_rule(outputs[name], "auto") for name in names if rules[name] not in PAIRS}
+        measured = measure_limits(case, tensors, unmeasured, at_least_default=True)
         for name in names:
             expect, own = outputs[name], self.own_errors.get(name, OwnError())
             limits = np.array(measured.get(name, expect.limits))
@@ -180,10 +180,6 @@ def _non_finite(arrays: Iterable[Array]) -> int:
     return sum(int(np.count_nonzero(~np.isfinite(leaf))) for leaf in floats)
 
 
-def _has_nan(array: Array) -> bool:
-    return any(scalar(leaf.dtype).inexact and np.isnan(leaf).any() for _, leaf in leaves(array))
-
-
 def _defined(expect: Expect, tensors: Tensors) -> Expect:
     """Leaves out what a variation cannot be held to."""
     # A share of differing elements says nothing in a small output, or in one full of ties.
@@ -191,7 +187,7 @@ def _defined(expect: Expect, tensors: Tensors) -> Expect:
         expect = changed(expect, rule=f"ulp:{rule.options['steps']}")
     # A NaN that no input brought in is the reference's 0/0, where a kernel may well have a guard.
     plain = not expect.array.dtype.names and expect.groups is None
-    if plain and _has_nan(expect.array) and not any(map(_has_nan, tensors.inputs.values())):
+    if plain and has_nan(expect.array) and not any(map(has_nan, tensors.inputs.values())):
         expect = changed(expect, where=~np.isnan(expect.array) & (True if expect.where is None else expect.where))
     return expect
 

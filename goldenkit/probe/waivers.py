@@ -74,10 +74,8 @@ class Waivers(Struct, frozen=True):
 
 def _excludes(entry: str, field: Field, value: Number) -> bool:
     condition = _CONDITION.fullmatch(entry)
-    if not condition or field.name not in (
-        condition["field"],
-        *([field.place[0]] if condition["root"] == condition["field"] else []),
-    ):
+    # An entry covers the field that it names, and any element or member of that.
+    if not condition or not re.match(rf"{re.escape(condition['field'])}($|[.\[])", field.name):
         return False
     if condition["step"]:
         return bool(value % int(condition["step"]))

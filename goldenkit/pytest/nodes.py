@@ -17,6 +17,7 @@ from goldenkit.probe.attempts import ProbeOptions
 from goldenkit.probe.case import probe_case
 from goldenkit.report.console import printable
 from goldenkit.report.wording import case_lines
+from goldenkit.run.second_pass import with_second_pass
 from goldenkit.run.supervisor import run_case
 from goldenkit.run.tree import RunTree
 from goldenkit.suite.case import Case
@@ -42,6 +43,7 @@ class Runner(Struct, frozen=True):
     run: RunResult  # without cases
     lane: Lane
     tree: RunTree
+    second_lane: Lane = field(default_factory=Lane)  # for the second pass, on sim
 
     search_seconds: dict[str, float] = field(default_factory=dict)  # for each case that is to be probed
 
@@ -52,11 +54,18 @@ class Runner(Struct, frozen=True):
                 seconds = self.search_seconds[case.id]
                 return with_probe_rerun(probe_case(self.lane, case, options, seconds), self.project, options, seconds)
             self.tree.prepare(case)
-            return self.tree.add(with_rerun(run_case(self.lane, case, self.options), self.project, self.options))
+            result = run_case(self.lane, case, self.options)
+            if self.options.second_backend and result.status is Status.PASS:
+                result = with_second_pass(self.second_lane, case, result, self.options)
+            return self.tree.add(with_rerun(result, self.project, self.options))
         except BaseException:
             # After pytest-timeout, say, the worker is still busy, and its answer would be taken for the next case's.
-            self.lane.close()
+            self.close()
             raise
+
+    def close(self) -> None:
+        self.lane.close()
+        self.second_lane.close()
 
 
 class SuiteFile(pytest.File):

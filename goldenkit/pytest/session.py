@@ -47,12 +47,14 @@ def start(config: pytest.Config) -> None:
         share = _share(catalog.cases, given.goldenkit_shard)
     except GoldenkitError as error:
         raise pytest.UsageError(printable(f"--goldenkit: {error}")) from None
+    if given.goldenkit_seconds is not None and not given.goldenkit_probe:
+        raise pytest.UsageError("--goldenkit-seconds is the time that probing may search. Give --goldenkit-probe too.")
     if given.goldenkit_probe:
         seconds = SEARCH_SECONDS if given.goldenkit_seconds is None else given.goldenkit_seconds
         if not 0 <= seconds < math.inf:
             raise pytest.UsageError("--goldenkit-seconds: give a number of seconds, 0 or more.")
         runner = replace(runner, search_seconds=seconds_for_each(catalog.cases, seconds))
-    config.add_cleanup(runner.lane.close)
+    config.add_cleanup(runner.close)
     config.addinivalue_line("markers", f"{MARK}: a goldenkit case")
     for name in sorted({mark_name(tag) for case in catalog.cases for tag in case.tags}):
         config.addinivalue_line("markers", f"{name}: a tag of goldenkit cases")
@@ -72,14 +74,23 @@ def _make_runner(config: pytest.Config, project: Project) -> tuple[Runner, str]:
     timeout = DEFAULT_TIMEOUT if given.goldenkit_timeout is None else given.goldenkit_timeout
     if not 0 < timeout < math.inf:
         raise pytest.UsageError("--goldenkit-timeout: give a number of seconds above 0.")
-    backend, strict = given.goldenkit_backend, given.goldenkit_races == "strict"
+    backend, strict = given.goldenkit_backend or "auto", given.goldenkit_races == "strict"
     if strict and not (backend := observing_backend(backend, configured_backends)):
         raise pytest.UsageError("--goldenkit-races=strict needs the sim backend. Give --goldenkit-backend=sim.")
     choice = choose_backend(backend, configured_backends)
     options = RunOptions(
-        choice.backend, project.cases, project.store, project.golden, rule, timeout, strict_races=strict
+        choice.backend,
+        project.cases,
+        project.store,
+        project.golden,
+        rule,
+        timeout,
+        strict_races=strict,
+        second_backend=choice.second,
     )
-    run = RunResult(choice.backend, choice.device, (), 0.0, rule, versions=BACKENDS[choice.backend].versions())
+    run = RunResult(
+        choice.backend, choice.device, (), 0.0, rule, notes=choice.notes, versions=BACKENDS[choice.backend].versions()
+    )
     # pytest-xdist's workers are gw0, gw1 and so on. As lanes, they take the GPUs in turn.
     number = getattr(config, "workerinput", {}).get("workerid", "").removeprefix("gw")
     lane = Lane(number=int(number) if number.isdigit() else 0)
@@ -213,7 +224,7 @@ class _Summary:
             f"{ids[0] if len(ids) == 1 else counted(len(ids), 'case')}: {remark}"
             for remark, ids in self._remarks.items()
         ]
-        lines += self._catalog.warnings
+        lines += (*self._catalog.warnings, *self._run.notes)
         lines += renewal_notes([case for case in self._catalog.cases if case.id in self._stale], self._project)
         if self._cases and not self._judged:
             lines.append(f"no case was judged: all are skipped on {self._run.backend}")

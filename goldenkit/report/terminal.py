@@ -116,6 +116,8 @@ def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> N
         used = share_text(tightest.tolerance_used)
         screen.line((f"Nearest to failing: {one_line(tightest.id)} used {used} of its tolerance", "dim"))
     how = f" on {run.backend}" * bool(run.backend and run.command != "diff") + " with compute-sanitizer" * run.sanitized
+    if second := [case.checked_on_sim for case in run.cases if case.checked_on_sim is not None]:
+        how += f"; {sum(second)} also checked on sim" + ("" if all(second) else f", {second.count(False)} not")
     how += f", every rule replaced by {run.rule}" if run.rule else ""
     screen.line(*tally(run.cases), f" in {run.seconds:.1f} s{one_line(how)}")
 

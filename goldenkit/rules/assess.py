@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.auto import PAIRS, needs_limits
 from goldenkit.rules.elements import BoundRule, Marks
 from goldenkit.rules.expect import Expect, compared_mask
 from goldenkit.rules.groups import pair_up
@@ -33,7 +33,7 @@ class Part(Struct, frozen=True, dict=True):
     rule: Rule
     output: Array
     golden: Array  # within a group, reordered to face the output
-    atol: Array  # with the limits of rule auto
+    atol: Array  # with any limits that the rule takes from the reference
     compared: Array
     whole_rms: WholeRms | None = None
 
@@ -95,10 +95,10 @@ def assess(output: Array, expect: Expect, before: Array | None = None, whole_rms
     golden, compared = expect.array, compared_mask(expect)
     atol = np.broadcast_to(0.0 if expect.atol is None else expect.atol, golden.shape)
     limits = expect.limits
-    if limits is None and uses_auto(expect):
+    if limits is None and needs_limits(expect):
         raise NoLimitsError(
-            "rule auto takes its limits from a case's reference, and none are at hand. Give another rule, "
-            "or make auto the case's rule and generate it again."
+            f"rule {expect.rule} takes its limits from a case's reference, and none are at hand. Give another rule, "
+            "or make that the case's rule and generate it again."
         )
     if expect.groups is not None and compared.any():
         partners = _partners(expect, output, atol, compared, whole_rms)
@@ -126,8 +126,9 @@ def _parts(
         slack = atol if scalar(wanted.dtype).inexact or not has_floats else np.array(0.0)
         rule = rule_for_field(expect.rule, field)
         slack = _spread(slack, wanted)
-        if rule.name == "auto" and limits is not None:
-            slack = np.asarray(slack + dict(leaves(limits))[field])
+        if rule.name in PAIRS and limits is not None:
+            own = dict(leaves(limits))[field]
+            slack = own if expect.atol is None else np.asarray(slack + own)
         parts.append(Part(field, rule, got, wanted, slack, _spread(compared, wanted), whole_rms))
     return tuple(parts)
 

@@ -62,7 +62,7 @@ class Marks(Struct, frozen=True):
 
 
 class BoundRule:
-    """A rule bound to the golden values that it will judge. `atol` is always float64 and as long as the pairs."""
+    """A rule bound to the golden values that it will judge. `atol` is as long as the pairs."""
 
     def __init__(self, rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) -> None:
         """`golden_rms` is called at most once, and not at all while the outputs equal the goldens."""
@@ -150,6 +150,7 @@ class BoundRule:
         return wrong, sum(in_parallel(piece, pieces), Tally(golden.size))
 
     def _exactly(self, output: Array, golden: Array, atol: Array) -> tuple[Array, Array]:
+        atol = atol.astype(np.float64, copy=False)
         if self.rule.name == "pto":
             return pto.errors(self.rule, output, golden, atol)
         wrong, used = _over_limit(self.limit, output, golden, atol, extended=False)
@@ -197,7 +198,8 @@ def _at_a_glance(
 def _shares_of_limit(limit: Limit, output: Array, golden: Array, atol: Array) -> Array | None:
     """Returns each error over its limit, or None where low precision cannot be trusted with that."""
     row = scalar(golden.dtype)
-    if row.kind != "float" or not limit.suits_float32:
+    is_all_in_atol = limit == Limit() and atol.min() > 1e-30
+    if row.kind != "float" or not (limit.suits_float32 or is_all_in_atol):
         return None
     working = np.float64 if row.bits == 64 else np.float32
     wanted: Array = golden.astype(working, copy=False)

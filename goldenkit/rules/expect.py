@@ -1,5 +1,6 @@
 """A golden array with everything that decides how it is compared."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -25,7 +26,7 @@ class Expect:
     start:     the buffer's first content, or the name of the input that the kernel updates in place.
     baseline:  what a plain implementation in the kernel's precision gives; twice its largest error is added to `atol`.
     axes:      a name for each axis, by which a diagnosis says where the wrong elements are.
-    limits:    not for suites; goldenkit fills it in for rule `auto`.
+    limits:    not for suites; goldenkit fills it in for the rules `auto` and `fitted`.
 
     `atol`, `where`, `untouched` and `groups` broadcast to the array's shape.
     """
@@ -53,7 +54,7 @@ class Expect:
         self.start = start if start is None or isinstance(start, str) else self._checked_start(start)
         self.axes = None if axes is None else _checked_axes(axes, self.array.shape) or None
         self.limits = self._checked_limits(limits)
-        self._has_baseline = baseline is not None
+        self._has_baseline, self._names_rule = baseline is not None, rule is not None
         if baseline is not None:
             self.atol = self._checked_atol(
                 2 * self._error_of(as_array(baseline)) + (0 if self.atol is None else self.atol)
@@ -144,6 +145,18 @@ def options_of(expect: Expect) -> dict[str, Any]:
 
 def has_baseline(expect: Expect) -> bool:
     return expect._has_baseline
+
+
+def names_rule(expect: Expect) -> bool:
+    """Tells whether it was given a rule, even if that was `default`."""
+    return expect._names_rule
+
+
+def with_rule(expect: Expect, rule: str) -> Expect:
+    """Returns it under another rule. Unlike `changed`, this neither copies nor checks its arrays again."""
+    other = copy.copy(expect)
+    other.rule = rule
+    return other
 
 
 def changed(expect: Expect, **changes: Any) -> Expect:

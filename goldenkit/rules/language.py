@@ -12,6 +12,7 @@ from goldenkit.core.words import did_you_mean, listed
 _OPTIONS = {
     "default": ("eps",),
     "auto": (),
+    "fitted": (),
     "exact": (),
     "bits": (),
     "close": ("atol", "rtol"),

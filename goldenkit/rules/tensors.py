@@ -61,15 +61,20 @@ class Tensors(Struct, frozen=True):
         return replace(self, outputs=self.outputs | recorded, unrecorded=frozenset())
 
     def with_limits_of(self, other: "Tensors") -> "Tensors":
-        """Takes over the limits of rule `auto` from the outputs that `other` has in the same form."""
+        """Takes over the limits of the outputs that `other` has in the same form and under the same rule."""
         outputs = dict(self.outputs)
         for name, theirs in other.outputs.items():
-            if theirs.limits is not None and name in outputs and form(outputs[name].array) == form(theirs.array):
-                outputs[name] = copy.copy(outputs[name])
+            ours = outputs.get(name)
+            if ours and (form(ours.array), ours.rule) == (form(theirs.array), theirs.rule):
+                outputs[name] = copy.copy(ours)
                 outputs[name].limits = theirs.limits
         return replace(self, outputs=outputs)
 
     def under_rule(self, rule: str | None) -> "Tensors":
         if not rule:
             return self
-        return replace(self, outputs={name: changed(expect, rule=rule) for name, expect in self.outputs.items()})
+        # Limits belong to the rule that they were measured for.
+        others = {
+            name: changed(each, rule=rule, limits=None) for name, each in self.outputs.items() if each.rule != rule
+        }
+        return replace(self, outputs=self.outputs | others)

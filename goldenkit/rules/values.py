@@ -1,6 +1,6 @@
 """Arithmetic on elements of any dtype that neither overflows, underflows nor rounds an integer."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -36,6 +36,24 @@ def finite_part(wide: Array) -> Array:
     """NaN and Inf become 0; in a complex value, each component on its own."""
     result: Array = np.nan_to_num(wide, nan=0.0, posinf=0.0, neginf=0.0)
     return result
+
+
+def has_nan(array: Array) -> bool:
+    return _any_float(array, lambda piece: np.isnan(piece).any())
+
+
+def is_finite(array: Array) -> bool:
+    return not _any_float(array, lambda piece: not np.isfinite(piece).all())
+
+
+def _any_float(array: Array, test: Callable[[Array], object]) -> bool:
+    """Tells whether the test holds for a piece of any float field."""
+    floats = [leaf for _, leaf in leaves(array.reshape(-1)) if scalar(leaf.dtype).inexact]
+    return any(any(in_parallel(partial(_of_piece, test, leaf), spans(len(leaf)))) for leaf in floats)
+
+
+def _of_piece(test: Callable[[Array], object], values: Array, span: slice) -> object:
+    return test(values[span])
 
 
 def count_marked(mask: Array) -> int:

@@ -11,6 +11,7 @@ from goldenkit.backends.interface import Clue, NoWitnessError
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
+from goldenkit.core.words import listed
 from goldenkit.rules.values import same_bits
 from goldenkit.run.launches import Launches
 from goldenkit.run.rounding import only_rounds_differently
@@ -18,6 +19,10 @@ from goldenkit.run.trial import Trial
 
 _MOST_CLUES = 4
 _MOST_SUSPECTS = 12
+_HOST_DOES_NOT_WAIT = (
+    "the result depends on when queued work runs: host code reads or changes memory that a queued copy or kernel "
+    "uses. Missing: a wait for its stream, such as cudaStreamSynchronize"
+)
 
 
 class Inquiry:
@@ -30,6 +35,8 @@ class Inquiry:
         launches, failed, causes = self._launches, self._failed, list[Finding]()
         if any(finding.kind is Kind.NONDETERMINISTIC for finding in failed.misconduct):
             return [], []
+        if failed.conditions.tuning and self._launch(replace(failed.conditions, tuning=False)).ok:
+            return [_spoilt_by_tuning(launches.rig.triton.tuned)], []
         if failed.conditions.stale:
             return self._stale_reads(), []
         tally = f"{launches.failures} of {launches.count} launches failed"
@@ -82,6 +89,8 @@ class Inquiry:
                 known = (*self._launches.conflicts.values(), *clues)
                 if lines := _described(sorted(known, key=lambda clue: not clue.is_race), "streams"):
                     return _with_clues(Kind.RACE, "the result depends on which stream's work runs first", lines[:1])
+                if self._depends_on_queueing(order):
+                    return Finding(Kind.RACE, _HOST_DOES_NOT_WAIT)
                 message = (
                     f"the result depends on the order of threads or blocks: it is wrong when they run "
                     f"{failed.conditions.order.value}, and {'right' if other.right else 'different'} {order.value}"
@@ -89,6 +98,12 @@ class Inquiry:
                 lines = _described(clues, "missing-barrier") or _described(clues, "conflict", "read-of-atomic")
                 return _with_clues(Kind.RACE, message, lines)
         return None
+
+    def _depends_on_queueing(self, order: Order) -> bool:
+        """Tells whether the result changes when only the work of streams runs in that other order."""
+        if not self._launches.rig.ran_host_code or not self._launches.rig.backend.reorders:
+            return False
+        return self._failed.differs_from(self._launch(replace(self._failed.conditions, stream_order=order)))
 
     def _missing_barrier(self) -> Finding | None:
         lines = _described(self._failed.clues, "missing-barrier")
@@ -132,6 +147,14 @@ class Inquiry:
         # On a GPU the order changes from launch to launch, whatever else does.
         rig = self._launches.rig
         return differs and (rig.backend.reorders or not only_rounds_differently(rig, self._failed, trial))
+
+
+def _spoilt_by_tuning(kernels: set[str]) -> Finding:
+    message = (
+        f"the first call is wrong, because Triton's tuner runs {listed(sorted(kernels))} on the same tensors before "
+        "it. Name in restore_value each tensor that a kernel updates, and in reset_to_zero only those that begin as 0"
+    )
+    return Finding(Kind.AUTOTUNE, message)
 
 
 def _described(clues: Iterable[Clue], *kinds: str) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from pathlib import Path
 
-from goldenkit.core.files import cache_directory, digest, read_cached, write_cached
+from goldenkit.core.cache import recall, remember
 from goldenkit.core.results import CaseResult, Status
 
 
@@ -11,10 +11,10 @@ class History:
     """Each cases folder has its own. A case stays in it until it passes, whatever else runs in between."""
 
     def __init__(self, cases_root: Path) -> None:
-        self._path = cache_directory("failures") / f"{digest(str(cases_root.resolve()))}.json"
+        self._key = ("failures", str(cases_root.resolve()))
 
     def failures(self) -> set[str]:
-        return read_cached(self._path, set[str]) or set()
+        return set(recall(self._key) or ())
 
     def record(self, results: Iterable[CaseResult]) -> None:
         failures = self.failures()
@@ -23,4 +23,4 @@ class History:
                 failures.discard(result.id)
             elif result.status is not Status.SKIP:
                 failures.add(result.id)
-        write_cached(self._path, sorted(failures))
+        remember(self._key, failures)

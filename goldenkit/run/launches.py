@@ -46,6 +46,8 @@ class Launches:
     def make_round(self) -> None:
         for first in self._configurations(STANDARD_LAUNCHES[0]):
             self._make_round([replace(each, configuration=first.configuration) for each in STANDARD_LAUNCHES])
+        if self.rig.triton.tuned and not self.failed:
+            self.make(replace(STANDARD_LAUNCHES[0], tuning=True))
 
     def make_only(self, conditions: Conditions) -> None:
         """Makes one launch of each configuration, in place of a round."""

@@ -1,14 +1,13 @@
 """What a worker does for `gen`: it takes a case's snapshots from its kernel."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from goldenkit.casedir.directory import CaseDirectory
-from goldenkit.casedir.names import golden_name
+from goldenkit.casedir.names import MANIFEST, data_file, golden_name
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import digest
@@ -19,7 +18,7 @@ from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import Manifest
 from goldenkit.goldens.generate import Draft
 from goldenkit.judge.output import judge_output
-from goldenkit.rules.expect import changed, compared_mask, form
+from goldenkit.rules.expect import Expect, compared_mask, form
 from goldenkit.rules.tensors import Tensors
 from goldenkit.rules.values import count_marked, same_bits
 from goldenkit.run.tasks import judge_and_explain, rig_for
@@ -31,6 +30,7 @@ class Record(Struct, frozen=True):
 
     seed: int
     foreign_names: bool
+    accept: bool  # a snapshot may be replaced by one that is beyond its rule
 
     def __call__(self, given: Assignment) -> Done:
         directory = CaseDirectory(given.options.store.root / given.case.id)
@@ -38,9 +38,15 @@ class Record(Struct, frozen=True):
         rig = rig_for(given, draft.tensors)
         done = judge_and_explain(given, rig, draft.notes)
         if done.result.status is not Status.PASS:
-            return done
+            return replace(done, answer=False)
         tensors, names = rig.tensors, sorted(draft.tensors.snapshots)
-        changes = tuple(each for name in names for each in _changes(name, tensors, directory, draft.previous))
+        judged = [change for name in names if (change := _change(name, tensors, directory, draft.previous))]
+        changes = tuple(finding for finding, _ in judged)
+        if not self.accept and any(needs_consent for _, needs_consent in judged):
+            note = (
+                f"kept its snapshot. If the kernel's new values are right: {given.options.store.acceptance(given.case)}"
+            )
+            return Done(CaseResult(given.case.id, Status.FAIL, changes, (note,)))
         wrote, notes = replace(draft, tensors=tensors).write(
             foreign_names=self.foreign_names, recorded_on=given.options.backend
         )
@@ -51,34 +57,40 @@ class Record(Struct, frozen=True):
         return Done(result, answer=wrote)
 
 
-def _changes(name: str, now: Tensors, directory: CaseDirectory, previous: Manifest | None) -> Iterator[Finding]:
-    """Says how a new snapshot differs from the golden that it replaces."""
+def _change(
+    name: str, now: Tensors, directory: CaseDirectory, previous: Manifest | None
+) -> tuple[Finding, bool] | None:
+    """Says how a new snapshot differs from the golden that it replaces, and whether that takes --accept."""
+    expect, title = now.outputs[name], f"the snapshot {golden_name(name)} has new bytes"
+    new = digest(encode(expect.array))
     if not previous or name not in previous.outputs:
-        return
-    expect, file = now.outputs[name], previous.outputs[name].golden
-    if previous.files[file].digest == digest(encode(expect.array)):
-        return
-    old, stored_inputs = None, {each: previous.files[file].digest for each, file in previous.inputs.items()}
-    with suppress(StoreError):
-        old = directory.read_file(previous, file)
-    details: tuple[str, ...] = ()
+        if directory.has_manifest and directory.digest_of(data_file(golden_name(name))) not in (None, new):
+            return Finding(Kind.DRIFT, f"{title}, and {MANIFEST} does not describe the old ones", subject=name), True
+        return None
+    entry = previous.outputs[name]
+    if previous.files[entry.golden].digest == new:
+        return None
+    stored_inputs = {each: previous.files[file].digest for each, file in previous.inputs.items()}
     if stored_inputs != {each: digest(encode(array)) for each, array in now.inputs.items()}:
-        how = "its inputs changed too, so the two cannot be compared"
-    elif old is None:
-        how = f"the old {file} is not here to compare with"
-    elif form(old) != form(expect.array):
-        how = f"it was {form(old)} and is now {form(expect.array)}"
-    else:
-        compared = compared_mask(expect)
-        differing = count_marked(np.asarray(compared & ~same_bits(old, expect.array)))
-        how = f"{differing} of {counted(count_marked(compared), 'element')} changed"
-        judgement = judge_output(name, expect.array, changed(expect, array=old, untouched=None, where=compared))
-        if judgement.ok:
-            how += f", all within rule {expect.rule} ({judgement.assessment.used:.0%} of its tolerance)"
-        else:
-            first = judgement.findings()[0]
-            how, details = f"{how}. With the old one as the golden, {first.message}", first.details
-    yield Finding(Kind.DRIFT, f"the snapshot {golden_name(name)} has new bytes: {how}", details, name)
+        return Finding(Kind.DRIFT, f"{title}: its inputs changed too, so the two cannot be compared", (), name), False
+    try:
+        old = directory.read_file(previous, entry.golden)
+    except StoreError:
+        return Finding(Kind.DRIFT, f"{title}: the old {entry.golden} is not here to compare with", (), name), True
+    if form(old) != form(expect.array):
+        return Finding(Kind.DRIFT, f"{title}: it was {form(old)} and is now {form(expect.array)}", (), name), True
+    # The stored rule and masks decide, since a change that loosens them may well come with a broken kernel.
+    options = {key: directory.read_file(previous, entry.files[key]) for key in entry.files.keys() - {"start"}}
+    stored = Expect(old, rule=entry.rule, axes=expect.axes, **{"atol": entry.atol, **options})
+    compared = compared_mask(stored)
+    differing = count_marked(np.asarray(compared & ~same_bits(old, expect.array)))
+    how = f"{title}: {differing} of {counted(count_marked(compared), 'element')} changed"
+    judgement = judge_output(name, expect.array, stored)
+    if judgement.ok:
+        within = f"all within rule {stored.rule} ({judgement.assessment.used:.0%} of its tolerance)"
+        return Finding(Kind.DRIFT, f"{how}, {within}", (), name), False
+    first = judgement.findings()[0]
+    return Finding(Kind.DRIFT, f"{how}. With the old one as the golden, {first.message}", first.details, name), True
 
 
 def _suspicions(name: str, tensors: Tensors) -> Iterator[str]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
-from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.judge.output import passing_result
 from goldenkit.run.launches import Launches
@@ -18,7 +17,6 @@ class ResultBuilder:
     def __init__(self, notes: Sequence[str] = (), *, draw_passes: bool = False) -> None:
         self.notes, self._draw_passes = list(notes), draw_passes
         self.causes: list[Finding] = []
-        self.passed_by_auto: list[str] = []  # outputs
         self._diagnosis: tuple[Finding, ...] = ()  # kept, since it can take seconds to work out
 
     def result(self, launches: Launches, last: Finding | None = None, status: Status = Status.PASS) -> CaseResult:
@@ -28,7 +26,7 @@ class ResultBuilder:
         findings = [
             *launches.misconduct.values(),
             *self.causes,
-            *map(self._advised, self._diagnosis),
+            *self._diagnosis,
             *([last] if last else []),
         ]
         status = Status.FAIL if launches.failed else status
@@ -43,12 +41,6 @@ class ResultBuilder:
         notes = tuple(dict.fromkeys([*self.notes, *launches.rig.notes, *harmless, *bases]))
         outputs = tuple(self._outputs(launches, launches.shown, status)) if launches.shown else ()
         return CaseResult(launches.rig.case.id, status, tuple(findings), notes, outputs, launches.count)
-
-    def _advised(self, finding: Finding) -> Finding:
-        if finding.kind is not Kind.MISMATCH or finding.subject not in self.passed_by_auto:
-            return finding
-        advice = "Rule auto, which takes each element's limit from the reference, would pass it."
-        return replace(finding, message=f"{finding.message} {advice}")
 
     def _outputs(self, launches: Launches, trial: Trial, status: Status) -> Iterator[OutputResult]:
         for name, expect in trial.tensors.outputs.items():

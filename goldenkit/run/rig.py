@@ -26,11 +26,10 @@ from goldenkit.judge.output import nothing_compared
 from goldenkit.rules.chunks import known_identical
 from goldenkit.rules.expect import checks_nothing, compared_mask
 from goldenkit.rules.tensors import Tensors
-from goldenkit.rules.values import count_marked, same_bits
+from goldenkit.rules.values import count_marked, has_nan, is_finite, same_bits
 from goldenkit.run.resident import Resident
 from goldenkit.run.trial import Trial
 from goldenkit.suite.case import Case
-from goldenkit.suite.touched import watching
 from goldenkit.workers.messages import Phase
 
 _MOST_INVARIANTS = 20
@@ -79,6 +78,10 @@ class Rig:
         return self._session.readings if self._session else Readings()
 
     @property
+    def ran_host_code(self) -> bool:
+        return bool(self._session and self._session.ran_host_code)
+
+    @property
     def is_exposed(self) -> bool:
         """Whether `launch` has handed the address of a buffer to something other than a kernel."""
         return bool(self._session and any(allocation.exposed for allocation in self._session.allocations))
@@ -92,7 +95,20 @@ class Rig:
         masked = [nothing_compared(name) for name, expect in self.tensors.outputs.items() if checks_nothing(expect)]
         masked = masked if self.case.has_golden else ["it has no golden(), so only check() judges its values"]
         compiled = (note for program in self._programs.values() for note in program.notes)
-        return [*masked, *compiled, *self._notes, *self.backend.notes]
+        return [*masked, *self._unexplained_nans, *compiled, *self._notes, *self.backend.notes]
+
+    @cached_property
+    def _unexplained_nans(self) -> list[str]:
+        """Notes on goldens that hold NaN though no input does, as when kernel and reference share a 0/0."""
+        references = {name: each for name, each in self.tensors.outputs.items() if name not in self.tensors.snapshots}
+        names = [
+            name
+            for name, each in references.items()
+            if has_nan(each.array) and has_nan(each.array[compared_mask(each)])
+        ]
+        if not names or not all(map(is_finite, self.tensors.inputs.values())):
+            return []
+        return [f"the golden of {name} holds NaN though every input is finite, and NaN matches NaN" for name in names]
 
     def launch(self, conditions: Conditions) -> Trial:
         return from_the_start(lambda: self._launch(conditions))
@@ -151,8 +167,7 @@ class Rig:
     @contextmanager
     def _paused(self) -> Iterator[None]:
         self._announce(Phase("compiling"))
-        with watching(on=False):
-            yield
+        yield
         self._announce(Phase("launch", resumed=True))
 
     def _first_content(self, name: str, conditions: Conditions) -> Array:

@@ -7,15 +7,17 @@ from contextlib import closing, suppress
 from msgspec.structs import replace
 
 from goldenkit.backends.conditions import Watch
+from goldenkit.backends.provider import usable_cores
 from goldenkit.backends.registry import unmet
 from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.run.covering import cover_case
 from goldenkit.run.sanitizer import MOST_SHARING, sanitize
+from goldenkit.run.second_pass import with_second_pass
 from goldenkit.run.tasks import Locate, judge_fully, judge_once
 from goldenkit.suite.case import Case
-from goldenkit.workers.lanes import Lane, in_parallel
+from goldenkit.workers.lanes import Lane, in_parallel, open_lanes
 from goldenkit.workers.messages import Done, Job, RunOptions
 
 
@@ -40,13 +42,21 @@ def run_cases(
         covered.extend(files)
         return replace(result, notes=(*result.notes, *notes))
 
+    passed: list[tuple[Case, CaseResult]] = []  # those that wait for the second pass
+    by_id = {case.id: case for case in cases}
+
     def on_results(results: list[CaseResult]) -> None:
         for result in results:
-            on_result(result)
+            if options.second_backend and result.status is Status.PASS:
+                passed.append((by_id[result.id], result))
+            else:
+                on_result(result)
 
     size = min(MOST_SHARING, len(cases) // len(lanes) + 1) if options.sanitize else 1
     with suppress(KeyboardInterrupt):
         in_parallel(lanes, [cases[first : first + size] for first in range(0, len(cases), size)], run, on_results)
+        with open_lanes(usable_cores(), lanes[0].interrupted) as others:
+            in_parallel(others, passed, lambda lane, pair: with_second_pass(lane, *pair, options), on_result)
     return merged(covered)
 
 

@@ -17,7 +17,6 @@ from goldenkit.goldens.remaking import AbsentSnapshotError
 from goldenkit.rules.tensors import Tensors
 from goldenkit.run.causes import Inquiry
 from goldenkit.run.launches import Launches
-from goldenkit.run.leniency import passed_by_auto
 from goldenkit.run.result import ResultBuilder
 from goldenkit.run.rig import Rig
 from goldenkit.run.trial import Trial
@@ -53,7 +52,7 @@ def _judge_fully(given: Assignment) -> Done:
 
     done = judge_and_explain(given, rig_for(given, files.tensors), notes, write_outputs)
     if any(each.kind is Kind.MISMATCH and each.subject in files.tensors.snapshots for each in done.result.findings):
-        note = f"its golden is a snapshot. If the kernel's new values are right: {store.renewal([given.case])}"
+        note = f"its golden is a snapshot. If the kernel's new values are right: {store.acceptance(given.case)}"
         return replace(done, result=replace(done.result, notes=(*done.result.notes, note)))
     return done
 
@@ -61,7 +60,10 @@ def _judge_fully(given: Assignment) -> Done:
 def judge_and_explain(
     given: Assignment, rig: Rig | None = None, notes: Sequence[str] = (), keep: Callable[[Trial], object] = id
 ) -> Done:
-    """Makes every launch, and finds out the cause of a failure. `keep` gets the launch that is reported."""
+    """Makes every launch, and finds out the cause of a failure. `keep` gets the launch that is reported.
+
+    It answers whether a race has a witness, which is to say that two launches of the case ended differently.
+    """
     builder = ResultBuilder(notes, draw_passes=given.options.draw_passes)
 
     def on_failure(launches: Launches, trial: Trial) -> None:
@@ -74,11 +76,12 @@ def judge_and_explain(
         if launches.shown and launches.failed:
             builder.causes, remarks = Inquiry(launches, launches.shown).explain()
             builder.notes += remarks
-            builder.passed_by_auto = [] if builder.causes else passed_by_auto(given.case, launches.shown)
         elif launches.shown:
             keep(launches.shown)
 
-    return _finished(Launches(rig or rig_for(given), on_failure), builder, work)
+    launches = Launches(rig or rig_for(given), on_failure)
+    done = _finished(launches, builder, work)
+    return replace(done, answer=bool(launches.varied) or launches.count > launches.failures)
 
 
 def judge_once(given: Assignment) -> Done:

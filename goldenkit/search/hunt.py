@@ -11,7 +11,7 @@ from hypothesis.configuration import set_hypothesis_home_dir
 from hypothesis.errors import Flaky
 from msgspec import Struct
 
-from goldenkit.core.files import cache_directory
+from goldenkit.core.cache import entry_folder
 from goldenkit.search.trials import Point, Trials
 
 _MOST_ERRORS = 10
@@ -44,7 +44,7 @@ class Search:
 
     def run(self, points: st.SearchStrategy[Point], seed: int) -> None:
         """Searches and shrinks, and leaves what it finds in the Trials."""
-        set_hypothesis_home_dir(cache_directory("hypothesis"))
+        set_hypothesis_home_dir(entry_folder(["hypothesis"]))
 
         @hypothesis.seed(seed)
         @hypothesis.settings(

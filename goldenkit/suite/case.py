@@ -12,19 +12,24 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from goldenkit.casedir.names import data_file, golden_name
-from goldenkit.core.dtypes import Array, as_array, is_torch_tensor
+from goldenkit.core.dtypes import Array, as_array, is_torch_tensor, leaves, scalar
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.names import check_name
 from goldenkit.core.pytorch import is_installed, to_tensor, torch_module
 from goldenkit.core.words import did_you_mean
-from goldenkit.rules.expect import Expect, checks_nothing, form
+from goldenkit.rules.auto import needs_limits
+from goldenkit.rules.expect import Expect, checks_nothing, compared_mask, form, names_rule, with_rule
 from goldenkit.rules.tensors import Inputs, Tensors
 from goldenkit.suite.module import SuiteModule
 from goldenkit.suite.snapshot import Snapshot
 from goldenkit.suite.strided import Strided
+
+# A larger case keeps the one scale of rule `default`, since limits would take longer than all the rest of its run.
+_MOST_FITTED_BYTES = 128 << 20
 
 
 class Case(Struct, frozen=True, eq=False, dict=True):
@@ -118,7 +123,7 @@ class Case(Struct, frozen=True, eq=False, dict=True):
         outputs = {name: self._expectation(name, value) for name, value in values.items()}
         self._check_outputs(inputs, outputs)
         snapshots = frozenset(name for name, value in values.items() if isinstance(value, Snapshot))
-        return Tensors(inputs, outputs, snapshots, snapshots)
+        return _with_fitted_rule(Tensors(inputs, outputs, snapshots, snapshots))
 
     def _expectation(self, name: str, value: object) -> Expect:
         if isinstance(value, Snapshot):
@@ -265,6 +270,21 @@ class Case(Struct, frozen=True, eq=False, dict=True):
 
     def _broken(self, problem: str) -> SuiteError:
         return SuiteError(f"{shown(self.module.path)}: {problem}")
+
+
+def _with_fitted_rule(tensors: Tensors) -> Tensors:
+    """Puts the float outputs that name no rule under `fitted`, if there is a float input to nudge."""
+    has_floats = any(scalar(leaf.dtype).inexact for array in tensors.inputs.values() for _, leaf in leaves(array))
+    if not has_floats or tensors.nbytes > _MOST_FITTED_BYTES:
+        return tensors
+    unnamed = {
+        name: with_rule(expect, "fitted")
+        for name, expect in tensors.outputs.items()
+        if not (names_rule(expect) or name in tensors.snapshots) and compared_mask(expect).any()
+    }
+    return replace(
+        tensors, outputs=tensors.outputs | {name: each for name, each in unnamed.items() if needs_limits(each)}
+    )
 
 
 def _is_contiguous(value: Any) -> bool:

@@ -20,6 +20,7 @@ class Catalog(Struct, frozen=True):
     cases: tuple[Case, ...]
     broken: tuple[CaseResult, ...]  # one error for each suite.py that cannot be used whole; its id is its path
     warnings: tuple[str, ...]  # about places that may hold a suite, and were not searched
+    empty_folders: tuple[Path, ...]  # such as a submodule that was never checked out
 
 
 def cases_in(path: Path, root: Path) -> list[Case]:
@@ -31,8 +32,8 @@ def discover(root: Path) -> Catalog:
     if not root.is_dir():
         raise GoldenkitError(f"there is no cases folder {shown(root)}. Create it, or name yours with --cases DIR.")
     cases: dict[str, Case] = {}
-    broken, warnings = [], []
-    for path, problem, is_grave in _search(root, set(), in_suite=False):
+    broken, warnings, visited = [], [], set[Path]()
+    for path, problem, is_grave in _search(root, visited, in_suite=False):
         try:
             if problem and is_grave:
                 raise SuiteError(problem)
@@ -45,7 +46,8 @@ def discover(root: Path) -> Catalog:
             broken.append(CaseResult.of_error(str(path.relative_to(root)), error))
     if not cases and not broken:
         raise GoldenkitError(f"{shown(root)} holds no {SUITE_FILE}. Write one, or name your folder with --cases DIR.")
-    return Catalog(tuple(cases.values()), tuple(broken), tuple(warnings))
+    empty = (folder for folder in sorted(visited) if not any(folder.glob("[!.]*")))
+    return Catalog(tuple(cases.values()), tuple(broken), tuple(warnings), tuple(empty))
 
 
 def _search(folder: Path, visited: set[Path], *, in_suite: bool) -> Iterator[tuple[Path, str, bool]]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import json
 import math
 import re
 from collections.abc import Mapping
@@ -20,10 +21,17 @@ from goldenkit.rules.expect import form
 # These steer goldenkit and have no bearing on the data.
 SETTINGS = ("tags", "requires", "aliases", "ranges", "assumes")
 _DEEPEST = 6
+_LONGEST = 10_000  # characters of JSON
 
 
 def fields_of(operation: object) -> dict[str, Any]:
-    return {name: _plain(value, 0) for name, value in _attributes(operation).items() if name not in SETTINGS}
+    return {name: abridged(_plain(value, 0)) for name, value in _attributes(operation).items() if name not in SETTINGS}
+
+
+def abridged(plain: Any) -> Any:
+    """Replaces a long value by its digest, so that no table of values makes a manifest too large to read."""
+    text = json.dumps(plain, sort_keys=True)
+    return plain if len(text) <= _LONGEST else f"{len(text)} characters, digest {digest(text)}"
 
 
 def _attributes(value: object) -> dict[str, Any]:

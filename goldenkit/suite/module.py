@@ -14,8 +14,8 @@ from goldenkit.core.errors import CompileError, GoldenkitError, SuiteError, Unst
 from goldenkit.core.files import digest, shown
 from goldenkit.core.pytorch import Defaults
 from goldenkit.suite.grid import grids_made
+from goldenkit.suite.imports import OwnImports
 from goldenkit.suite.model import Suite, suites_made
-from goldenkit.suite.touched import watching
 
 SUITE_FILE = "suite.py"
 _PACKAGE = Path(__file__).parents[1]
@@ -25,8 +25,8 @@ _active: list["SuiteModule"] = []
 class SuiteModule:
     """An imported suite.py. Its folder and the cases folder are importable while it is active.
 
-    What it imports from them stays its own, so two suites can each have a helpers.py. So do its working directory
-    and PyTorch's default dtype and device.
+    What it imports from its folders stays its own, so two suites can each have a helpers.py. So do its working
+    directory and PyTorch's default dtype and device.
     """
 
     def __init__(self, path: Path, root: Path) -> None:
@@ -35,13 +35,13 @@ class SuiteModule:
         self._torch_defaults = Defaults()
         module = ModuleType(f"goldenkit_suite_{digest(str(self.path))[:12]}")
         module.__file__ = str(self.path)
-        self._modules = {module.__name__: module}
+        self._imports = OwnImports(module, self.directory, self.root)
         with self.active("import"), suites_made() as made, grids_made() as self.grids:
             self.source = self.path.read_bytes()
             self.tree = ast.parse(self.source, self.path)
-            exec(compile(self.tree, self.path, "exec", dont_inherit=True), vars(module))
+            exec(compile(self.tree, self.path, "exec", dont_inherit=True, optimize=0), vars(module))
         self.namespace = vars(module)
-        others = [vars(other) for other in self._modules.values() if other is not module]
+        others = [vars(other) for other in self._imports.modules.values() if other is not module]
         self.suites = list(dict.fromkeys(value for value in vars(module).values() if isinstance(value, Suite)))
         # A suite that is merely imported from another file belongs to that file.
         if isinstance(own := vars(module).get("suite"), Suite):
@@ -51,11 +51,6 @@ class SuiteModule:
             raise SuiteError(f"{shown(self.path)} defines no suite. End it with: suite = gk.Suite(name, cases)")
         imported = {value for namespace in others for value in namespace.values() if isinstance(value, Suite)}
         self.made = [suite for suite in made if suite not in imported]
-
-    @property
-    def files(self) -> list[str]:
-        """Lists the Python files that it has imported from the cases folder, itself included."""
-        return [file for module in self._modules.values() if (file := getattr(module, "__file__", None))]
 
     @contextmanager
     def active(self, step: str) -> Iterator[None]:
@@ -80,44 +75,25 @@ class SuiteModule:
 
     @contextmanager
     def _surroundings(self) -> Iterator[None]:
-        before, search_path, no_bytecode = sys.modules.copy(), sys.path[:], sys.dont_write_bytecode
+        no_bytecode = sys.dont_write_bytecode
         home = os.getcwd()  # noqa: PTH109 - a Path takes ten times as long
         os.chdir(self._working_directory)
         outer_defaults = Defaults.current()
         self._torch_defaults.apply()
-        sys.modules.update(self._modules)
-        sys.path[:0] = self._folders
-        newest = len(sys.modules), next(reversed(sys.modules))
         # A .pyc is trusted by size and whole second, so a quick edit could go unseen.
         sys.dont_write_bytecode = True
         _active.append(self)
         try:
-            with watching(on=True):
+            with self._imports.visible():
                 yield
         finally:
             _active.pop()
-            has_imported = newest != (len(sys.modules), next(reversed(sys.modules)))
-            for name in sys.modules.keys() - before.keys() if has_imported else ():
-                if self._is_local(name, sys.modules[name]):
-                    self._modules[name] = sys.modules[name]
-            for name in self._modules:
-                sys.modules.pop(name, None)
-            sys.path[:] = [entry for entry in sys.path if entry in search_path or entry not in self._folders]
             sys.dont_write_bytecode = no_bytecode
             with suppress(OSError):
                 self._working_directory = os.getcwd()  # noqa: PTH109
             os.chdir(home)
             self._torch_defaults = Defaults.current()
             outer_defaults.apply()
-
-    @property
-    def _folders(self) -> tuple[str, str]:
-        return str(self.directory), str(self.root)
-
-    def _is_local(self, name: str, module: object) -> bool:
-        attributes = getattr(module, "__dict__", {})
-        places = [attributes["__file__"]] if attributes.get("__file__") else attributes.get("__path__", [])
-        return not name.startswith("goldenkit.") and any(self._owns(str(place)) for place in places)
 
     def _owns(self, file: str) -> bool:
         within = file.removeprefix(str(self.root).rstrip("/"))

@@ -8,7 +8,7 @@ import numpy as np
 
 from goldenkit.core.dtypes import resolve
 from goldenkit.core.errors import InvalidValueError
-from goldenkit.rules.auto import uses_auto
+from goldenkit.rules.auto import needs_limits
 from goldenkit.rules.expect import Expect
 
 
@@ -27,5 +27,7 @@ class Snapshot:
         except (TypeError, ValueError):
             raise InvalidValueError("gk.Snapshot takes a shape first, as in gk.Snapshot(x.shape, x.dtype).") from None
         self.placeholder = Expect(zeros, rule=rule, **options)
-        if uses_auto(self.placeholder) or options.get("baseline") is not None:
-            raise InvalidValueError("rule auto and baseline= need a reference, and a snapshot has none. Give an atol.")
+        if needs_limits(self.placeholder) or options.get("baseline") is not None:
+            raise InvalidValueError(
+                "the rules auto and fitted, and baseline=, need a reference, and a snapshot has none. Give an atol."
+            )

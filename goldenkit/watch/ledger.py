@@ -1,146 +1,134 @@
-"""Keeps each case's result for as long as the files that it rests on stay as they were."""
+"""Keeps each case's result for as long as the files that it rests on stay as they were.
+
+A saved kernel file outdates the cases that compiled it. Any other file of a suite's folder outdates that suite, and any
+suite that read it. A file that is in no suite's folder outdates every case, since one import may serve them all.
+"""
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterable, Iterator
-from functools import cache
+import time
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from msgspec import Struct, field
+from msgspec import Struct
 
+from goldenkit.core.files import file_version
 from goldenkit.core.results import CaseResult
 from goldenkit.cudasrc.source import HEADER_SUFFIXES, SOURCE_SUFFIXES
-from goldenkit.suite.journal import Entry, Use, changed_paths, stamp_of
 from goldenkit.suite.module import SUITE_FILE
 
 _KERNEL_SUFFIXES = (*SOURCE_SUFFIXES, *HEADER_SUFFIXES)
 _PROSE_SUFFIXES = (".log", ".md", ".rst", ".txt")
 # Hidden files, and what editors and Python leave beside a file.
 _LITTER = re.compile(r"\..*|#.*#|.*(~|\.(bak|orig|py[co]|sw[a-px]|tmp)|___jb_\w+___)|4913|__pycache__")
+_SECONDS_BETWEEN_LOOKS = 0.2
+_SECONDS_TO_SETTLE = 0.05  # a save or a checkout may write several files
+_CLOCK_TICK = 20_000_000  # nanoseconds by which a file's time may lag the clock
 
 
-class _Grounds(Struct):
-    """The files that one result rests on."""
-
+class _Entry(Struct, frozen=True):
+    result: CaseResult
     folder: Path  # of its suite
-    stamps: dict[str, str] = field(default_factory=dict)
-    held: set[str] = field(default_factory=set)  # those that a process may not read again
-    unseen: bool = False  # it started a program, which may have read others
-
-
-class Changes(Struct, frozen=True):
-    paths: tuple[str, ...]
-    outdates_processes: bool  # the command's own or a worker may hold the old content
-    ignored: tuple[str, ...]  # files that the run itself seems to write
+    read: set[Path]
+    goldens: set[Path]
 
 
 class Ledger:
-    """It is plain data, since it passes from one session to the next."""
+    """It is plain data, since it passes from each round's process to the next."""
 
     def __init__(self) -> None:
-        self.results: dict[str, CaseResult] = {}
-        self._grounds: dict[str, _Grounds] = {}  # by id
-        self._listing = _Grounds(Path())  # of the settings, and of the list of cases
-        self._root = ""  # the cases folder
-        self._tree: dict[str, str] = {}  # the stamps of all files in the cases folder
-        self._outputs: set[str] = set()  # the command's own files and folders
-        self._written: set[str] = set()  # by the suites, in the last run
-        self._restless = False  # the last run was due only to data that changed during the one before it
-
-    def open(self, root: Path, outputs: Iterable[Path]) -> None:
-        """Takes the cases folder, before its suites are imported, and the places that the command writes."""
-        self._outputs |= {str(path.resolve()) for path in outputs if not root.is_relative_to(path.resolve())}
-        if str(root) != self._root:
-            self._root = str(root)
-            self._tree = self._survey()
-
-    def note_listing(self, entries: Iterable[Entry]) -> None:
-        self._listing = self._grounds_of(Path(), entries)
-
-    def note(self, result: CaseResult, folder: Path, entries: Iterable[Entry]) -> None:
-        self.results[result.id], self._grounds[result.id] = result, self._grounds_of(folder, entries)
-
-    def keep_only(self, ids: Collection[str]) -> None:
-        self.results = {key: result for key, result in self.results.items() if key in ids}
-        self._grounds = {key: self._grounds[key] for key in self.results}
+        self._entries: dict[str, _Entry] = {}
+        self._versions: dict[Path, object] = {}  # of every file that matters, when it was last looked at
+        self._read: dict[Path | None, set[Path]] = {}  # by the suite's folder; None for what listing the cases read
+        self._root, self._outputs, self._started = Path(), set[Path](), 0
+        self._changed_in_last_round: set[Path] = set()
 
     @property
-    def folders(self) -> set[Path]:
-        """The folders in which a file may matter, each without its subfolders."""
-        paths = {*self._tree, *(path for each in (self._listing, *self._grounds.values()) for path in each.stamps)}
-        paths |= {self._root, *(folder for folder, _ in self._walk(self._root, set()))}
-        # A link's target is saved in another folder. A missing folder first shows in the nearest one above it.
-        places = (place for path in map(Path, paths) for place in (path, Path(os.path.realpath(path))))
-        return {next(filter(os.path.isdir, (place, *place.parents))) for place in places}
+    def results(self) -> dict[str, CaseResult]:
+        return {case_id: entry.result for case_id, entry in self._entries.items()}
 
-    def settle(self, *, after_run: bool) -> Changes:
-        """Drops the results that rest on a file which has changed, and says which files did."""
-        now, tree = cache(stamp_of), self._survey()
-        saved = {path for path in tree.keys() | self._tree.keys() if tree.get(path) != self._tree.get(path)}
-        self._tree = tree
-        of_listing = self._advance(self._listing, now)
-        outdated = {key: self._advance(grounds, now) for key, grounds in self._grounds.items()}
-        known = {path for grounds in (self._listing, *self._grounds.values()) for path in grounds.stamps}
-        # Native code may have read these, or Python may have asked whether they exist.
-        loose = {path for path in saved if not path.endswith((*_KERNEL_SUFFIXES, *_PROSE_SUFFIXES))}
-        unknown = loose - known
-        settings = {path: False for path, held in of_listing.items() if not held}
-        for key, grounds in self._grounds.items():
-            own = (path for path in (saved if grounds.unseen else loose) if grounds.folder in Path(path).parents)
-            shared = filter(self._is_in_no_suite, saved if grounds.unseen else unknown)
-            outdated[key] |= settings | dict.fromkeys((*own, *shared), True)
+    def start_round(self, root: Path, outputs: Iterable[Path]) -> None:
+        """Takes the cases folder, before its suites are imported, and the places that the command writes."""
+        self._root, self._started = root, time.time_ns() - _CLOCK_TICK
+        self._outputs = {path.resolve() for path in outputs if not root.is_relative_to(path.resolve())}
+        self._versions = {path: file_version(path) for path in self._files_in(root, set())} | self._versions
 
-        general = {*of_listing, *unknown}
-        paths = general.union(*outdated.values()) - (self._written if after_run else set())
-        held = general.union(path for found in outdated.values() for path in found if found[path])
-        # Data that changes during two runs in a row is their product, and would start one run after another.
-        data = {path for path in paths & held if not path.endswith((".py", *_KERNEL_SUFFIXES))}
-        ignored = data if after_run and self._restless else set()
-        paths -= ignored
-        self._restless = after_run and bool(paths) and paths <= data
-        self.keep_only({key for key, found in outdated.items() if paths.isdisjoint(found)})
-        self._written.clear()
-        return Changes(tuple(sorted(paths)), not paths.isdisjoint(held), tuple(sorted(ignored)))
+    def note_read(self, paths: set[Path], folder: Path | None = None) -> None:
+        paths = {path for path in paths if not (path.is_dir() or self._is_output(path))}
+        self._read.setdefault(folder, set()).update(paths)
+        for path in paths - self._versions.keys():
+            # One that was saved since the round began may have been read before that.
+            version = file_version(path)
+            self._versions[path] = "unknown" if version and version[0] >= self._started else version
 
-    def _grounds_of(self, folder: Path, entries: Iterable[Entry]) -> _Grounds:
-        grounds = _Grounds(folder)
-        for use, path, stamp in entries:
-            grounds.unseen |= use is Use.UNSEEN
-            if use is Use.WRITTEN:
-                self._written.add(path)
-            elif use is Use.READ or (use is Use.HELD and not self._is_output(path)):
-                grounds.stamps.setdefault(path, stamp)
-                grounds.held |= {path} if use is Use.HELD else set()
-        return grounds
+    def note_goldens(self, paths: Iterable[Path]) -> None:
+        """Takes golden files, before their case runs and after. The first version that exists counts."""
+        self._versions |= {path: file_version(path) for path in paths if not self._versions.get(path)}
 
-    def _advance(self, grounds: _Grounds, now: Callable[[str], str]) -> dict[str, bool]:
-        """Renews the stamps. Returns the paths that changed, and for each whether a process may hold it."""
-        changed: dict[str, bool] = {}
-        for path, old in grounds.stamps.items():
-            found = (each for each in changed_paths(path, old, now(path)) if each == path or self._matters(each))
-            changed |= dict.fromkeys(found, path in grounds.held)
-            grounds.stamps[path] = now(path)
-        return changed
+    def note_result(self, result: CaseResult, folder: Path, read: set[Path], goldens: Iterable[Path]) -> None:
+        self._entries[result.id] = entry = _Entry(result, folder, read, set(goldens))
+        self.note_goldens(entry.goldens)
+        self.note_read(read, folder)
 
-    def _is_in_no_suite(self, path: str) -> bool:
-        return not any(f"{home}/{SUITE_FILE}" in self._tree for home in Path(path).parents)
+    def keep_only(self, ids: Iterable[str]) -> None:
+        self._entries = {case_id: self._entries[case_id] for case_id in ids if case_id in self._entries}
 
-    def _is_output(self, path: str) -> bool:
-        return not self._outputs.isdisjoint(map(str, (path, *Path(path).parents)))
+    def end_round(self) -> tuple[list[Path], list[Path]]:
+        """Returns the files that were saved during the round, and those that seem to be the round's own products.
 
-    def _matters(self, path: str) -> bool:
-        return path not in self._outputs and not _LITTER.fullmatch(path.rpartition("/")[2])
+        Data that changes during two rounds in a row is such a product, and would start one round after another.
+        """
+        changed = self._changes()
+        products = {path for path in changed & self._changed_in_last_round if not _is_code(path)}
+        self._changed_in_last_round = changed
+        self._drop_results(changed - products)
+        return sorted(changed - products), sorted(products)
 
-    def _survey(self) -> dict[str, str]:
-        return {path: stamp_of(path) for _, files in self._walk(self._root, set()) for path in files}
+    def await_save(self) -> list[Path]:
+        """Waits until files change, and drops the results that rest on them."""
+        self._changed_in_last_round = set()
+        while not (changed := self._changes()):
+            time.sleep(_SECONDS_BETWEEN_LOOKS)
+        time.sleep(_SECONDS_TO_SETTLE)
+        changed |= self._changes()
+        self._drop_results(changed)
+        return sorted(changed)
 
-    def _walk(self, folder: str, visited: set[str]) -> Iterator[tuple[str, Iterable[str]]]:
-        """Yields each folder that matters with the files in it that do. It follows links, as finding suites does."""
-        visited.add(os.path.realpath(folder))
+    def _changes(self) -> set[Path]:
+        before = self._versions
+        self._versions = {path: file_version(path) for path in {*before, *self._files_in(self._root, set())}}
+        changed = {path for path, version in self._versions.items() if version != before.get(path)}
+        read = set[Path]().union(*self._read.values())
+        return {path for path in changed if path in read or path.suffix not in _PROSE_SUFFIXES}
+
+    def _drop_results(self, changed: set[Path]) -> None:
+        for path in changed:
+            self._entries = {key: entry for key, entry in self._entries.items() if not self._outdates(path, entry)}
+
+    def _outdates(self, path: Path, entry: _Entry) -> bool:
+        if self._is_output(path):
+            return path in entry.goldens
+        was_compiled = any(path in read for folder, read in self._read.items() if folder)
+        if path.suffix in _KERNEL_SUFFIXES and was_compiled and path not in self._read.get(None, ()):
+            return path in entry.read
+        homes = [folder for folder in path.parents if folder / SUITE_FILE in self._versions]
+        return not homes or entry.folder in homes or path in self._read[entry.folder]
+
+    def _is_output(self, path: Path) -> bool:
+        return any(map(path.is_relative_to, self._outputs))
+
+    def _files_in(self, folder: Path, visited: set[Path]) -> Iterator[Path]:
+        """Yields the files that may matter. It follows links, as finding suites does."""
+        visited.add(folder.resolve())
         _, folders, files = next(os.walk(folder), ("", [], []))
         if "pyvenv.cfg" in files and SUITE_FILE not in files:
             return
-        yield folder, filter(self._matters, (f"{folder}/{name}" for name in files))
-        for path in filter(self._matters, (f"{folder}/{name}" for name in folders)):
-            if os.path.realpath(path) not in visited:
-                yield from self._walk(path, visited)
+        for path in (folder / name for name in (*files, *folders) if not _LITTER.fullmatch(name)):
+            if path.name in files and not self._is_output(path):
+                yield path
+            elif path.resolve() not in visited and not self._is_output(path):
+                yield from self._files_in(path, visited)
+
+
+def _is_code(path: Path) -> bool:
+    return path.suffix in (".py", *_KERNEL_SUFFIXES)

@@ -9,7 +9,7 @@ from contextlib import contextmanager, suppress
 from socket import socketpair
 
 from goldenkit.backends.head_start import FOR_GPU, likely_backend
-from goldenkit.core.starting import import_path
+from goldenkit.core.starting import python_environment
 
 _started_early: list["Child"] = []
 
@@ -69,4 +69,4 @@ def start_child(wrapper: Sequence[str], more_environment: Mapping[str, str]) -> 
 
 
 def _environment(more: Mapping[str, str]) -> dict[str, str]:
-    return {**os.environ, **more, "PYTHONPATH": os.pathsep.join(import_path())}
+    return python_environment() | dict(more)

@@ -33,7 +33,10 @@ class Lane:
         return self._worker.perform(job, job.options.timeout)
 
     def new_worker(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
-        return WorkerProcess(self.interrupted, wrapper, BACKENDS[job.options.backend].environment(self._number))
+        hidden = {"CUDA_VISIBLE_DEVICES": ""} if job.options.hides_gpus else {}
+        return WorkerProcess(
+            self.interrupted, wrapper, BACKENDS[job.options.backend].environment(self._number) | hidden
+        )
 
     def close(self) -> None:
         """Ends the worker. The next job, if there is one, gets a new one."""
@@ -42,8 +45,8 @@ class Lane:
 
 
 @contextmanager
-def open_lanes(count: int) -> Iterator[list[Lane]]:
-    interrupted = threading.Event()
+def open_lanes(count: int, interrupted: threading.Event | None = None) -> Iterator[list[Lane]]:
+    interrupted = interrupted or threading.Event()
     lanes = [Lane(interrupted, number) for number in range(min(count, _MOST_LANES))]
     try:
         yield lanes

@@ -9,6 +9,7 @@ import os
 import signal
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from functools import cache, partial
 from multiprocessing.connection import Connection
@@ -25,7 +26,8 @@ from goldenkit.core.results import CaseResult, Status
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import cases_in
 from goldenkit.suite.journal import keep_journal
-from goldenkit.workers.messages import Assignment, Done, Job
+from goldenkit.workers.compilers import report_compiling
+from goldenkit.workers.messages import Assignment, Compiling, Done, Job
 
 
 @cache
@@ -38,17 +40,15 @@ def _cases(suite_path: Path, root: Path) -> dict[str, Case]:
     return {case.id: case for case in cases_in(suite_path, root)}
 
 
-def perform(job: Job, connection: "Connection[object, object]") -> Done:
+def perform(job: Job, send: Callable[[object], None]) -> Done:
     options = job.options
     if options.journals:
-        keep_journal(options.journals / job.case_id, job.suite_path.parent, options.cases_root)
+        keep_journal(options.journals / job.case_id)
     case = _cases(job.suite_path, options.cases_root).get(job.case_id)
     if case is None:
         raise SuiteError(f"{shown(job.suite_path)} has no {job.case_id} on a second import. Make its names repeatable.")
     case = job.variant(case) if job.variant else case
-    return job.task(
-        Assignment(case, options, partial(_backend, options.backend, job.sanitized), connection.send, job.set_up)
-    )
+    return job.task(Assignment(case, options, partial(_backend, options.backend, job.sanitized), send, job.set_up))
 
 
 def _die_with_the_supervisor(lifeline: int) -> None:
@@ -70,18 +70,27 @@ def serve(connection_fd: int, lifeline_fd: int, likely_backend: str) -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     sys.unraisablehook = _unless_from_cuda
     connection: Connection[object, object] = Connection(connection_fd)
+    worker, sending = os.getpid(), threading.Lock()
+
+    def send(message: object) -> None:
+        if os.getpid() != worker:  # the suite has forked, and its child must not answer for the case
+            os._exit(0)
+        with sending:
+            connection.send(message)
+
+    report_compiling(lambda is_running: send(Compiling(is_running)))
     if likely_backend == "cuda" and not connection.poll():
         with suppress(Exception):  # the first case will meet it again
             _backend(likely_backend, False)
     while isinstance(job := connection.recv(), Job):
         try:
-            done = perform(job, connection)
+            done = perform(job, send)
         except GoldenkitError as error:
             done = Done(CaseResult.of_error(job.case_id, error))
         # The next case's kernel would be blamed for it.
         done = replace(done, spent=done.spent or has_spoilt_gpu())
         sys.stdout.flush()
-        connection.send(done)
+        send(done)
         if done.spent:
             os._exit(0)
         # A launch that raised leaves its buffers in a reference cycle.

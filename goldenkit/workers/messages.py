@@ -31,6 +31,8 @@ class RunOptions(Struct, frozen=True):
     draw_passes: bool = False  # passing cases get pictures too
     strict_races: bool = False  # a race fails a case with no witness too
     coverage: bool = False
+    second_backend: str | None = None  # it also checks each case that passes
+    hides_gpus: bool = False  # from the suite's own libraries
     journals: Path | None = None  # a folder in which to list, under each case's id, the files that it rests on
 
 
@@ -56,6 +58,12 @@ class Phase(Struct, frozen=True):
     @property
     def timed(self) -> bool:
         return self.name in ("golden", "launch", "check")
+
+
+class Compiling(Struct, frozen=True):
+    """Says that another library's compiler has started or ended. The clock stands still in between."""
+
+    is_running: bool
 
 
 class SoFar(Struct, frozen=True):

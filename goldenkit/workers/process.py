@@ -16,7 +16,7 @@ from goldenkit.backends.registry import BACKENDS
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
 from goldenkit.workers.child import start_child
-from goldenkit.workers.messages import KEEP_THIS_LAUNCH, NEXT_LAUNCH, Done, Job, Phase, SoFar
+from goldenkit.workers.messages import KEEP_THIS_LAUNCH, NEXT_LAUNCH, Compiling, Done, Job, Phase, SoFar
 
 _POLL = 0.02  # seconds
 _GRACE = 1.0
@@ -56,6 +56,7 @@ class WorkerProcess:
     def __init__(self, interrupted: threading.Event, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
         self._interrupted, self._child, self.alive = interrupted, start_child(wrapper, environment), True
         self._process, self._connection, self._output = self._child.process, self._child.connection, self._child.output
+        self._is_compiling = False
 
     def perform(self, job: Job, timeout: float) -> Done:
         printed = _Printed()
@@ -79,13 +80,15 @@ class WorkerProcess:
                     self._stop_gently()
                     raise InterruptedRunError
                 now = time.monotonic()
-                spent, since = spent + (now - since) * phase.timed, now
+                spent, since = spent + (now - since) * (phase.timed and not self._is_compiling), now
                 if has_message:
                     message = self._connection.recv()
                     if isinstance(message, Done):
                         return message
                     if isinstance(message, SoFar):
                         so_far = message.result
+                    elif isinstance(message, Compiling):
+                        self._is_compiling = message.is_running
                     else:
                         goes_on = message.resumed or message.name == "compiling"
                         phase = replace(message, details=message.details or phase.details * goes_on)

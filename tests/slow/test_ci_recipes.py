@@ -38,7 +38,7 @@ def test_a_recipe_fits_its_services_schema(service, schema):
 
 
 class Repository(Project):
-    def __init__(self, scratch, backend="cpu"):
+    def __init__(self, scratch, backend="sim"):
         super().__init__(scratch / "repository")
         self.backend, self.summary = backend, scratch / "summary.md"
         for folder in ("repository", "bin", "temp"):
@@ -70,8 +70,8 @@ class Repository(Project):
             scripts = ["\n".join(recipe(service)[name]["script"]) for name in names]
         return [self.shell(script, **variables) for script in scripts]
 
-    def cpu_jobs(self, service):
-        return self.jobs(service, *(["cpu"] if service == "github" else ["cpu", "changes"]))
+    def sim_jobs(self, service):
+        return self.jobs(service, *(["sim"] if service == "github" else ["sim", "changes"]))
 
     def junit_failures(self, job):
         report = ElementTree.parse(self.root / recipe("gitlab")[job]["artifacts"]["reports"]["junit"])
@@ -84,13 +84,13 @@ def test_a_change_that_breaks_a_kernel_fails_and_is_called_new(service, tmp_path
     repository.commit()
     repository.edit("cases/demo/kernel.cu", "2 * in", "3 * in")
     repository.commit()
-    assert repository.cpu_jobs(service) == [1, 1]
+    assert repository.sim_jobs(service) == [1, 1]
     assert "newly-failing" in (repository.root / "results/changes.html").read_text()
-    assert (repository.root / "results/cpu/Demo.small/output.bin").exists()
+    assert (repository.root / "results/sim/Demo.small/output.bin").exists()
     if service == "github":
         assert "newly failing" in repository.summary.read_text().lower()
     else:
-        assert repository.junit_failures("cpu") == ["small"]
+        assert repository.junit_failures("sim") == ["small"]
 
 
 @pytest.mark.parametrize(("service", "base"), [("github", "empty"), ("gitlab", "broken")])
@@ -102,7 +102,7 @@ def test_a_good_change_passes_whatever_its_base(service, base, tmp_path):
     repository.commit()
     repository.add_suite()
     repository.commit()
-    assert repository.cpu_jobs(service) == [0, 0]
+    assert repository.sim_jobs(service) == [0, 0]
     assert (repository.root / "results/changes.html").exists() == (base == "broken")
 
 

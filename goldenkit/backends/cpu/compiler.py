@@ -10,10 +10,10 @@ from goldenkit.backends.cpu.clang_ir import check_copies
 from goldenkit.backends.cpu.gcc_assembly import SATURATING_FLAGS, saturate_casts
 from goldenkit.backends.cpu.options import option_notes
 from goldenkit.backends.cpu.rewrite import rewrite
-from goldenkit.backends.host.toolchain import cached_library, find_toolchain
+from goldenkit.backends.host.toolchain import find_toolchain
+from goldenkit.core.cache import cached_library
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.files import (
-    cache_directory,
     digest,
 )
 from goldenkit.core.tools import run_tool
@@ -102,7 +102,7 @@ def build_runtime() -> Path:
                 + result.stderr[-2000:]
             )
 
-    return cached_library(cache_directory("cpu") / name, build)
+    return cached_library([name], name, build)
 
 
 def build_kernel(source: KernelSource) -> tuple[Path, tuple[str, ...]]:
@@ -144,8 +144,7 @@ def _build_kernel(source: KernelSource) -> Path:
         if result.returncode:
             raise _failure(source, result.stderr)
 
-    name = f"kernel-{digest(runtime.name, *flags, *_WRAPPED, text)}.so"
-    return cached_library((source.build_folder or cache_directory("cpu")) / name, build)
+    return cached_library((runtime.name, *flags, *_WRAPPED, text), "kernel.so", build, source.build_folder)
 
 
 def _compile(flags: Sequence[str], text: str, code: Path) -> CompletedProcess[str]:

@@ -9,8 +9,7 @@ from functools import lru_cache, partial
 from pathlib import Path
 
 from goldenkit.backends.cpu.compiler import STAND_INS
-from goldenkit.backends.interface import Span
-from goldenkit.backends.variables import Variable
+from goldenkit.backends.interface import Span, Variable
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown
 from goldenkit.core.tools import run_tool
@@ -54,11 +53,13 @@ class KernelLibrary:
         def write(address: int, data: bytes) -> None:
             ctypes.memmove(address, data, len(data))
 
-        return [
-            Variable(found.name, found.size, partial(write, self.begin + found.value))
-            for found in data_symbols(image)
-            if found.section.flags & WRITABLE
-        ]
+        variables = []
+        for found in data_symbols(image):
+            if found.section.flags & WRITABLE:
+                address = self.begin + found.value
+                access = partial(ctypes.string_at, address, found.size), partial(write, address)
+                variables.append(Variable(found.name, found.symbol, found.size, *access))
+        return variables
 
     def source_line(self, code_offset: int) -> tuple[str, str] | None:
         """Returns "kernel.cu:12" and that line's text, for a return address."""

@@ -11,6 +11,7 @@ from goldenkit.backends.cpu import abi
 from goldenkit.backends.cpu.compiler import gpu_only
 from goldenkit.backends.cpu.library import KernelLibrary
 from goldenkit.backends.interface import FAR_AWAY, NEAR, Clue, KernelCall, KernelFaultError, Span, index_text
+from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import LaunchError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -52,7 +53,7 @@ class Narrator(Struct, frozen=True):
             return KernelFaultError(self._finding(Kind.MISALIGNED, access, f"used a misaligned {text} pointer{place}"))
         return KernelFaultError(self._finding(_KINDS[request.stop], access, text))
 
-    def clues(self, request: abi.Launch) -> Iterator[Clue]:
+    def clues(self, request: abi.Launch, first_writes: Array) -> Iterator[Clue]:
         for conflict in request.conflicts[: request.conflict_count]:
             actions, describe = {conflict.earlier.action, conflict.later.action}, partial(self._conflict, conflict)
             if abi.Action.WRITE not in actions:
@@ -66,9 +67,9 @@ class Narrator(Struct, frozen=True):
             yield Clue("unset-shared", "", partial(self._unset_read, request.unset_read))
         if request.absent_read.size:
             yield Clue("absent-lane", "", partial(self._absent_read, request.absent_read))
-        for span, region in zip(self.call.buffers, request.regions, strict=False):
-            if region.first_write:
-                yield Clue("input-write", span.name, partial(self._input_write, region.first_write))
+        for number in first_writes.nonzero()[0]:
+            write = partial(self._input_write, int(first_writes[number]))
+            yield Clue("input-write", self.call.buffers[number].name, write)
 
     def _overrun(self, access: abi.Access) -> KernelFaultError:
         verb = _VERBS[access.action]

@@ -62,18 +62,22 @@ class CpuProgram:
                 f"{self._source.name}: shared_mem={call.shared_bytes} is more than a block can have "
                 f"({_MOST_SHARED - self._static_shared} bytes)."
             )
-        self._variables.fill(call.variables)
+        self._variables.prepare(call)
         library = self._library
         dynamic = Span("dynamic shared memory", self._runtime.gk_dynamic_shared(), call.shared_bytes)
         shared = [*library.shared_arrays, dynamic]
         block, pointers = _lay_out(call)
-        regions = [
-            *(abi.Region(s.address, s.size, abi.Space.INPUT if s.is_input else abi.Space.GLOBAL) for s in call.buffers),
+        others = [
             *(abi.Region(span.address, span.size, abi.Space.SHARED) for span in shared),
             *(abi.Region(span.address, span.size, abi.Space.CONSTANT) for span in library.construction_flags),
             abi.Region(library.begin, library.end - library.begin, abi.Space.GLOBAL),
             *(abi.Region(array.ctypes.data, array.nbytes, abi.Space.CONSTANT) for array in (block, pointers)),
         ]
+        regions = np.zeros(len(call.buffers) + len(others), abi.Region)
+        buffers, table = regions[: len(call.buffers)], call.buffers.table
+        buffers["begin"], buffers["size"] = table[:, 0], table[:, 1]
+        buffers["space"] = np.where(table[:, 2], abi.Space.INPUT, abi.Space.GLOBAL)
+        regions[len(call.buffers) :] = np.frombuffer(b"".join(map(bytes, others)), abi.Region)
         request = abi.Launch(
             entry=library.entry,
             arguments=pointers.ctypes.data_as(ctypes.POINTER(ctypes.c_uint64)),
@@ -81,7 +85,7 @@ class CpuProgram:
             module_end=library.end,
             grid=call.grid,
             block=call.block,
-            regions=(abi.Region * len(regions))(*regions),
+            regions=regions.ctypes.data_as(ctypes.POINTER(abi.Region)),
             region_count=len(regions),
             shared_poison=call.conditions.shared_byte,
             flush_subnormals=flushes_subnormals(self._source),
@@ -99,7 +103,7 @@ class CpuProgram:
             self._contended |= {conflict.earlier.code, conflict.later.code}
             if self._lead_blocks == (0, 0) and conflict.earlier.block != conflict.later.block:
                 self._lead_blocks = (conflict.earlier.block, conflict.later.block)
-        return list(narrator.clues(request))
+        return list(narrator.clues(request, buffers["first_write"]))
 
 
 def _require_constants_fit(source: KernelSource, image: bytes) -> None:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class CpuProvider(Provider):
     name = "cpu"
     needs: tuple[str, ...] = ("compiler",)
+    blind_spots = "cpu cannot see a missing fence or wait, nor run launchers, Triton or inline PTX"
     runs_ptx = False
     harmless_faults = (Kind.OUT_OF_BOUNDS, Kind.MISALIGNED, Kind.BARRIER, Kind.TIMEOUT, Kind.LAUNCH)
     time_up_signal = signal.SIGURG

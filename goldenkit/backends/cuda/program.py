@@ -37,7 +37,7 @@ class CudaProgram:
             raise LaunchError(
                 f"{name}: shared_mem={call.shared_bytes} is more than a block can have ({most_shared} bytes)."
             )
-        self._function.variables.fill(call.variables)
+        self._function.variables.prepare(call)
         synchronize("a kernel")
         self._run(call)
         return []

@@ -19,6 +19,7 @@ _PACKAGES = ("cupy-cuda12x", "cupy-cuda13x", "cuda-bindings", "nvidia-cuda-nvrtc
 class CudaProvider(Provider):
     name = "cuda"
     needs = ("GPU", "driver", "CuPy", "NVRTC")
+    blind_spots = "a GPU shows a missing barrier or fence only by luck"
     is_gpu = True
 
     def device(self) -> str:
@@ -50,7 +51,8 @@ class CudaProvider(Provider):
 
     def environment(self, worker: int) -> dict[str, str]:
         gpus = find_gpus().selectors
-        return FOR_GPU | ({"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if len(gpus) > 1 else {})
+        chosen = {"CUDA_VISIBLE_DEVICES": gpus[worker % len(gpus)]} if len(gpus) > 1 else {}
+        return super().environment(worker) | FOR_GPU | chosen
 
     def versions(self) -> dict[str, str]:
         found = {name: version for name in _PACKAGES if (version := installed_version(name))}

@@ -30,7 +30,7 @@ class _UnwatchedProgram:
         self.parameters, self.notes = self._function.parameters, self._function.notes
 
     def launch(self, call: KernelCall) -> list[Clue]:
-        self._function.variables.fill(call.variables)
+        self._function.variables.prepare(call)
         self._function.enqueue_call(current_stream(), call)
         return []
 

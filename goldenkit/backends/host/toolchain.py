@@ -5,14 +5,11 @@ import re
 import shlex
 import shutil
 import sys
-from collections.abc import Callable
 from functools import cache
-from pathlib import Path
 
 from msgspec import Struct
 
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.files import one_at_a_time, read_sealed, sealed, staged, write_atomically
 from goldenkit.core.tools import run_tool
 
 _INSTALL = "Install g++ (apt install g++, or dnf install gcc-c++), or set CXX to a GCC or Clang."
@@ -54,15 +51,3 @@ def find_toolchain() -> Toolchain:
             return Toolchain((os.path.abspath(path), *command[1:]), version.splitlines()[0])  # noqa: PTH100
     found = f"CXX={shlex.join(chosen)} does not run" if chosen else "none is on PATH"
     raise UnsupportedError(f"running kernels without a GPU needs a C++ compiler, and {found}. {_INSTALL}")
-
-
-def cached_library(library: Path, build: Callable[[Path], None]) -> Path:
-    """Returns `library`, after having `build` make it in a scratch folder if it is missing or damaged."""
-    if read_sealed(library):
-        return library
-    with one_at_a_time(library):
-        if not read_sealed(library):
-            with staged(library, folder=True) as scratch:
-                build(scratch / library.name)
-                write_atomically(library, sealed((scratch / library.name).read_bytes()))
-    return library

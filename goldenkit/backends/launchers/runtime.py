@@ -12,7 +12,7 @@ import numpy as np
 
 from goldenkit.backends.buffer import Allocation
 from goldenkit.backends.geometry import checked_geometry
-from goldenkit.backends.interface import Dim3, KernelFaultError, Library, Span
+from goldenkit.backends.interface import Dim3, KernelFaultError, Library, Span, Spans
 from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
@@ -82,7 +82,8 @@ class Runtime:
         self.library: Library | None = None  # the one that is being loaded or called
         self.called = ""  # the latest call that it served
         self.heap: dict[int, Allocation] = {}  # by address
-        self.freed: list[Allocation] = []
+        self.freed = Spans()
+        self._retired: list[Allocation] = []  # kept, so that no later one gets their addresses
         self._allocations = self._default_stream = 0
 
     def __init_subclass__(cls) -> None:
@@ -142,7 +143,9 @@ class Runtime:
             if not self.session.conditions.hollow and (overrun := allocation.overrun(self.session.backend.comparer)):
                 raise KernelFaultError(overrun)
             self.session.allocations.remove(allocation)
-            self.freed.append(allocation)
+            self.session.spans = self.session.spans.without(allocation.span)
+            self.freed += Spans([allocation.span])
+            self._retired.append(allocation)
             allocation.mapping.retire()
         elif span := self.span_at(address):
             again = "a second time" if self.is_freed(span) else "which is no allocation of its own"
@@ -150,11 +153,10 @@ class Runtime:
         return bool(allocation) or not address
 
     def span_at(self, address: int) -> Span | None:
-        spans = (each.span for each in (*self.session.allocations, *self.freed))
-        return next((span for span in spans if not span.distance(address)), None)
+        return (self.session.spans + self.freed).near(address)
 
     def is_freed(self, span: Span) -> bool:
-        return any(span is each.span for each in self.freed)
+        return self.freed.near(span.address) is span
 
     def check_launch(self, kernel: str, grid: Dim3, block: Dim3) -> None:
         try:

@@ -23,18 +23,17 @@ class Dependence:
         self._subject = _SUBJECT + narrator.lines.source.name
         self._previous = call.readings.last_written if call.dependent else {}
         self._copies = _copies(call)
-        for span, region in zip(narrator.spans, narrator.launch.regions, strict=False):
-            if span in self._previous:
-                held = self._previous[span][1] if self._subject in call.conditions.stale else None
-                region.earlier = span.address if held is None else held.ctypes.data
+        for span, (_, before) in self._previous.items():
+            held = before if self._subject in call.conditions.stale else None
+            is_it = narrator.regions["address"] == span.address
+            narrator.regions["earlier"][is_it] = span.address if held is None else held.ctypes.data
 
     def clues(self) -> Iterator[Clue]:
         narrator, launch = self._narrator, self._narrator.launch
-        written = ((span, region.first_write) for span, region in zip(narrator.spans, launch.regions, strict=False))
         narrator.call.readings.last_written = {
-            span: (partial(_writer, narrator.lines, first - 1), self._copies.get(span))
-            for span, first in written
-            if first and span in narrator.call.buffers
+            span: (partial(_writer, narrator.lines, instruction), self._copies.get(span))
+            for span, instruction in narrator.written.items()
+            if narrator.call.buffers.near(span.address)
         }
         if (read := launch.early_read).happened:
             words = (

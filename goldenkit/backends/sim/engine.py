@@ -6,11 +6,11 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import cache
 from pathlib import Path
 
-from goldenkit.backends.host.toolchain import cached_library, find_toolchain
+from goldenkit.backends.host.toolchain import find_toolchain
 from goldenkit.backends.provider import usable_cores
 from goldenkit.backends.sim.abi import Launch
+from goldenkit.core.cache import Key, cached_library
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.core.files import cache_directory, digest
 from goldenkit.core.tools import run_tool
 
 _SOURCES = Path(__file__).parent / "interpreter"
@@ -76,5 +76,5 @@ def load_engine() -> Engine:
             list(pool.map(lambda path: compiled("-include", common, "-c", path, "-o", objects[path]), objects))
         compiled("-shared", *objects.values(), "-o", library)
 
-    key = digest(repr(toolchain), *flags, *(path.read_bytes() for path in sources))
-    return Engine(cached_library(cache_directory("sim") / f"engine-{key}.so", build))
+    key: Key = (repr(toolchain), *flags, *(path.read_bytes() for path in sources))
+    return Engine(cached_library(key, "engine.so", build))

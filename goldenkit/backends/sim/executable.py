@@ -7,7 +7,7 @@ from collections.abc import Collection
 import numpy as np
 
 from goldenkit.backends.conditions import Order
-from goldenkit.backends.interface import KernelCall, Span
+from goldenkit.backends.interface import KernelCall, Span, Spans
 from goldenkit.backends.sim import abi
 from goldenkit.backends.sim.card import MULTIPROCESSORS, WARPS_EACH, cluster_of, resident_blocks
 from goldenkit.backends.sim.decoding import decode
@@ -59,21 +59,26 @@ class Executable:
                     add_modifier(instruction, "stale")
         dynamic = Span(DYNAMIC_SHARED, abi.SHARED_WINDOW + image.dynamic_shared, call.shared_bytes)
         own = {span for span, _ in image.variables.values()}
-        regions = [
-            *((span, abi.Space.INPUT if span.is_input else abi.Space.GLOBAL) for span in call.buffers),
+        others = [
             *((span, abi.Space[variable.space.upper()]) for variable, (span, _) in image.variables.items()),
             *((span, abi.Space.GLOBAL) for span in image.globals.spans if span not in own),
             *((span, abi.Space.SHARED) for span in (*image.shared, dynamic)),
             *[(barrier, abi.Space.GLOBAL)] * call.cooperative,
         ]
-        regions.sort(key=lambda region: region[0].address)
+        spans = call.buffers + Spans(span for span, _ in others)
+        regions = np.zeros(len(spans), abi.Region)
+        regions["address"], regions["size"] = spans.table[:, 0], spans.table[:, 1]
+        regions["space"] = np.where(spans.table[:, 2], abi.Space.INPUT, abi.Space.GLOBAL)
+        regions["space"][len(call.buffers) :] = [space for _, space in others]
+        order = regions["address"].argsort(kind="stable")
+        spans, regions = spans.selected(order), regions[order]
         constants = (ctypes.c_uint8 * len(image.storage.constants)).from_buffer(image.storage.constants)
         launch = abi.Launch(
             code=code,
             functions=self._functions,
             slots=self._slots,
             constants=ctypes.addressof(constants),
-            regions=(abi.Region * len(regions))(*(abi.Region(s.address, s.size, space) for s, space in regions)),
+            regions=regions.ctypes.data_as(ctypes.POINTER(abi.Region)),
             function_count=len(self._functions),
             region_count=len(regions),
             register_bytes=image.storage.register_bytes,
@@ -92,7 +97,8 @@ class Executable:
             most_steps=2**64 - 1,
             staling=bool(stale),
         )
-        for (span, space), region in zip(regions, launch.regions, strict=False):
-            if call.footprint is not None and space not in (abi.Space.PARAM, abi.Space.SHARED):
-                region.marks = call.footprint.setdefault(span, np.zeros(span.size, np.uint8)).ctypes.data
-        return Narrator(self.lines, call, launch, [span for span, _ in regions])
+        if call.footprint is not None:
+            for number in np.flatnonzero(regions["space"] < abi.Space.PARAM):
+                span = spans[number]
+                regions["marks"][number] = call.footprint.setdefault(span, np.zeros(span.size, np.uint8)).ctypes.data
+        return Narrator(self.lines, call, launch, spans, regions)

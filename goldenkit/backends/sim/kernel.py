@@ -14,14 +14,13 @@ from goldenkit.backends.sim.meetings import Meetings
 from goldenkit.backends.sim.narration import Narrator
 from goldenkit.backends.sim.races import race_clues
 from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.core.hangs import steps_until_hang
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 
 STAMP_BYTES = 2 << 30
 # Any other fault of a rehearsal may be the build's and not the kernel's, and the real launch will tell.
 _REHEARSED_FAULTS = (abi.Stop.OUT_OF_BOUNDS, abi.Stop.BAD_INDEX, abi.Stop.TIMEOUT)
-# With stale reads, a launch hangs when it takes this many steps, plus this many times as many as it otherwise does.
-_PATIENCE, _SLOWDOWN = 1_000_000, 10
 
 
 class SimKernel:
@@ -64,7 +63,7 @@ class SimKernel:
         launch = narrator.launch
         launch.stamp_budget = STAMP_BYTES * (conditions.order is Order.FORWARD or self._is_eventful)
         if conditions.stale:
-            launch.most_steps = _PATIENCE + _SLOWDOWN * self._most_steps
+            launch.most_steps = steps_until_hang(self._most_steps)
         dependence = Dependence(narrator)
         load_engine().run(launch)
         if launch.stop:

@@ -12,7 +12,7 @@ from goldenkit.backends.sim import abi
 from goldenkit.backends.sim.operands import Storage, literal
 from goldenkit.backends.sim.ptx import Function, Module, Place, Statement, Variable
 from goldenkit.core.errors import UnsupportedError
-from goldenkit.cudasrc.elf import source_name
+from goldenkit.cudasrc.elf import source_name, stable_name
 
 BUILT_INS = {name: -n for n, name in enumerate(("vprintf", "__assertfail", "malloc", "free", "gk_bad_index"), 1)}
 DYNAMIC_SHARED = "dynamic shared memory"
@@ -35,13 +35,6 @@ def pack(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:
         offsets[variable] = aligned(size, variable.alignment)
         size = offsets[variable] + variable.size
     return offsets, size
-
-
-def stable_name(symbol: str) -> str:
-    """Returns a symbol without the parts that the compiler makes up, which differ between two builds of one file."""
-    if not (made_up := re.search(r"(\d+)(?=_INTERNAL_|_GLOBAL__N_)", symbol)):
-        return symbol
-    return symbol[: made_up.start()] + stable_name(symbol[made_up.end() + int(made_up[1]) :])
 
 
 class Globals:
@@ -121,6 +114,9 @@ class Image:
                 self.variables[variable] = _mapped(variable) if is_own else self.globals.place(variable, self)
                 self._addresses[variable] = self.variables[variable][0].address
         return self._addresses[variable]
+
+    def read(self, variable: Variable) -> bytes:
+        return self.variables[variable][1].read(0, variable.size).tobytes()
 
     def write(self, variable: Variable, data: bytes) -> None:
         self.variables[variable][1].write(0, np.frombuffer(data, np.uint8))

@@ -1,13 +1,15 @@
 """Words for what the engine saw: which thread touched which buffer, at which line."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
 from msgspec import Struct
 
-from goldenkit.backends.interface import FAR_AWAY, NEAR, Clue, KernelCall, KernelFaultError, Span, index_text
+from goldenkit.backends.interface import FAR_AWAY, NEAR, Clue, KernelCall, KernelFaultError, Span, Spans, index_text
 from goldenkit.backends.sim.abi import LOCAL_WINDOW, SHARED_WINDOW, Event, Launch, Stop
 from goldenkit.backends.sim.lines import Lines
+from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 
@@ -24,7 +26,14 @@ class Narrator(Struct, frozen=True):
     lines: Lines
     call: KernelCall
     launch: Launch
-    spans: Sequence[Span]  # in the order of the launch's regions
+    spans: Spans
+    regions: Array  # the launch's, in the same order
+
+    @property
+    def written(self) -> dict[Span, int]:
+        """The buffers that the launch wrote, each with the instruction that did so first."""
+        firsts = self.regions["first_write"]
+        return {self.spans[number]: int(firsts[number]) - 1 for number in np.flatnonzero(firsts)}
 
     def fault(self) -> KernelFaultError:
         launch, text = self.launch, self.launch.text.decode(errors="replace")
@@ -47,9 +56,9 @@ class Narrator(Struct, frozen=True):
             yield Clue("conflict", f"{self.lines.source.name} exits", self._unwaited_store, is_race=True)
         if launch.absent_lane.happened:
             yield Clue("absent-lane", "", self._absent_read)
-        for span, region in zip(self.spans, launch.regions, strict=False):
-            if span.is_input and region.first_write:
-                yield Clue("input-write", span.name, partial(self._input_write, region.first_write - 1))
+        for span, instruction in self.written.items():
+            if span.is_input:
+                yield Clue("input-write", span.name, partial(self._input_write, instruction))
 
     def unnamed_lane(self) -> str:
         at = self.lines.at(self.launch.unnamed_lane)
@@ -67,7 +76,7 @@ class Narrator(Struct, frozen=True):
         if self.launch.stop == Stop.MISALIGNED:
             place = f", byte {address - span.address} of {span.name}" * (not span.distance(address))
             return Kind.MISALIGNED, f"used a misaligned {size}-byte pointer{place}"
-        if freed := next((each for each in self.call.freed if not each.distance(address)), None):
+        if freed := self.call.freed.near(address):
             return Kind.OUT_OF_BOUNDS, f"{verb} {freed.element(address)}, after it was freed"
         if address < NEAR:
             return Kind.CRASH, f"{verb} through a null pointer"

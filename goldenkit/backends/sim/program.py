@@ -3,12 +3,13 @@
 from collections.abc import Callable
 from functools import partial
 
-from goldenkit.backends.interface import Clue, KernelCall
+from goldenkit.backends.interface import Clue, KernelCall, Variable
 from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.kernel import SimKernel
 from goldenkit.backends.sim.linking import initial_bytes
 from goldenkit.backends.sim.ptx import Variable as PtxVariable
-from goldenkit.backends.variables import Variable, Variables
+from goldenkit.backends.variables import Variables
+from goldenkit.cudasrc.elf import stable_name
 from goldenkit.cudasrc.signature import read_signature
 
 
@@ -20,10 +21,15 @@ class SimProgram(SimKernel):
         signature = next(each for name, each in image.module.globals.items() if "gk_signature" in name)
         assert isinstance(signature, PtxVariable)
         self.parameters = read_signature(initial_bytes(signature, image))
-        own = ((variable, span) for variable, (span, _) in image.variables.items() if variable.space != "param")
-        variables = [Variable(span.name, span.size, partial(image.write, variable)) for variable, span in own]
+        variables = [
+            Variable(
+                span.name, stable_name(each.name), span.size, partial(image.read, each), partial(image.write, each)
+            )
+            for each, (span, _) in image.variables.items()
+            if each.space != "param" and "$" not in each.name
+        ]
         self._variables = Variables(optimised.lines.source, variables)
 
     def launch(self, call: KernelCall) -> list[Clue]:
-        self._variables.fill(call.variables)
+        self._variables.prepare(call)
         return super().launch(call)

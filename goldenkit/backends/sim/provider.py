@@ -1,6 +1,5 @@
 """What commands know about the sim backend."""
 
-from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
 from goldenkit.backends.cpu.provider import CpuProvider
@@ -18,8 +17,13 @@ class SimProvider(CpuProvider):
     simulated = 90
 
     def device(self) -> str:
-        if not (find_spec("cuda") and find_spec("cuda.bindings")):
-            raise UnsupportedError("the sim backend needs NVIDIA's compilers. Install goldenkit with the extra [sim].")
+        try:
+            from goldenkit.cudasrc.nvrtc import find_nvrtc, include_folders
+
+            find_nvrtc()
+            include_folders()
+        except (ImportError, UnsupportedError):
+            raise UnsupportedError("NVIDIA's compilers are missing. Install goldenkit with the extra [sim].") from None
         return f"a simulated sm_90 on {super().device()}"
 
     def open(self, *, sanitized: bool) -> "Backend":

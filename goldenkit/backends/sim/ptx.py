@@ -9,8 +9,9 @@ from typing import TypeAlias
 from msgspec import Struct, field
 
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.cudasrc.emitted import files_named_in
 
-_COMMENT = re.compile(r'("[^"\n]*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
+_COMMENT = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.DOTALL)
 _DEBUGGING_DATA = re.compile(r"\n\s*\.section\b[^}]*\}")  # with -G, most of the text
 _PIECE = re.compile(
     r"""\s*(?:
@@ -106,8 +107,8 @@ class Module:
                 getattr(self, f"_read_{piece.lastgroup}")(part)
 
     def _read_line(self, text: str) -> None:
-        if file := re.match(r'\.file\s+(\d+)\s+"([^"]*)"', text):
-            self.files[int(file[1])] = file[2]
+        if text.startswith(".file"):
+            self.files |= files_named_in(text)
         elif text.startswith(".target"):
             self.is_unoptimised = "debug" in text
         elif text.startswith(".loc"):

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 
 from goldenkit.backends.sim.card import ARCHITECTURE
 from goldenkit.core.errors import CompileError, StoreError
-from goldenkit.core.files import cache_directory
 from goldenkit.cudasrc.headers import header_folder
 from goldenkit.cudasrc.source import KernelSource
 
@@ -40,7 +39,7 @@ def compile_unoptimised(source: KernelSource, build: Callable[[KernelSource], _B
     if edits:
         # The check cannot go everywhere that a subscript can.
         with suppress(CompileError, StoreError):
-            copy = plain.edited(source.build_folder or cache_directory("sim"), edits)
+            copy = plain.edited(edits)
             check = header_folder({"gk_within.h": _CHECK}) / "gk_within.h"
             return build(replace(copy, pre_included=(check, *copy.pre_included)))
     return build(plain)

@@ -15,7 +15,6 @@ from goldenkit.backends.sim.tensor_maps import encode
 from goldenkit.backends.tensor_maps import DATA_TYPES, SWIZZLES, TensorMap
 from goldenkit.backends.triton.launcher import Launcher
 from goldenkit.core.errors import LaunchError, UnsupportedError
-from goldenkit.core.files import cache_directory, digest
 from goldenkit.core.pytorch import torch_module
 
 _MOST_SHARED = {"sm80": 163 * 1024, "sm90": MOST_SHARED}  # of an A100 and an H100
@@ -42,14 +41,9 @@ class SimDriver:
             drivers.set_active(previous)
             hooks.remove(self._read_ptx)
 
-    @contextmanager
-    def compiling(self, file: Path) -> Iterator[None]:
-        """Gives each file a cache of its own. Triton's key leaves out the path, though the PTX names it."""
+    def require_active(self) -> None:
         if triton.runtime.driver._active is not self:
             raise AttributeError("it does not take sim's driver")
-        with triton.knobs.cache.scope():
-            triton.knobs.cache.dir = str(cache_directory("triton") / digest(str(file.resolve())))
-            yield
 
     def _read_ptx(self, module: object, function: object, name: str, files: Mapping[str, str], key: str) -> None:
         if not (found := [path for file, path in files.items() if file.endswith(".ptx")]):

@@ -12,7 +12,7 @@ import triton
 from msgspec.structs import replace
 
 from goldenkit.backends.geometry import checked_geometry
-from goldenkit.backends.interface import KernelCall, Span
+from goldenkit.backends.interface import KernelCall, Span, Spans
 from goldenkit.backends.session import Session
 from goldenkit.backends.sim.emitted import EmittedProgram
 from goldenkit.backends.triton.pointers import arrays_in
@@ -46,7 +46,7 @@ class Launcher:
         if len(values) != len(program.sizes):
             raise TypeError(f"{name} has {len(program.sizes)} parameters in its PTX, where {len(values)} were expected")
         packed, spans = [*map(_packed, values, program.sizes)], self._other_memory(arguments)
-        call = KernelCall(grid, block, metadata.shared, packed, spans, session.conditions, {})
+        call = KernelCall(grid, block, metadata.shared, packed, Spans(spans), session.conditions, {})
         cooperative, cluster = metadata.launch_cooperative_grid, (metadata.num_ctas, 1, 1)
         session.run(program, replace(call, cooperative=cooperative, cluster=cluster, dependent=metadata.launch_pdl))
 

@@ -12,7 +12,7 @@ from goldenkit.formats.codec import is_packed
 
 
 class Pointer:
-    """An array with the two attributes that Triton reads. A grid's function may read any other."""
+    """An array with what Triton and its autotuner use of a tensor. A grid's function may read any other attribute."""
 
     def __init__(self, array: Any, address: int) -> None:
         self.base, self._address = array, address
@@ -21,6 +21,19 @@ class Pointer:
 
     def data_ptr(self) -> int:
         return self._address
+
+    def zero_(self) -> None:
+        self._elements[...] = 0
+
+    def clone(self) -> Any:
+        return self._elements.copy()
+
+    def copy_(self, saved: Any) -> None:
+        self._elements[...] = saved
+
+    @property
+    def _elements(self) -> Any:
+        return self.base.array if isinstance(self.base, Buffer) else self.base
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self.base, name)

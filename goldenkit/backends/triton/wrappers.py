@@ -1,8 +1,8 @@
 """Stands between `kernel[grid](...)` and Triton for the length of one launch of a case."""
 
-import os
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +10,7 @@ import triton
 
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.backends.session import Session
+from goldenkit.backends.triton.caching import CheckedCache, rest_of_key
 from goldenkit.backends.triton.driver import SimDriver
 from goldenkit.backends.triton.pointers import with_pointers
 from goldenkit.backends.triton.temporaries import notice_temporaries, poisoning_temporaries
@@ -34,29 +35,42 @@ def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
         with _compile_errors(kernel), ExitStack() as simulating:
             if driver:
                 simulating.enter_context(_version_errors())
-                simulating.enter_context(driver.compiling(Path(kernel.fn.__code__.co_filename)))
+                driver.require_active()
             return run(kernel, *args, **kwargs)
 
     def run_autotuned(run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
         with _version_errors():
             return run_one_configuration(session, run, tuner, args, kwargs)
 
+    def run_interpreted(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        if provider.runs_ptx:
+            raise UnsupportedError(
+                f"{kernel.fn.__name__} was defined with TRITON_INTERPRET set, so the {provider.name} backend would "
+                "never see it. Do not set that variable in the suite or its modules."
+            )
+        session.notes.append("Triton's interpreter ran its kernels, so no read, race or barrier of theirs was checked")
+        return run(kernel, *args, **kwargs)
+
     with suppress(*_SIGNS_OF_OTHER_INTERNALS):
-        _wrap_run(triton.runtime.JITFunction, run_kernel, changes)
+        _wrap(triton.runtime.JITFunction, "run", run_kernel, changes)
         if not timed:
-            _wrap_run(triton.runtime.Autotuner, run_autotuned, changes)
+            _wrap(triton.runtime.Autotuner, "run", run_autotuned, changes)
         if driver:
             changes.enter_context(driver.active())
-    if driver and os.environ.get("TRITON_INTERPRET") == "1":
-        session.notes.append("with TRITON_INTERPRET=1, Triton's kernels get none of sim's checks. Unset it")
+        _wrap(triton.compiler.ASTSource, "hash", lambda key, source: key(source) + rest_of_key(source), changes)
+        changes.callback(setattr, triton.knobs.cache, "manager_class", triton.knobs.cache.manager_class)
+        triton.knobs.cache.manager_class = CheckedCache
+        _wrap(import_module("triton.runtime.interpreter").InterpretedFunction, "run", run_interpreted, changes)
     if session.triton and session.triton.has_temporaries:
         changes.enter_context(poisoning_temporaries(session.conditions))
 
 
-def _wrap_run(kind: Any, wrapper: Callable[..., Any], changes: ExitStack) -> None:
-    original = kind.run
-    changes.callback(setattr, kind, "run", original)
-    kind.run = lambda *args, **kwargs: wrapper(original, *args, **kwargs)
+def _wrap(kind: Any, method: str, wrapper: Callable[..., Any], changes: ExitStack) -> None:
+    """Has `wrapper` take a method's calls, with the original as its first argument."""
+    original = getattr(kind, method)
+    changes.callback(setattr, kind, method, original)
+    setattr(kind, method, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
 
 
 def _require_a_driver(backend: str) -> None:

@@ -75,7 +75,7 @@ def _require_gpu(backend: str) -> Provider:
         provider.device()
     except UnsupportedError as error:
         raise UnsupportedError(
-            f"bench needs a GPU, but {error}. The cpu backend's times say nothing about a GPU's."
+            f"bench needs a GPU, but {error}. Another backend's times say nothing about a GPU's."
         ) from None
     return provider
 

@@ -1,19 +1,17 @@
 """`goldenkit doctor`."""
 
 import platform
-import tempfile
 from collections.abc import Sequence
 from contextlib import closing
-from pathlib import Path
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, choose_backend
+from goldenkit.backends.registry import BACKENDS, Choice, choose_backend
 from goldenkit.cli.checkup import Check, check_machine
 from goldenkit.cli.project import configured_backends
 from goldenkit.cli.starter import write_starter
+from goldenkit.core.cache import scratch_folder
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
-from goldenkit.core.files import cache_directory
 from goldenkit.core.results import CaseResult, ExitCode, Status
 from goldenkit.core.version import VERSION
 from goldenkit.core.words import listed
@@ -50,11 +48,12 @@ def doctor() -> int:
         screen.line(("No backend works.", "bold red"), " Any one is enough.")
         return ExitCode.NO_VERDICT
     try:
-        automatic = choose_backend("auto", configured_backends).backend
+        choice = choose_backend("auto", configured_backends)
     except UnsupportedError:
-        automatic = configured_backends()[-1]
-    advice = "" if automatic in working else f" Until that works, give --backend {working[0]}."
-    screen.line(f"`goldenkit run` takes {automatic}.{advice}")
+        choice = Choice((configured_backends() or [*BACKENDS])[-1], "")
+    second = f", and checks what passes there on {choice.second} too" if choice.second else ""
+    advice = "" if choice.backend in working else f" Until that works, give --backend {working[0]}."
+    screen.line(f"`goldenkit run` takes {choice.backend}{second}.{advice}")
     return ExitCode.PASSED
 
 
@@ -84,8 +83,7 @@ def _try(backend: str, checks: Sequence[Check]) -> Check:
 
 def _run_starter(backend: str) -> CaseResult:
     # A cached kernel would prove no compiler, and one in a new folder is never found in the cache.
-    with tempfile.TemporaryDirectory(dir=cache_directory("doctor")) as scratch, closing(Lane()) as lane:
-        root = Path(scratch)
+    with scratch_folder() as root, closing(Lane()) as lane:
         suite, _ = write_starter(root / "cases", "Doctor")
         case = cases_in(suite, suite.parent)[-1]
         store = GoldenStore(root / "golden")

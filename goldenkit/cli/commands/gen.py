@@ -37,20 +37,30 @@ from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
     help=f"Seed for the inputs.  [default: the case's stored one, else {DEFAULT_SEED}]",
 )
 @click.option("--check", is_flag=True, help="Write nothing; fail if the suite no longer reproduces what is stored.")
+@click.option("--accept", is_flag=True, help="Replace a snapshot even if the kernel now differs beyond its rule.")
 @click.option("--foreign-names", is_flag=True, help="Name the files after the operation's aliases.")
 @click.option("--prune", is_flag=True, help="Remove what goldenkit wrote for cases that no longer exist.")
 @backend_option
 @timeout_option(DEFAULT_TIMEOUT)
 def gen(
-    request: Request, seed: int | None, check: bool, foreign_names: bool, prune: bool, backend: str, timeout: float
+    request: Request,
+    seed: int | None,
+    check: bool,
+    accept: bool,
+    foreign_names: bool,
+    prune: bool,
+    backend: str,
+    timeout: float,
 ) -> int:
     """Write the inputs and goldens of cases.
 
     Only a case with a snapshot is launched. With no CASE, --prune generates nothing.
     A CASE is a full id, a unique case name, a suite name or a glob.
     """
-    if check and foreign_names:
-        raise click.UsageError("--check writes nothing, so --foreign-names has no meaning with it.")
+    if check and (accept or foreign_names):
+        raise click.UsageError(
+            f"--check writes nothing, so --{'accept' if accept else 'foreign-names'} has no meaning with it."
+        )
     only_prunes = prune and not request.everything and request.selection == Selection()
     outputs, project = Outputs({}), request.project
     catalog = discover(project.cases) if prune else None
@@ -59,7 +69,7 @@ def gen(
     outputs.add(*broken)
     cases = [] if only_prunes else cases
     with closing(Lane()) as lane, outputs.screen.progress(len(cases), "") as advance:
-        generator = _Generator(project, seed, foreign_names, backend, timeout, lane, outputs.screen)
+        generator = _Generator(project, seed, accept, foreign_names, backend, timeout, lane, outputs.screen)
         for case in cases:
             outputs.add(generator.check(case) if check else generator.write(case))
             advance(case.id)
@@ -87,6 +97,7 @@ def gen(
 class _Generator(Struct, dict=True):
     project: Project
     seed: int | None
+    accept: bool
     foreign_names: bool
     backend: str
     timeout: float
@@ -123,7 +134,7 @@ class _Generator(Struct, dict=True):
 
         if skip := skipped(case, self._launching.backend):
             return skip
-        job = Job(case.module.path, case.id, self._launching, Record(seed, self.foreign_names))
+        job = Job(case.module.path, case.id, self._launching, Record(seed, self.foreign_names, self.accept))
         done = self.lane.perform(job)
         self.written += bool(done.answer)
         return located(self.lane, replace(job, set_up=FreshData(seed)), done)
@@ -137,11 +148,15 @@ class _Generator(Struct, dict=True):
 def _to_prune(request: Request, catalog: Catalog, cases: list[Case]) -> tuple[list[CaseDirectory], tuple[str, ...]]:
     """Keeps to the chosen suites, unless those are all there are. Also returns a note on what that spares."""
     found = orphans(request.project.golden, catalog)
-    if request.selection == Selection() and not request.project.may_share_golden:
+    if request.selection != Selection() or request.project.may_share_golden:
+        reason = "no chosen case is theirs"
+    elif catalog.empty_folders:
+        reason = f"{shown(catalog.empty_folders[0])} is empty, and may be their suite's. Fill it or remove it"
+    else:
         return found, ()
     suites = {directory: directory.path.name.partition(".")[0] for directory in found}
     others = sorted({*suites.values()} - {case.suite for case in cases})
-    notes = (f"the directories of {listed(others)} were not pruned, as no chosen case is theirs",) if others else ()
+    notes = (f"the directories of {listed(others)} were not pruned, as {reason}",) if others else ()
     return [directory for directory in found if suites[directory] not in others], notes
 
 

@@ -113,5 +113,5 @@ def probe(
     blank = RunResult(
         choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()
     )
-    blank = replace(blank, notes=renewal_notes(stale_among(cases, outputs.results), project))
+    blank = replace(blank, notes=(*renewal_notes(stale_among(cases, outputs.results), project), *choice.notes))
     return outputs.finish(blank, partial(print_probes, verbose=outputs.verbose), (case.id for case in cases))

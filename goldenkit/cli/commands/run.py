@@ -35,7 +35,7 @@ from goldenkit.workers.lanes import open_lanes
 from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
 
 if TYPE_CHECKING:
-    from goldenkit.cli.watching import Session
+    from goldenkit.cli.watching import Round
 
 
 class _MarkingCommand(click.Command):
@@ -103,10 +103,8 @@ def run(
 
         if unsuited := "--out" if out else "--shard" if share else "--coverage" * ("coverage" in outputs.paths):
             raise click.UsageError(f"--watch runs some cases at a time, and {unsuited} needs one whole run. Drop one.")
-        return keep_watching(context, project, History(project.cases).failures())
-    session: Session | None = context.obj
-    if session:
-        session.open(project, outputs)
+        return keep_watching(context, project, [*outputs.paths.values()])
+    watching: Round | None = context.obj
     if keep and not out:
         raise click.UsageError("--keep says what --out keeps. Give --out DIR too.")
     if sanitize:
@@ -121,7 +119,7 @@ def run(
     rule = None if rule is None else parse_rule(rule).text
     history = History(project.cases)
     cases, broken = request.resolve(default_to_all=failed)
-    cases = _that_failed(cases, session.failures if session else history.failures()) if failed else cases
+    cases = _that_failed(cases, watching.failures if watching else history.failures()) if failed else cases
     part = None if share is None else parse_shard(share, cases)
     cases = shard(cases, part.index, part.count) if part else cases
     choice = announce_backend(screen, backend)
@@ -129,6 +127,7 @@ def run(
     if sanitize:
         find_sanitizer()
     blank = RunResult(choice.backend, choice.device, (), 0.0, rule, sanitize, shard=part, versions=provider.versions())
+    blank = replace(blank, notes=choice.notes)
     tree = RunTree(project.golden, blank)
     if out:
         tree = Artifact(out.resolve(), blank, project.golden, keep_passed=keep != "failed")
@@ -136,10 +135,11 @@ def run(
     options = RunOptions(
         choice.backend, project.cases, store, tree.root, rule, timeout, repeat, sanitize, outputs.draws_passes
     )
-    options = replace(options, strict_races=strict, coverage=covers)
+    options = replace(options, strict_races=strict, coverage=covers, second_backend=choice.second)
     jobs = jobs or provider.default_jobs()
-    if session:
-        return session.run(cases, broken, blank, options, jobs)
+    if watching:
+        outputs.add(*broken)
+        return watching.run(cases, blank, replace(options, journals=watching.journals), jobs, project, outputs)
     tree.start(cases, whole=request.selection == Selection() and not (failed or part))
     outputs.add(*broken)
     with open_lanes(jobs) as lanes:

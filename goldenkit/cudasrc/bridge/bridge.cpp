@@ -6,21 +6,28 @@
 #include <cstdlib>
 #include <exception>
 
+#include <unistd.h>
+
 using Word = std::int64_t;
 using Hook = Word (*)(const char* name, const Word* arguments);
 
 namespace {
 
 // bridge.py has these too.
-constexpr Word kAbandon = INT64_MIN, kCallTheRealOne = -1, kUnknownError = 999;
+constexpr Word kAbandon = INT64_MIN, kCallTheRealOne = -1, kInitializationError = 3, kUnknownError = 999;
 constexpr int kCrashes[] = {SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT};
 
 thread_local sigjmp_buf* way_out;
 thread_local bool in_python;
 
+// A child that the host code has forked is a process of its own, in which CUDA does not work.
+pid_t caller;
+bool is_forked() { return caller && getpid() != caller; }
+
 // A static constructor may call CUDA before the library has been told anything, so the hook comes by the environment.
 Word ask(const char* name, const Word* arguments) {
     static const auto hook = reinterpret_cast<Hook>(std::strtoull(std::getenv("GOLDENKIT_HOOK"), nullptr, 10));
+    if (is_forked()) return kInitializationError;
     in_python = true;
     Word answer = hook(name, arguments);
     in_python = false;
@@ -65,6 +72,7 @@ void on_crash(int number, siginfo_t* information, void*) {
 
 extern "C" void __wrap_exit(int status) {
     report("exited", status);
+    std::fflush(nullptr);
     std::_Exit(status);
 }
 
@@ -78,6 +86,7 @@ extern "C" void gk_guarded(void (*function)(void**), void** places) {
     struct sigaction ours = {}, before[NSIG];
     ours.sa_sigaction = on_crash, ours.sa_flags = SA_SIGINFO | SA_NODEFER;
     for (int number : kCrashes) sigaction(number, &ours, &before[number]);
+    caller = getpid();
     sigjmp_buf here;
     if (!sigsetjmp(here, 1)) {
         try {
@@ -94,4 +103,5 @@ extern "C" void gk_guarded(void (*function)(void**), void** places) {
     way_out = nullptr;
     for (int number : kCrashes) sigaction(number, &before[number], nullptr);
     std::fflush(nullptr);
+    if (is_forked()) std::_Exit(0);
 }

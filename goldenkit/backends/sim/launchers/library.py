@@ -11,10 +11,11 @@ from goldenkit.backends.sim.card import ARCHITECTURE
 from goldenkit.backends.sim.decoded import executable, module_of
 from goldenkit.backends.sim.executable import Executable
 from goldenkit.backends.sim.kernel import SimKernel
-from goldenkit.backends.sim.linking import Globals, Image, stable_name
+from goldenkit.backends.sim.linking import Globals, Image
 from goldenkit.backends.sim.ptx import Function, Module, Variable
 from goldenkit.backends.sim.unoptimised import compile_unoptimised
 from goldenkit.core.errors import CompileError, UnsupportedError
+from goldenkit.cudasrc.elf import stable_name
 from goldenkit.cudasrc.launcher import Built, Linkage, build_library, device_code
 from goldenkit.cudasrc.source import KernelSource
 

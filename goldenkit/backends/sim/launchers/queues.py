@@ -24,7 +24,7 @@ _FIRST_HANDLE = 1 << 62  # no address is this high
 class QueueingRuntime(Runtime):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.streams = Streams(session.conditions.order, self._perform)
+        self.streams = Streams(session.conditions.stream_order or session.conditions.order, self._perform)
         self.handles = count(_FIRST_HANDLE, 8)
         self.stream = next(self.handles)
         self.streams.add(self.stream, "dev.stream", blocking=False)

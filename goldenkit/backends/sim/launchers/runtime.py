@@ -7,7 +7,7 @@ from functools import partial
 from msgspec import Struct
 from msgspec.structs import replace
 
-from goldenkit.backends.interface import KernelCall
+from goldenkit.backends.interface import KernelCall, Spans
 from goldenkit.backends.launchers.configuration import CLUSTER, COOPERATIVE, DEPENDENT, Configuration
 from goldenkit.backends.launchers.runtime import demangled, fault, int_of, serves, store, text_at
 from goldenkit.backends.session import Session
@@ -123,14 +123,17 @@ class SimRuntime(TransferringRuntime):
         arguments = [ctypes.string_at(at, each.size) for at, each in zip(addresses, parameters, strict=True)]
         kernel = found.library.kernel(found.unit, found.symbol)
         together, dependent = (bool(given.attributes.get(each, (0,))[0]) for each in (COOPERATIVE, DEPENDENT))
-        call = KernelCall(given.grid, given.block, given.shared_bytes, arguments, (), session.conditions, {}, together)
+        call = KernelCall(
+            given.grid, given.block, given.shared_bytes, arguments, Spans(), session.conditions, {}, together
+        )
         call = replace(call, cluster=given.attributes.get(CLUSTER), dependent=dependent)
 
         def run(footprint: Footprint | None) -> None:
-            freed = [each.span for each in self.freed]
             try:
                 session.clues += kernel.launch(
-                    replace(call, buffers=self.reachable, readings=session.readings, freed=freed, footprint=footprint)
+                    replace(
+                        call, buffers=session.spans, readings=session.readings, freed=self.freed, footprint=footprint
+                    )
                 )
             except LaunchError as error:
                 raise self.refusal(error) from None

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from goldenkit.backends.interface import NEAR, Span
+from goldenkit.backends.interface import NEAR, Span, Spans
 from goldenkit.backends.launchers.runtime import fault, int_of, serves, store
 from goldenkit.backends.session import Session
 from goldenkit.backends.sim.abi import Action
@@ -25,10 +25,6 @@ class TransferringRuntime(QueueingRuntime):
         super().__init__(session)
         self.symbols: dict[int, Callable[[], Span | None]] = {}  # by the address of the host's stand-in
         self._variables: list[Span] = []  # those that host code has asked for
-
-    @property
-    def reachable(self) -> list[Span]:
-        return [allocation.span for allocation in self.session.allocations]
 
     @serves("cudaMalloc", "cudaMallocAsync")
     def _allocate(self, out: int, size: int) -> int:
@@ -67,7 +63,7 @@ class TransferringRuntime(QueueingRuntime):
 
     @serves("cudaMemGetInfo")
     def _memory_left(self, free: int, total: int) -> None:
-        store(free, _CARD_BYTES - sum(span.size for span in self.reachable))
+        store(free, _CARD_BYTES - sum(span.size for span in self.session.spans))
         store(total, _CARD_BYTES)
 
     @serves("cudaMemset")
@@ -171,8 +167,7 @@ class TransferringRuntime(QueueingRuntime):
 
     def _span_near(self, address: int) -> Span | None:
         """Guards keep any other memory further away than NEAR."""
-        spans = (*self.reachable, *self._variables, *(each.span for each in self.freed))
-        return next((each for each in spans if each.distance(address) < NEAR), None)
+        return (self.session.spans + Spans(self._variables) + self.freed).near(address, NEAR - 1)
 
     def _rows(
         self, name: str, address: int, pitch: int, width: int, height: int, action: Action, footprint: Footprint | None
