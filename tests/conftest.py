@@ -21,7 +21,9 @@ def shared_cache(tmp_path_factory):
     # Nor should each of them start threads that spin while they wait for work.
     os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_NUM_THREADS="1")
     base = tmp_path_factory.getbasetemp()
-    os.environ["GOLDENKIT_CACHE"] = str((base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache")
+    os.environ["GOLDENKIT_CACHE"] = os.environ.get("GOLDENKIT_TEST_CACHE") or str(
+        (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "cache"
+    )
 
 
 @pytest.fixture(scope="session", params=["cpu", "sim", "cuda"])

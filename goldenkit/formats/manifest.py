@@ -58,6 +58,7 @@ class Manifest(Struct, frozen=True, omit_defaults=True):
     outputs: dict[str, OutputEntry]
     files: dict[str, FileEntry]
     strided: dict[str, Striding] = field(default_factory=dict)  # by input
+    modules: dict[str, str] = field(default_factory=dict)  # like `source`, for the other files of the user's code
     recorded_on: str = ""  # the backend that gave the snapshots
 
     @property

@@ -10,10 +10,11 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import lru_cache, partial
 from importlib.machinery import PathFinder
 from importlib.util import decode_source
+from itertools import takewhile
 from pathlib import Path
 
 from goldenkit.core.files import digest, file_version
-from goldenkit.formats.manifest import OutputEntry
+from goldenkit.formats.manifest import Manifest, OutputEntry
 from goldenkit.suite.case import Case
 from goldenkit.suite.imports import is_installed
 
@@ -23,22 +24,50 @@ _LOADERS = {"import_module", "__import__", "spec_from_file_location", "run_path"
 
 
 def fingerprint(case: Case, outputs: Mapping[str, OutputEntry]) -> str:
-    """Covers `inputs`, `golden`, the statements of suite.py that they lead to, and the user's modules that they use.
+    """Covers the rules, `inputs`, `golden`, and the statements of suite.py that they lead to.
 
     So neither other cases nor `launch` have a bearing on it.
     """
-    used, lines = _statements_used(case), decode_source(case.module.source).split("\n")
-    imports = [node for part in used for node in ast.walk(part) if isinstance(node, ast.Import | ast.ImportFrom)]
-    written = (part for part in used if not isinstance(part, ast.Import | ast.ImportFrom))
+    lines = decode_source(case.module.source).split("\n")
+    written = (part for part in _statements_used(case) if not _is_plain_import(part))
     code = [line.strip() for part in written for line in lines[part.lineno - 1 : part.end_lineno]]
-    files = {file for _, file in _definitions(case)} - {case.module.path}
+    return "code:" + digest(*code, ascii([(entry.rule, entry.atol, entry.files) for entry in outputs.values()]))
+
+
+def module_digests(case: Case) -> dict[str, str]:
+    """Returns a digest of each other module of the user's that the data depends on.
+
+    One in the cases folder goes by its path there, and any other by its dotted name.
+    """
+    used = _statements_used(case)
+    imports = [node for part in used for node in ast.walk(part) if isinstance(node, ast.Import | ast.ImportFrom)]
+    files = {file for _, file in _definitions(case)}
     if _LOADERS & _names_in(used):
         files |= set(case.module.directory.rglob("*.py"))
     with case.module.active("import"):
-        files = _with_their_imports([*files, *_imported(imports, case.module.path)])
-    rules = ascii([(entry.rule, entry.atol, entry.files) for entry in outputs.values()])
-    texts = (_read(file, file_version(file))[0] for file in files)
-    return "code:" + digest(*code, rules, *sorted(texts))
+        files = _with_their_imports([*files - {case.module.path}, *_imported(imports, case.module.path)])
+    return dict(sorted((_name_of(file, case.module.root), _read(file, file_version(file))[0]) for file in files))
+
+
+def was_edited(case: Case, manifest: Manifest) -> bool:
+    """Tells whether its code or rules differ from those in the manifest. A package that is not here cannot."""
+    now = module_digests(case)
+    stored = {name: value for name, value in manifest.modules.items() if name in now or name.endswith(".py")}
+    return now != stored or manifest.source != fingerprint(case, manifest.outputs)
+
+
+def _name_of(file: Path, root: Path) -> str:
+    if file.is_relative_to(root):
+        return file.relative_to(root).as_posix()
+    packages = takewhile(lambda folder: (folder / "__init__.py").exists(), file.parents)
+    return ".".join([*reversed([folder.name for folder in packages]), file.stem])
+
+
+def _is_plain_import(statement: ast.stmt) -> bool:
+    """What such a statement brings in is covered by its module's digest or its package's version."""
+    if isinstance(statement, ast.ImportFrom):
+        return not any(alias.asname for alias in statement.names)
+    return isinstance(statement, ast.Import)
 
 
 def _statements_used(case: Case) -> list[ast.stmt]:

@@ -15,7 +15,7 @@ from goldenkit.core.errors import SuiteError
 from goldenkit.core.results import RuleSpec
 from goldenkit.core.words import counted
 from goldenkit.formats.manifest import COMPANIONS, Manifest
-from goldenkit.goldens.fingerprint import fingerprint
+from goldenkit.goldens.fingerprint import was_edited
 from goldenkit.rules.assess import assess
 from goldenkit.rules.auto import needs_limits
 from goldenkit.rules.chunks import known_identical
@@ -127,7 +127,7 @@ class Check:
 
     def _on_trust(self, reason: str) -> list[str]:
         self.exact = False
-        if self._manifest.source != fingerprint(self._case, self._manifest.outputs):
+        if was_edited(self._case, self._manifest):
             return [f"its code or its rules are not those that it was written with, and {reason}"]
         self.notes.append(f"its stored files were taken on trust, as {reason}")
         return []

@@ -14,7 +14,7 @@ from goldenkit.core.files import digest, shown
 from goldenkit.core.version import VERSION
 from goldenkit.formats.codec import encode
 from goldenkit.formats.manifest import COMPANIONS, FORMAT, FileEntry, Manifest, OutputEntry
-from goldenkit.goldens.fingerprint import fingerprint, suite_libraries
+from goldenkit.goldens.fingerprint import fingerprint, module_digests, suite_libraries
 from goldenkit.goldens.freshness import identical, note_fresh
 from goldenkit.goldens.limits import with_limits
 from goldenkit.rules.auto import needs_limits
@@ -145,4 +145,6 @@ def describe(
         )
     source, versions = fingerprint(case, outputs), {"goldenkit": VERSION, **library_versions(), **suite_libraries(case)}
     manifest = Manifest(FORMAT, case.id, seed, fields, source, versions, inputs, outputs, entries)
-    return replace(manifest, strided=tensors.inputs.stridings, recorded_on=recorded_on), contents
+    return replace(
+        manifest, strided=tensors.inputs.stridings, modules=module_digests(case), recorded_on=recorded_on
+    ), contents

@@ -10,7 +10,7 @@ from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import UnmendableError
 from goldenkit.core.words import listed
 from goldenkit.formats.manifest import Manifest
-from goldenkit.goldens.fingerprint import fingerprint
+from goldenkit.goldens.fingerprint import was_edited
 from goldenkit.goldens.freshness import identical, under_stored_rules
 from goldenkit.goldens.generate import describe, has_foreign_names, tells_the_same
 from goldenkit.goldens.limits import with_limits
@@ -70,7 +70,7 @@ def _causes(case: Case, stored: Manifest, remade: Remade) -> Iterator[str]:
     for library, before in stored.versions.items():
         if before != (now := remade.manifest.versions.get(library, before)):
             yield f"{library} was {before} and is now {now}"
-    if stored.source != fingerprint(case, stored.outputs):
+    if was_edited(case, stored):
         yield "inputs(), golden(), code that they use or a rule was edited"
     if not identical(remade.tensors.inputs, case.draw_inputs(stored.seed)):
         yield 'inputs() gives other values each time: draw from its rng, or for PyTorch\'s set arrays = "torch"'

@@ -198,7 +198,7 @@ def _at_a_glance(
 def _shares_of_limit(limit: Limit, output: Array, golden: Array, atol: Array) -> Array | None:
     """Returns each error over its limit, or None where low precision cannot be trusted with that."""
     row = scalar(golden.dtype)
-    is_all_in_atol = limit == Limit() and atol.min() > 1e-30
+    is_all_in_atol = limit.is_per_element and atol.min() > 1e-30
     if row.kind != "float" or not (limit.suits_float32 or is_all_in_atol):
         return None
     working = np.float64 if row.bits == 64 else np.float32

@@ -8,6 +8,7 @@ import numpy as np
 from msgspec import Struct
 
 from goldenkit.core.dtypes import Array, DType, Scalar, scalar
+from goldenkit.rules.auto import PAIRS
 from goldenkit.rules.language import Rule
 
 # Says which (output, golden) pairs pass, among real pairs with a NaN or Inf on either side.
@@ -41,6 +42,7 @@ class Limit(Struct, frozen=True):
     steps: int = 0  # values this many places apart also pass
     steps_cross_zero: bool = True
     non_finite: NonFinitePolicy = _same_kind
+    is_per_element: bool = False  # the whole limit comes with each element, as its atol
 
     @property
     def demands_finite(self) -> bool:
@@ -90,6 +92,8 @@ def limit_of(rule: Rule, dtype: DType, golden_rms: Callable[[], np.longdouble]) 
         # In a type of 8 bits or fewer, the smallest subnormal is a whole step and no rounding error.
         floor = _smallest(dtype) if row.eps else 0.0
         return Limit(max(eps * min(np.longdouble(1), golden_rms()), floor), eps, larger_of_both=True)
+    if rule.name in PAIRS and row.eps:
+        return Limit(is_per_element=True)
     if rule.name == "close":
         return Limit(options.get("atol", 0.0), options.get("rtol", 0.0))
     if rule.name == "ulp":

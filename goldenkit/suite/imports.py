@@ -72,11 +72,11 @@ class OwnImports:
         return path.is_relative_to(self._root) and not is_installed(Path("/", path.relative_to(self._root)))
 
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
-        """Offers another suite's module, if this one would import the same file and the same neighbours."""
+        """Offers another suite's module, if this one would import the same file and give it the same imports."""
         for other in self._all:
-            if other is not self and path is None and name in other.modules and name in (shareable := other._outside()):
-                found = {each: self._homes_of(each) for each in shareable}
-                if found[name] and all(found[each] in ([], homes) for each, homes in shareable.items()):
+            if other is not self and path is None and name in other.modules and name in (theirs := other._up_to(name)):
+                found = {each: self._homes_of(each) for each in theirs}
+                if found[name] and all(found[each] in ([], homes) for each, homes in theirs.items()):
                     return ModuleSpec(name, self, loader_state=other)  # type: ignore[arg-type]
         return None
 
@@ -88,10 +88,13 @@ class OwnImports:
         theirs = placeholder.__spec__.loader_state.modules.items()
         sys.modules.update({name: module for name, module in theirs if name.partition(".")[0] == placeholder.__name__})
 
-    def _outside(self) -> dict[str, list[Path]]:
-        """Returns where each of its top-level modules from outside the cases folder lies."""
-        homes = {name: _homes(module) for name, module in self.modules.items() if "." not in name}
-        return {name: found for name, found in homes.items() if not any(map(self._is_local, found))}
+    def _up_to(self, package: str) -> dict[str, list[Path]]:
+        """Returns where a package lies, and each one that it may have imported, leaving out the cases folder's."""
+        # A module follows its own imports in sys.modules, and so here.
+        tops = [name.partition(".")[0] for name in self.modules]
+        earlier = tops[: len(tops) - tops[::-1].index(package)]
+        homes = {name: _homes(self.modules.get(name)) for name in earlier}
+        return {name: found for name, found in homes.items() if found and not any(map(self._is_local, found))}
 
     def _homes_of(self, name: str) -> list[Path]:
         specs = (finder.find_spec(name, None) for finder in sys.meta_path if not isinstance(finder, OwnImports))

@@ -5,6 +5,7 @@ import os
 import pytest
 from harness import DOUBLE_KERNEL, kinds
 
+from goldenkit.core.cache import entry_folder
 from goldenkit.run.history import History
 
 SHADOWED = {
@@ -51,5 +52,5 @@ def test_a_mask_that_leaves_nothing(project):
 
 
 def test_a_closed_stdout_a_vast_job_count_and_a_damaged_history(project):
-    project.add_suite().write(History(project.root / "cases")._path, '[1, "a"]')
+    project.add_suite().write(entry_folder(History(project.root / "cases")._key) / "value", '[1, "a"]')
     assert project.run("--all", "-j", 100_000_000, preexec_fn=lambda: os.close(1)).code == 0

@@ -102,7 +102,7 @@ def test_two_zipped_runs_give_the_right_account_in_every_format(nights, project)
     assert kinds(outcome.cases["Demo.strays"]) == ["input-modified"]
     assert kinds(outcome.cases["Demo.crashes"]) == ["out-of-bounds"]
     drifted = outcome.cases["Demo.drifts"]
-    assert (drifted["tolerance_before"], drifted["tolerance_used"]) == pytest.approx((0, 0.5), abs=0.01)
+    assert (drifted["tolerance_before"], drifted["tolerance_used"]) == pytest.approx((0, 0.49), abs=0.01)
     assert outcome.report["device"] == nights.last_run.report["device"] and "numpy" in outcome.report["versions"]
 
     tags = {"fail": ["failure"], "error": ["error"], "skip": ["skipped"], "pass": []}
@@ -114,7 +114,7 @@ def test_two_zipped_runs_give_the_right_account_in_every_format(nights, project)
 
     for text in (outcome.text, Path("r.md").read_text().replace("\\", "")):
         assert "everything from element 96 on" in text and "input src0" in text
-        assert all(words in text for words in ("newly failing", "still failing", "fixed", "removed", "50%"))
+        assert all(words in text for words in ("newly failing", "still failing", "fixed", "removed", "49%"))
         assert text.index("Demo.breaks") < text.index("Demo.hopeless") < text.index("Demo.drifts")
     page = json.loads(re.search(r"<script [^>]*application/json[^>]*>(.*?)</script>", Path("r.html").read_text())[1])
     assert {case["id"]: (case["change"], case["status"]) for case in page} == ACCOUNT
@@ -220,7 +220,7 @@ def test_what_changed_around_the_cases_is_said(nights):
     base, new = fetched(nights, "base", "new")
     report = json.loads((base / "report.json").read_text())
     write(base / "report.json", json.dumps(report | {"device": "H100", "versions": {"numpy": "1.0"}}).encode())
-    edit_manifest(base / "Demo.same", lambda text: text.replace(b'"default"', b'"exact"'))
+    edit_manifest(base / "Demo.same", lambda text: text.replace(b'"fitted"', b'"exact"'))
     shutil.rmtree(new / "Demo.drifts")
     outcome = diff(base, new)
     assert "the device changed from H100 to" in outcome.text and "numpy changed from 1.0 to" in outcome.text
@@ -278,7 +278,11 @@ def test_a_foreign_directory_gets_a_manifest_in_the_tree(nights, project):
 def test_a_foreign_directory_keeps_a_failure_and_gets_nothing_for_a_pass(nights, project):
     fetched(nights, "cases")
     for name in ("same", "strays", "breaks"):
-        shutil.copytree(nights.golden / f"Demo.{name}", f"golden/Demo.{name}", ignore=shutil.ignore_patterns("*.json"))
+        shutil.copytree(
+            nights.golden / f"Demo.{name}",
+            f"golden/Demo.{name}",
+            ignore=shutil.ignore_patterns("*.json", "*.limits.bin"),
+        )
     project.run("same", "strays", "breaks")
     assert sorted(snapshot(Path("golden/Demo.same"))) == ["golden.bin", "output.bin", "src0.bin"]
     verdicts = {"Demo.same": "pass", "Demo.strays": "fail", "Demo.breaks": "fail"}

@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
-from harness import DOUBLE_KERNEL, kinds, messages, snapshot
+from harness import DOUBLE_KERNEL, kinds, snapshot
 
 import goldenkit as gk
 
@@ -78,7 +78,7 @@ def test_right_kernels_pass_and_wrong_ones_fail_and_diff_agrees_with_no_suite(pr
     outcome = project.add_suite(cases(**twins), code=CANNED).run("--all", "--out", "tree")
     expected = {f"Demo.{name}": "pass" if name.endswith("ok") else "fail" for name in twins}
     assert {name: case["status"] for name, case in outcome.cases.items()} == expected
-    assert "has the limits of default" in outcome.text
+    assert "has the limits of rule default" in outcome.text
     shutil.rmtree(project.root / "cases")
     for told in (*project.root.glob("tree/*/output.verdict.json"), project.root / "tree/report.json"):
         told.unlink()
@@ -88,13 +88,13 @@ def test_right_kernels_pass_and_wrong_ones_fail_and_diff_agrees_with_no_suite(pr
     } == expected
 
 
-def test_default_keeps_its_verdicts_but_says_what_auto_would_do(project):
+def test_default_keeps_its_verdicts_when_it_is_named(project):
     given = {
         "long": TWINS["long_sums"][0].format("products, 0, 'default'"),
         "tail": TWINS["tail"][0].format(TWINS["tail"][2] + ", 0, 'default'"),
     }
     ran = project.add_suite(cases(**given), code=CANNED).run().cases
-    assert (ran["Demo.tail"]["status"], "Rule auto, which" in messages(ran["Demo.long"])) == ("pass", True)
+    assert (ran["Demo.tail"]["status"], ran["Demo.long"]["status"]) == ("pass", "fail")
     assert "is blind to" in project("audit", "tail").text
     assert [case["status"] for case in project.run("--all", "--rule", "auto", "--out", "tree").cases.values()] == [
         "pass",
@@ -111,7 +111,7 @@ def test_limits_are_kept_while_the_data_is_and_are_never_guessed(project):
         "gen", "--all"
     )
     before = snapshot(project.golden)
-    assert json.loads(before["Demo.a/case.json"])["format"] == 2
+    assert json.loads(before["Demo.a/case.json"])["format"] == 3
     assert (project("gen", "--all").text.count("called"), snapshot(project.golden)) == (1, before)
     project.edit("golden/Demo.a/case.json", '"limits": "golden.limits.bin"', "")
     assert (project.run().code, project("diff", "golden").code) == (0, 2)  # only `run` can work them out again

@@ -101,8 +101,8 @@ def test_a_compile_error_gives_the_users_line_once(project, backend):
 def test_without_a_gpu(project):
     outcome = project.add_suite().run(backend="cuda")
     assert outcome.code == 2
-    assert "--backend cpu" in outcome.text
-    assert project.run(backend="auto").text.startswith("Backend: cpu")
+    assert "--backend sim" in outcome.text
+    assert project.run(backend="auto").text.startswith("Backend: sim")
 
 
 def test_without_a_compiler(project):

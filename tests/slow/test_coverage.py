@@ -60,7 +60,7 @@ def test_shards_merge_into_what_one_run_gives(demo):
 
 
 def test_it_needs_sim_and_replaces_no_other_file(demo):
-    assert "needs the sim backend" in demo("run", "--all", "--coverage", "a.info").text
+    assert "needs the sim backend" in demo("run", "--all", "--backend", "cpu", "--coverage", "a.info").text
     refused = demo("run", "--all", "--backend", "sim", "--coverage", "cases/demo/kernel.cu")
     assert (refused.code, (demo.root / "cases/demo/kernel.cu").read_text()) == (2, KERNEL)
     demo.run(backend="sim")
@@ -68,8 +68,7 @@ def test_it_needs_sim_and_replaces_no_other_file(demo):
 
 
 def test_audit_calls_unreached_lines_weak_until_they_are_excluded(demo):
-    assert demo("audit", "--all").code == 0
-    demo.write("pyproject.toml", '[tool.goldenkit]\nbackends = ["cuda", "sim"]\n')
+    assert demo("audit", "--all", "--backend", "cpu").code == 0
     weak = demo("audit", "--all")
     assert (weak.code, "kernel.cu:7-" in weak.text, "never" in weak.text) == (1, True, False)
     assert demo("audit", "even").code == 0

@@ -36,7 +36,7 @@ def test_all_is_well_on_a_machine_with_a_gpu(project):
     outcome, said = examine(project, compiler=True)
     assert outcome.code == 0
     assert [text[:2] for text in said.values()] == ["ok"] * 10, outcome.text
-    assert "takes cuda." in outcome.text
+    assert "takes cuda, and checks what passes there on sim too." in outcome.text
 
 
 @needs_bindings
@@ -46,18 +46,18 @@ def test_one_working_backend_is_enough_and_a_broken_one_gives_its_error(project)
     project.environment["GOLDENKIT_CACHE"] = str(project.root / "cache")
     outcome, said = examine(project, compiler=True)
     assert outcome.code == 0
-    assert list(said) == ["GPU", "driver", "CuPy", "NVRTC", "nvcc", "compiler", "cache", "cuda", "cpu", "sim"]
+    assert list(said) == ["GPU", "driver", "CuPy", "NVRTC", "nvcc", "compiler", "cache", "cuda", "sim", "cpu"]
     assert said["GPU"] == "ok: 2 × Fake A, sm_90"
     assert said["cache"] == f"ok: {project.root / 'cache'}"
     assert said["cpu"].startswith("ok")
     assert said["cuda"].startswith("no")
     assert "libcudart.so is missing" in said["cuda"]
-    assert "takes cuda. Until that works, give --backend cpu." in outcome.text
-    assert not list(project.root.glob("cache/doctor/*"))
+    assert "takes cuda, and checks what passes there on sim too. Until that works, give --backend sim." in outcome.text
+    assert not list(project.root.glob("cache/entries/.*.partial"))
     # It keeps the backend that it built, but proves the compiler again.
     examine(project, compiler=True)
-    built = sorted(path.name.partition("-")[0] for path in project.root.glob("cache/cpu/*.so"))
-    assert built == ["kernel", "kernel", "runtime"]
+    built = sorted(re.match("[a-z]+", path.name)[0] for path in project.root.glob("cache/entries/*/*.so"))
+    assert built == ["engine", "kernel", "kernel", "runtime"]
 
 
 def test_a_compiler_that_only_tells_its_version_does_not_work(project):
@@ -84,7 +84,7 @@ def test_with_nothing_each_lack_has_its_fix(project):
     assert "No backend works" in outcome.text
     assert "fix: unset CUDA_VISIBLE_DEVICES" in said["GPU"]
     assert "apt install g++" in said["compiler"]
-    assert "fix: set GOLDENKIT_CACHE" in said["cache"]
+    assert "Set GOLDENKIT_CACHE" in said["cache"]
 
 
 @without_cupy

@@ -12,7 +12,7 @@ TRUNCATING_CAST = "__nv_fp8_e4m3(__uint_as_float(__float_as_uint(value) & 0xfff0
 @pytest.mark.parametrize(
     ("example", "right", "wrong", "kind", "words"),
     [
-        ("gemm", "Accumulator = float", "Accumulator = half", "mismatch", "under rule default"),
+        ("gemm", "Accumulator = float", "Accumulator = half", "mismatch", "under rule fitted"),
         ("attention", "keys = query + 1", "keys = min(query + 1, (int)gridDim.x - 1)", "mismatch", "the last row"),
         ("rmsnorm", "__nv_fp8_e4m3(value)", TRUNCATING_CAST, "mismatch", "truncating cast"),
         ("cache", "slots[blockIdx.x]", "slots[blockIdx.x] ^ (blockIdx.x == 1)", "overwritten", "untouched"),
@@ -39,7 +39,7 @@ def test_a_gemm_on_tensor_cores(project, backend):
         assert "with the first still in flight" in messages(project.run(backend=backend).only)
 
 
-def test_attention_needs_its_bound_per_element(project, backend):
+def test_attention_needs_a_bound_for_each_element(project, backend):
     project.copy_suite(EXAMPLES / "attention").edit("cases/attention/suite.py", "atol=8e-3 *", "atol=0 *")
     assert kinds(project.run(backend=backend).only) == ["mismatch"]
 

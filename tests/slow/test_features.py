@@ -68,7 +68,7 @@ def test_the_fibers_of_other_processors(project):
     )
     assert sorted(kinds(case)[:1] for case in outcome.cases.values()) == [[], [], ["barrier"], ["race"], ["timeout"]]
     assert "still running" in messages(outcome.cases["Faults.EndlessSpin_bug"])
-    runtimes = Path(os.environ["GOLDENKIT_CACHE"]).glob("cpu/runtime-*.so")
+    runtimes = Path(os.environ["GOLDENKIT_CACHE"]).glob("entries/*/runtime-*.so")
     assert any(b"swapcontext" in runtime.read_bytes() for runtime in runtimes)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from pathlib import Path
 
 import pytest
@@ -82,8 +83,10 @@ def test_a_stronger_case_kills_the_survivors_and_nothing_is_left_behind(project,
     assert "cases/demo/kernel.cu:3: if (i < n) out[i] = 2 * in[i];  =>  if (i <= n) out[i] = 2 * in[i];" in weak.text
     assert "6 of 8 mutants killed (75%)" in weak.text
     assert (snapshot(project.root / "cases"), snapshot(project.golden)) == before
-    assert not list((cache / "mutants").iterdir())
-    assert not [path for path in cache.glob("c*/*") if b"/mutants/" in path.read_bytes()]
+    copies = os.fsencode(f"{project.root}/cases")
+    assert not [path for path in cache.glob("entries/.*.partial/*") if (path / os.fsdecode(copies[1:])).exists()]
+    kept = (path.read_bytes() for path in cache.glob("entries/[!.]*/[!.]*") if path.is_file())
+    assert not [data for data in kept if re.search(rb"\.partial/\d+" + re.escape(copies), data)]
 
     project.edit("cases/demo/suite.py", "Double(128)", 'Double(128), "ragged": Double(100)')
     strong = mutate(project, "--min-score", "100", "--jobs", "2", backend=backend)

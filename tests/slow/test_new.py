@@ -9,6 +9,7 @@ def git(project, *arguments):
 
 
 def test_the_new_suite_passes_and_can_fail(project, backend):
+    project.write("pyproject.toml", f"[tool.goldenkit]\nbackends = [{backend!r}]\n")
     told = project("new", "row-softmax").text
     assert "Next: goldenkit run row-softmax" in told and "Then: goldenkit probe row-softmax" in told
     outcome = project.run("--all", "--jobs", "1", backend=backend)

@@ -54,9 +54,16 @@ def test_a_snapshot_is_recorded_by_gen_alone_and_says_how_it_changed(project):
     project.edit("cases/demo/suite.py", "FACTOR = 2", "FACTOR = 0")
     failed = project.run()
     assert kinds(failed.only) == ["mismatch"]
-    assert "If the kernel's new values are right: goldenkit gen Demo.a" in failed.text
-    renewed = project("gen", "--all", "--backend", "cpu").text
-    assert "8 of 8 elements changed. With the old one as the golden, output: 8 of 8 elements are wrong" in renewed
+    assert "If the kernel's new values are right: goldenkit gen Demo.a --accept" in failed.text
+    kept = (project.golden / "Demo.a/golden.bin").read_bytes()
+    refused = project("gen", "--all", "--backend", "cpu")
+    assert "8 of 8 elements changed. With the old one as the golden, output: 8 of 8 elements are wrong" in refused.text
+    # A looser rule that comes with the change does not excuse it.
+    project.edit("cases/demo/suite.py", "Snapshot(src0.shape, src0.dtype)", "Snapshot(src0.shape, src0.dtype, atol=9)")
+    assert (refused.code, project("gen", "--all", "--backend", "cpu").code) == (1, 1)
+    assert (project.golden / "Demo.a/golden.bin").read_bytes() == kept
+    project.edit("cases/demo/suite.py", ", atol=9)", ")")
+    renewed = project("gen", "--all", "--backend", "cpu", "--accept").text
     assert "holds one value throughout" in renewed
 
     # A kernel that gives zeros would pass the placeholder, too.

@@ -197,3 +197,30 @@ def test_the_loser_of_a_maximum_is_no_padding(project):
     """
     case = probe(project.add_kernel(DOUBLE_KERNEL, methods)).only
     assert (case["status"], counts(case, "padding")[:2]) == ("pass", [0, 0])
+
+
+def test_an_entry_of_assumes_waives_only_its_own_field(project):
+    code = """
+        @dataclass(frozen=True)
+        class Rows(Double):
+            width: int
+            assumes = ("width % 8 != 0", "values", "placement", "seeds", "overflow")
+            def launch(self, dev, src0, output):
+                dev.kernel("kernel.cu", "twice")(self.n // 64 + 1, 64, (src0, output, self.n // 2 * 2))
+    """
+    outcome = project.add_suite('{"a": Rows(8, 8)}', code=code)("probe", "--all", "--seconds", 0)
+    assert (outcome.code, "it fails for n = " in outcome.text) == (1, True)
+
+
+def test_a_hang_at_a_large_size_is_not_taken_for_slowness(project):
+    kernel = """
+        __global__ void twice(const float* in, float* out, int n) {
+            for (unsigned short i = threadIdx.x; i < n; i += 64) out[i] = 2 * in[i];
+        }
+    """
+    methods = """
+        assumes = ("values", "placement", "seeds", "overflow", "padding")
+        def launch(self, dev, src0, output): dev.kernel("kernel.cu", "twice")(1, 64, (src0, output, self.n))
+    """
+    outcome = project.add_kernel(kernel, methods)("probe", "--all", "--seconds", 0, "--timeout", 1)
+    assert (outcome.code, "timeout:" in outcome.text, "it fails for n = 65" in outcome.text) == (1, True, True)

@@ -170,3 +170,10 @@ def test_skips_beside_other_tests_are_named_and_a_broken_suite_marks_the_tree(pr
     assert (run_pytest(project, *flags).code, project("diff", "golden").code) == (1, 2)
     project.add_suite(code="Double.requires = 'cuda'")
     assert "no case was judged" in run_pytest(project, *flags).text
+
+
+def test_any_of_its_options_collects_the_cases(project):
+    project.add_suite("{'a': Wrong(8)}", code=KINDS).write("test_plain.py", PLAIN_TEST)
+    assert run_pytest(project).code == 0
+    assert "1 failed, 1 passed" in run_pytest(project, "--goldenkit-timeout=30").text
+    assert "Give --goldenkit-probe too" in run_pytest(project, "--goldenkit-seconds=1").text

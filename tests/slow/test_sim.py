@@ -1,17 +1,23 @@
 """What is particular to choosing the sim backend, and to what it cannot run."""
 
 import pytest
-from harness import DOUBLE_KERNEL, kinds, messages
+from harness import DOUBLE_KERNEL, Project, kinds, messages
 
 
-def test_it_runs_only_where_the_setting_chooses_it(project):
+def test_it_is_the_default_without_a_gpu_unless_its_compilers_are_missing(project):
     project.add_suite().environment["CUDA_VISIBLE_DEVICES"] = ""
-    assert project.run(backend="auto").report["backend"] == "cpu"
+    assert project.run(backend="auto").report["backend"] == "sim"
+    project.write("without/cuda/__init__.py", "")
+    plain = Project(project.root)
+    plain.environment = project.environment | {"PYTHONPATH": f"without:{project.environment['PYTHONPATH']}"}
+    fallback = plain.run(backend="auto")
+    assert (fallback.report["backend"], "note: cpu cannot see a missing fence" in fallback.text) == ("cpu", True)
     project.write("pyproject.toml", '[tool.goldenkit]\nbackends = ["cuda", "simm"]\n')
     refused = project.run(backend="auto")
     assert (refused.code, "pyproject.toml" in refused.text) == (2, True)
-    project.edit("pyproject.toml", "simm", "sim")
-    assert project.run(backend="auto").report["backend"] == "sim"
+    project.edit("pyproject.toml", "simm", "cpu")
+    chosen = project.run(backend="auto")
+    assert (chosen.report["backend"], chosen.report["notes"]) == ("cpu", [])
 
 
 def test_an_unknown_instruction_is_named_with_its_line(project):

@@ -1,7 +1,6 @@
 """A golden that the suite would no longer produce never gives a pass."""
 
 import os
-import time
 
 import numpy as np
 import pytest
@@ -23,26 +22,23 @@ def with_golden(project, body):
 
 
 @pytest.mark.parametrize("route", ROUTES)
-def test_a_slow_reference_whose_factor_changes(project, route):
+def test_a_reference_whose_factor_changes(project, route):
     body, file, text = ROUTES[route]
-    with_golden(project, f"import time; time.sleep(0.5); {body}").write(file, text.format(2))
-    time.sleep(0.03)  # a file that is newer than the command is never remembered
+    with_golden(project, body).write(file, text.format(2))
     assert project("gen", "--all").code == 0
     project.write(file, text.format(30))
     assert kinds(project.run().only) == ["stale"]
 
 
-def test_only_a_slow_reference_is_remembered_and_only_in_the_same_environment(project):
+def test_a_slow_reference_is_run_again_by_every_run(project):
     with_golden(
         project,
-        "import os, time; os.mkdir(f'/{os.environ[\"CALLS\"]}/{time.time()}'); time.sleep(0.5); return 2 * src0",
+        "import os, time; time.sleep(0.6); return gk.Expect((2 + os.path.exists('../flag')) * src0, rule='exact')",
     )
-    (calls := project.root.parent / f"{project.root.name}-calls").mkdir()
-    project.environment["CALLS"] = str(calls)
-    time.sleep(0.03)
-    assert (project("gen", "--all").code, project.run().code, len([*calls.iterdir()])) == (0, 0, 1)
-    project.environment["ANOTHER"] = "1"
-    assert (project.run().code, len([*calls.iterdir()])) == (0, 2)
+    project.edit(SUITE, "../flag", str(flag := project.root.parent / f"{project.root.name}-flag"))
+    assert project("gen", "--all").code == 0
+    flag.touch()
+    assert kinds(project.run().only) == ["stale"]
 
 
 def test_a_suite_that_is_saved_while_gen_runs(project):
@@ -62,7 +58,7 @@ def test_a_capture_that_was_renamed_is_still_watched(project):
     assert kinds(project.run().only) == ["stale"]
 
 
-@pytest.mark.parametrize(("old", "new"), [('"default"', '"close:atol=100"'), ('"atol": null', '"atol": 100')])
+@pytest.mark.parametrize(("old", "new"), [('"fitted"', '"close:atol=100"'), ('"atol": null', '"atol": 100')])
 def test_a_rule_that_was_edited_in_the_manifest(project, old, new):
     project.add_suite()("gen", "--all")
     project.edit("golden/Demo.small/case.json", old, new)
@@ -77,3 +73,51 @@ def test_committed_goldens_serve_without_the_references_package_until_the_code_c
     assert (outcome.code, "the package team is not installed" in outcome.text) == (0, True)
     project.edit(SUITE, "team.FACTOR", "3 * team.FACTOR")
     assert kinds(project.run().only) == ["stale"]
+
+
+UNRUNNABLE = """
+    import numpy as np, goldenkit as gk
+    from helpers import scaled
+    from kernels import double
+
+    OFFSET = 0
+    REFERENCES = {}
+    REFERENCES.update(plain=lambda x: x + 0)
+
+    class Op:
+        SIGN = 1
+        def __init__(self, last): self.last = last
+        def inputs(self, rng): return {"x": rng.uniform(1, 2, 8).astype(np.float32)}
+        def golden(self, x):
+            import team
+            return self.last(REFERENCES["plain"](self.SIGN * scaled(x) + OFFSET))
+        def launch(self, dev, x, output): double(x, output)  # the launch
+
+    suite = gk.Suite("Demo", {"a": Op(lambda y: y * 1)})
+"""
+
+
+def test_nothing_is_taken_on_trust_once_any_code_behind_the_reference_has_changed(project):
+    project.environment["PYTHONPATH"] += f"{os.pathsep}{project.root / 'site'}"
+    project.write(SUITE, UNRUNNABLE)
+    project.write("cases/demo/helpers.py", "def scaled(x):\n    from lib.factors import TWO\n    return TWO * x\n")
+    project.write("cases/demo/kernels.py", "def double(x, output): output.array[:] = x.array + x.array\n")
+    for path, text in {"team.py": "", "lib/__init__.py": "", "lib/factors.py": "TWO = 2\n"}.items():
+        project.write(f"site/{path}", text)
+    assert project("gen", "--all").code == 0
+    (project.root / "site/team.py").unlink()
+    edits = [
+        (SUITE, "OFFSET = 0", "OFFSET = 1"),
+        (SUITE, "SIGN = 1", "SIGN = -1"),
+        (SUITE, "x + 0", "x + 1"),
+        (SUITE, "y * 1", "y * 3"),
+        ("cases/demo/helpers.py", "TWO * x", "TWO * TWO * x"),
+        ("site/lib/factors.py", "TWO = 2", "TWO = 22"),
+    ]
+    for path, old, new in edits:
+        project.edit(path, old, new)
+        assert kinds(project.run().only) == ["stale"], new
+        project.edit(path, new, old)
+    project.edit("cases/demo/kernels.py", "x.array + x.array", "2 * x.array")
+    project.edit(SUITE, "# the launch", "")
+    assert project.run().code == 0

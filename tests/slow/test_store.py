@@ -124,7 +124,7 @@ LFS_POINTER = b"version https://git-lfs.github.com/spec/v1\noid sha256:" + b"0" 
         ("case.json", lambda data: b"[1]", ["case.json", "damaged"]),
         ("case.json", lambda data: data.replace(b'"files"', b'"lost"'), ["case.json", "damaged"]),
         ("case.json", lambda data: data.replace(b'"src0.bin"', b'"../src0.bin"'), ["case.json", "damaged"]),
-        ("case.json", lambda data: data.replace(b'"format": 1', b'"format": 3'), ["format 3", "Upgrade"]),
+        ("case.json", lambda data: data.replace(b'"format": 3', b'"format": 4'), ["format 4", "Upgrade"]),
     ],
 )
 def test_a_damaged_file(demo, file, change, words):
@@ -138,9 +138,9 @@ def test_gen_repairs_a_damaged_directory_but_not_a_newer_one(demo):
     (demo.case / "case.json").write_text("{")
     assert demo("gen", "--all").code == 0
     assert snapshot(demo.case) == whole | {"case.json.orig": b"{"}
-    (demo.case / "case.json").write_text(json.dumps({"format": 3}))
+    (demo.case / "case.json").write_text(json.dumps({"format": 4}))
     assert demo("gen", "--all").code == 2
-    assert json.loads((demo.case / "case.json").read_text()) == {"format": 3}
+    assert json.loads((demo.case / "case.json").read_text()) == {"format": 4}
 
 
 def test_a_foreign_directory_is_judged_by_its_own_golden(demo):

@@ -24,7 +24,7 @@ def details(case):
 
 
 def compiled_for(architecture):
-    texts = (path.read_text() for path in Path(os.environ["GOLDENKIT_CACHE"], "triton").rglob("*.ptx"))
+    texts = (path.read_text() for path in Path(os.environ["GOLDENKIT_CACHE"], "entries").glob("*/*/*.ptx"))
     return "".join(text for text in texts if f".target {architecture}" in text)
 
 
@@ -33,11 +33,12 @@ def test_right_and_wrong_kernels(project):
     ran = project.run("--all", "--cases", KERNELS, "--jobs", 1, backend="sim").cases
     cases = {name.partition(".")[2]: case for name, case in ran.items()}
     passed = {name for name, case in cases.items() if case["status"] == "pass"}
-    assert passed == {"add", "tuned_add", "accumulate", "first_column", *PRODUCTS}
+    assert passed == {"add", "tuned_add", "accumulate", "accumulate_untuned", "first_column", *PRODUCTS}
     assert all(form in compiled_for("sm_90") for form in ("wgmma.mma_async", "cp.async.bulk.tensor"))
 
     # Each configuration starts from the case's own total. What Triton's reduction does in shared memory is no race.
-    assert cases["accumulate"]["launches"] == 6
+    assert cases["accumulate"]["launches"] == 7
+    assert kinds(cases["accumulate_unrestored"]) == kinds(cases["accumulate_wiped"]) == ["autotune", "mismatch"]
     assert not any("race" in note for note in cases["accumulate"]["notes"])
     unfit = "add with BLOCK=16, num_warps=4, num_stages=3 was not checked"
     assert any(unfit in note and "less than a warp" in note for note in cases["tuned_add"]["notes"])
@@ -71,7 +72,7 @@ def test_the_example_passes_and_fails_without_its_mask(project, backend):
     project.copy_suite(ROOT / "docs/examples/triton_softmax")
     coverage = ("--coverage", "lines.info") if backend == "sim" else ()
     passed = project.run("--all", *coverage, backend=backend)
-    assert (passed.code, passed.only["launches"]) == (0, 6), passed.text
+    assert (passed.code, passed.only["launches"]) == (0, 7), passed.text
     if coverage:
         # The store, in the 37 blocks of 2 warps and of 8.
         assert f"DA:12,{37 * (64 + 256)}\n" in (project.root / "lines.info").read_text()
@@ -128,3 +129,41 @@ def test_a_triton_with_other_internals_is_named_and_a_suite_without_triton_impor
     assert kinds(ran["Demo.b"]) == ["unsupported"]
     assert "Triton 9.0.0" in messages(ran["Demo.b"])
     assert "Install a version from 3.6 to 3.9" in messages(ran["Demo.b"])
+
+
+SCALING = """
+    import triton, triton.language as tl, settings
+
+    @triton.jit
+    def factor(): return settings.Scales.TWO
+
+    @triton.jit
+    def scale(x, y):
+        i = tl.arange(0, 64)
+        tl.store(y + i, tl.load(x + i) * factor())
+"""
+
+
+@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
+def test_the_cache_the_clock_and_the_interpreter_hide_nothing(project, backend):
+    launch = """
+        def launch(self, dev, src0, output):
+            from scaling import scale
+            scale[(1,)](src0, output)
+    """
+    project.add_kernel("", launch).write("cases/demo/scaling.py", SCALING)
+    slow_compiler = "triton.knobs.compilation.listener = lambda cache_hit, **_: cache_hit or time.sleep(SECONDS)"
+    project.write(
+        "cases/demo/settings.py",
+        f"import time, triton\nSECONDS = 7\n{slow_compiler}\nclass Scales: TWO = triton.language.constexpr(2.0)\n",
+    )
+    project.environment["TRITON_INTERPRET"] = "true"
+    assert project.run("--all", "--timeout", 6, backend=backend).code == 0
+    for path in Path(os.environ["GOLDENKIT_CACHE"], "entries").glob("*/*/scale.*"):
+        path.write_bytes(path.read_bytes()[:100])
+    project.edit("cases/demo/settings.py", "= 7", "= 0")
+    assert project.run(backend=backend).code == 0
+    project.edit("cases/demo/settings.py", "2.0", "30.0")
+    assert kinds(project.run(backend=backend).only) == ["mismatch"]
+    project.edit("cases/demo/settings.py", "SECONDS = 0", "__import__('os').environ['TRITON_INTERPRET'] = '1'")
+    assert "was defined with TRITON_INTERPRET set" in messages(project.run(backend=backend).only)

@@ -24,7 +24,8 @@ class CausalAttention:
         p = np.exp(scores - scores.max(axis=1, keepdims=True))
         p /= p.sum(axis=1, keepdims=True)
         # Each weight's rounding error is independent, so they add in quadrature.
-        return gk.Expect((p @ v).astype(np.float32).astype(bfloat16), atol=8e-3 * np.sqrt(p**2 @ v**2))
+        exact = (p @ v).astype(np.float32).astype(bfloat16)
+        return gk.Expect(exact, rule="default", atol=8e-3 * np.sqrt(p**2 @ v**2))
 
     def launch(self, dev, q, k, v, output):
         kernel = dev.kernel("attention.cu", "causal_attention")

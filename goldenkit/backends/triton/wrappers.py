@@ -10,7 +10,6 @@ import triton
 
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.backends.session import Session
-from goldenkit.backends.triton.caching import CheckedCache, rest_of_key
 from goldenkit.backends.triton.driver import SimDriver
 from goldenkit.backends.triton.pointers import with_pointers
 from goldenkit.backends.triton.temporaries import notice_temporaries, poisoning_temporaries
@@ -58,6 +57,8 @@ def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
             _wrap(triton.runtime.Autotuner, "run", run_autotuned, changes)
         if driver:
             changes.enter_context(driver.active())
+        from goldenkit.backends.triton.caching import CheckedCache, rest_of_key  # it builds on Triton's internals
+
         _wrap(triton.compiler.ASTSource, "hash", lambda key, source: key(source) + rest_of_key(source), changes)
         changes.callback(setattr, triton.knobs.cache, "manager_class", triton.knobs.cache.manager_class)
         triton.knobs.cache.manager_class = CheckedCache

@@ -80,7 +80,10 @@ class Accumulate:
 
         # The first would not compile.
         settings, pruning = [{"BLOCK": 100}, {"BLOCK": 128}, {"BLOCK": 256}], lambda every, *_, **__: every[1:]
-        kernel = tuned(accumulate, *settings, prune_configs_by={"early_config_prune": pruning})
+        hooks = {"unrestored": {}, "wiped": {"reset_to_zero": ["total"]}}.get(self.bug, {"restore_value": ["total"]})
+        if self.bug == "none_as_one_is_left":
+            hooks, settings = {}, settings[:2]
+        kernel = tuned(accumulate, *settings, prune_configs_by={"early_config_prune": pruning}, **hooks)
         if self.bug == "crash":
             kernel.configs[1].pre_hook = lambda arguments: os._exit(1)
         kernel[blocks(self.n)](x, total, self.n, BUG=self.bug)
@@ -166,6 +169,9 @@ suite = gk.Suite(
         "backward_tail": AddInBackward(1000, "tail"),
         "accumulate": Accumulate(1000),
         "accumulate_lost_update": Accumulate(1000, "lost_update"),
+        "accumulate_unrestored": Accumulate(1000, "unrestored"),
+        "accumulate_wiped": Accumulate(1000, "wiped"),
+        "accumulate_untuned": Accumulate(1000, "none_as_one_is_left"),
         "matmul": Matmul(100, 80, 208),
         "descriptors": MatmulByDescriptors(100, 80, 208),
         "attention": Attention(150),
