@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from goldenkit.backends.user_arrays import cleared_on_device
-from goldenkit.casedir.alone import open_alone
+from goldenkit.compare.judge import judge_output
+from goldenkit.compare.rules.expect import Expect, changed, checks_nothing, form
 from goldenkit.core.dtypes import Array, as_array, ctype, resolve
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
-from goldenkit.judge.output import judge_output
-from goldenkit.rules.expect import Expect, changed, checks_nothing, form
+from goldenkit.cuda.user_arrays import cleared_on_device
+from goldenkit.store.alone import open_alone
 from goldenkit.suite.grid import cases
 from goldenkit.suite.model import Suite
 from goldenkit.suite.module import active_module

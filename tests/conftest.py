@@ -26,7 +26,7 @@ def shared_cache(tmp_path_factory):
     )
 
 
-@pytest.fixture(scope="session", params=["cpu", "sim", "cuda"])
+@pytest.fixture(scope="session", params=["sim", "cuda"])
 def backend(request):
     if request.param == "cuda" and gpu_missing():
         pytest.skip(gpu_missing())

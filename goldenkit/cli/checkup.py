@@ -13,12 +13,12 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from goldenkit.backends.cuda.gpus import Gpus, driver_release, find_gpus
-from goldenkit.backends.host.toolchain import find_toolchain
+from goldenkit.compile.host_compiler import find_toolchain
+from goldenkit.compile.nvcc import find_nvcc
 from goldenkit.core.cache import entries_folder
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.words import listed
-from goldenkit.cudasrc.nvcc import find_nvcc
+from goldenkit.cuda.gpus import Gpus, driver_release, find_gpus
 
 _OLDEST_CUDA = 12
 _PIP = (sys.executable, "-m", "pip")
@@ -75,7 +75,7 @@ def _cupy(gpus: Gpus | None) -> Check:
 
 def _nvrtc(gpus: Gpus | None) -> Check:
     try:
-        from goldenkit.cudasrc.nvrtc import find_nvrtc, include_folders
+        from goldenkit.compile.nvrtc import find_nvrtc, include_folders
 
         (major, minor), path = find_nvrtc()
         include_folders()
@@ -91,7 +91,7 @@ def _nvrtc(gpus: Gpus | None) -> Check:
 def _nvcc(gpus: Gpus | None) -> Check:
     cuda = int((gpus.extra if gpus else "cuda13").removeprefix("cuda"))
     with suppress(ImportError, GoldenkitError):
-        from goldenkit.cudasrc.nvrtc import find_nvrtc
+        from goldenkit.compile.nvrtc import find_nvrtc
 
         (cuda, _), _ = find_nvrtc()
     try:

@@ -14,8 +14,8 @@ from msgspec import Struct
 from goldenkit.cli.project import Project
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import CaseResult, Shard
-from goldenkit.formats.report import MOST_SHARDS
 from goldenkit.report.console import Screen
+from goldenkit.store.formats.report import MOST_SHARDS
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import Catalog, discover
 from goldenkit.suite.selection import Selection

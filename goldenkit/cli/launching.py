@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, Choice, choose_backend, observing_backend, obstacle_to
+from goldenkit.backends import BACKENDS, Choice, choose_backend, observing_backend, obstacle_to
 from goldenkit.cli.project import configured_backends
 from goldenkit.report.console import Screen
 

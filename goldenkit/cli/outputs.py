@@ -9,20 +9,20 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import click
-from msgspec.structs import replace
 
-from goldenkit.casedir.names import RECORD
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status, exit_code
-from goldenkit.formats.member import Member
-from goldenkit.formats.report import holds_report
+from goldenkit.core.structs import replace
 from goldenkit.report.console import Screen
 from goldenkit.report.destination import ReportFile, would_lose_content
 from goldenkit.report.terminal import CasePrinter, print_report
+from goldenkit.store.formats.member import Member
+from goldenkit.store.formats.report import holds_report
+from goldenkit.store.names import RECORD
 
 if TYPE_CHECKING:
-    from goldenkit.run.tree import RunTree
+    from goldenkit.suite.run.tree import RunTree
 
 
 class _Format(NamedTuple):
@@ -32,7 +32,7 @@ class _Format(NamedTuple):
 
 
 _FORMATS = {
-    "json": _Format("Write a JSON report.", "formats.report:report_bytes", b""),
+    "json": _Format("Write a JSON report.", "store.formats.report:report_bytes", b""),
     "junit": _Format("Write a JUnit XML report.", "report.junit:junit_report", rb'<testsuite [^>]*name="goldenkit'),
     "markdown": _Format(
         "Write a summary that fits a GitHub job's page.", "report.markdown:markdown_report", rb"\A## goldenkit "

@@ -1,21 +1,43 @@
 """Where a project keeps its cases and golden files."""
 
 import os
-import tomllib
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import DecodeError, Meta, Struct, ValidationError, field, toml
 
+from goldenkit.core.digests import depends_on
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
-from goldenkit.core.files import depends_on, shown
-from goldenkit.core.words import did_you_mean, listed
-from goldenkit.goldens.store import GoldenStore
-
-if TYPE_CHECKING:
-    from goldenkit.diff.options import Reading
+from goldenkit.core.files import shown
+from goldenkit.suite.goldens.store import GoldenStore
+from goldenkit.tools.diff.options import Reading
 
 _FOLDERS = ("cases", "golden")
+
+
+class _Reading(Struct, forbid_unknown_fields=True):
+    dtype: str | None = None
+    shape: str | int | list[int] | None = None
+    rule: str | None = None
+
+
+class Settings(Struct, forbid_unknown_fields=True):
+    """The table [tool.goldenkit]."""
+
+    cases: str = "cases"
+    golden: str = "golden"
+    backends: Annotated[list[Literal["cuda", "sim", "cpu"]], Meta(min_length=1)] | None = None  # for `auto`, in order
+    commit: Literal["all", "manifests"] = "all"
+    diff: dict[str, _Reading] = field(default_factory=dict)  # how to read the folders that have no manifest, by glob
+
+
+class _Tools(Struct):
+    goldenkit: Settings | None = None
+
+
+class _ProjectFile(Struct):
+    tool: _Tools = field(default_factory=_Tools)
 
 
 class Project(Struct, frozen=True):
@@ -27,9 +49,15 @@ class Project(Struct, frozen=True):
     @classmethod
     def locate(cls, cases: Path | None, golden: Path | None) -> "Project":
         given = {name: path for name, path in zip(_FOLDERS, (cases, golden), strict=True) if path is not None}
-        folders = {name: Path(name) for name in _FOLDERS} | (_configured() if len(given) < 2 else {}) | given
+        try:
+            path, settings = _settings()
+        except GoldenkitError:
+            if len(given) < len(_FOLDERS):
+                raise
+            path, settings = Path(), Settings()  # where the options name both folders, a command needs no settings
+        folders = {name: path.parent / getattr(settings, name) for name in _FOLDERS} | given
         options = tuple(word for name, path in given.items() for word in (f"--{name}", str(path)))
-        return cls(folders["cases"].resolve(), folders["golden"].resolve(), options, _commit() == "manifests")
+        return cls(folders["cases"].resolve(), folders["golden"].resolve(), options, settings.commit == "manifests")
 
     @property
     def may_share_golden(self) -> bool:
@@ -45,78 +73,34 @@ class Project(Struct, frozen=True):
         return [os.environ.get("GOLDENKIT_COMMAND") or "goldenkit", name, *case, *self.options]
 
 
-def _configured() -> dict[str, Path]:
-    path, table = _settings()
-    folders = {name: table.get(name, name) for name in _FOLDERS}
-    if not all(isinstance(value, str) for value in folders.values()):
-        raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
-    return {name: path.parent / folder for name, folder in folders.items()}
-
-
-def _commit() -> str:
-    try:
-        path, table = _settings()
-    except GoldenkitError:
-        return "all"  # where the options name both folders, a command needs no settings
-    if (commit := table.get("commit", "all")) not in ("all", "manifests"):
-        raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] commit is {commit!r}. Write "all" or "manifests".')
-    return str(commit)
-
-
-def configured_backends() -> tuple[str, ...] | None:
+def configured_backends() -> Sequence[str] | None:
     """Returns the backends of which `auto` is to take the first that works, if the project names any."""
-    # Commands that launch nothing need not import the backends.
-    from goldenkit.backends.registry import BACKENDS
-
-    path, table = _settings()
-    if (order := table.get("backends")) is None:
-        return None
-    if not (order and isinstance(order, list) and all(name in [*BACKENDS] for name in order)):
-        raise GoldenkitError(
-            f"{shown(path)}: [tool.goldenkit] backends is {order!r}. Give a list of {listed([*BACKENDS], 'or')}, in "
-            'the order to try them, such as backends = ["cuda", "sim"].'
-        )
-    return tuple(order)
+    return _settings()[1].backends
 
 
-def configured_readings() -> dict[str, "Reading"]:
-    """Returns [tool.goldenkit.diff], which says how to read the folders that have no manifest, by glob."""
-    from goldenkit.diff.options import Reading
-
-    path, table = _settings()
-    globs = table.get("diff", {})
-    if not isinstance(globs, dict) or not all(isinstance(entry, dict) for entry in globs.values()):
-        raise GoldenkitError(
-            f'{shown(path)}: [tool.goldenkit.diff] takes quoted globs, as in "*_half_*" = {{ dtype = "float16" }}.'
-        )
+def configured_readings() -> dict[str, Reading]:
+    path, settings = _settings()
     readings = {}
-    for glob, entry in globs.items():
-        place = f"{shown(path)}: [tool.goldenkit.diff] {glob!r}"
-        _require_known(place, entry, ("dtype", "shape", "rule"))
+    for glob, entry in settings.diff.items():
         try:
-            readings[glob] = Reading.parse(**{key: str(value) for key, value in entry.items()})
+            readings[glob] = Reading.parse(entry.dtype, None if entry.shape is None else str(entry.shape), entry.rule)
         except InvalidValueError as error:
-            raise GoldenkitError(f"{place}: {error}") from None
+            raise GoldenkitError(f"{shown(path)}: [tool.goldenkit.diff] {glob!r}: {error}") from None
     return readings
 
 
-def _settings() -> tuple[Path, dict[str, Any]]:
+def _settings() -> tuple[Path, Settings]:
     """Returns the nearest pyproject.toml and its [tool.goldenkit]. Without one, paths start here."""
-    here = Path.cwd()
-    path = next((file for folder in (here, *here.parents) if (file := folder / "pyproject.toml").is_file()), None)
-    depends_on([path or here / "pyproject.toml"])
+    here = Path.cwd() / "pyproject.toml"
+    path = next((file for folder in here.parents if (file := folder / here.name).is_file()), None)
+    depends_on([path or here])
     try:
-        table = tomllib.loads(path.read_text("utf-8-sig")).get("tool", {}).get("goldenkit") if path else None
-    except (OSError, ValueError, AttributeError) as error:
+        settings = toml.decode(path.read_text("utf-8-sig"), type=_ProjectFile).tool.goldenkit if path else None
+    except ValidationError as error:
+        raise GoldenkitError(
+            f'{shown(path or here)}: {error}. [tool.goldenkit] takes cases = "cases", golden = "golden", backends = '
+            '["cuda", "sim", "cpu"], commit = "all" or "manifests", and diff."*_half_*" = { dtype, shape, rule }.'
+        ) from None
+    except (OSError, ValueError, DecodeError) as error:
         raise GoldenkitError(f"cannot read {shown(path or here)}: {error}. Correct it.") from None
-    if path is None or table is None:
-        return here / "pyproject.toml", {}
-    if not isinstance(table, dict):
-        raise GoldenkitError(f'{shown(path)}: [tool.goldenkit] takes folder names, such as cases = "cases".')
-    _require_known(f"{shown(path)}: [tool.goldenkit]", table, (*_FOLDERS, "backends", "commit", "diff"))
-    return path, table
-
-
-def _require_known(place: str, table: dict[str, Any], known: tuple[str, ...]) -> None:
-    if unknown := next((key for key in table if key not in known), None):
-        raise GoldenkitError(f"{place} has no setting {unknown!r}.{did_you_mean(unknown, known)}")
+    return (path, settings) if path and settings else (here, Settings())

@@ -4,16 +4,15 @@ import shlex
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
-
 from goldenkit.cli.project import Project
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status
+from goldenkit.core.structs import replace
 from goldenkit.suite.case import Case
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
 
 if TYPE_CHECKING:
-    from goldenkit.probe.attempts import ProbeOptions
+    from goldenkit.tools.probe.attempts import ProbeOptions
 
 
 def with_rerun(result: CaseResult, project: Project, options: RunOptions) -> CaseResult:

@@ -2,22 +2,21 @@
 
 from collections.abc import Sequence
 
-from msgspec.structs import replace
-
 from goldenkit.cli.outputs import Outputs
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import renewal_notes, stale_among, with_rerun
 from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.core.structs import replace
 from goldenkit.report.terminal import print_summary
-from goldenkit.run.supervisor import run_cases
 from goldenkit.suite.case import Case
-from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import RunOptions
+from goldenkit.suite.run.jobs import RunOptions
+from goldenkit.suite.run.supervisor import run_cases
+from goldenkit.workers.pool import Worker
 
 
 def run_showing_progress(
-    cases: Sequence[Case], options: RunOptions, lanes: Sequence[Lane], project: Project, outputs: Outputs
+    cases: Sequence[Case], options: RunOptions, workers: Sequence[Worker], project: Project, outputs: Outputs
 ) -> tuple[FileCoverage, ...]:
     failures = 0
     with outputs.screen.progress(len(cases), "") as advance:
@@ -28,7 +27,7 @@ def run_showing_progress(
             failures += result.status is Status.FAIL
             advance(f"{failures} failed" if failures else result.id)
 
-        return run_cases(cases, options, lanes, on_result)
+        return run_cases(cases, options, workers, on_result)
 
 
 def finish_run(cases: Sequence[Case], run: RunResult, project: Project, outputs: Outputs) -> int:

@@ -17,8 +17,6 @@ from pathlib import Path
 import click
 from msgspec import Struct
 
-from goldenkit.casedir.directory import CaseDirectory
-from goldenkit.casedir.mark import RunMark
 from goldenkit.cli.outputs import Outputs
 from goldenkit.cli.project import Project
 from goldenkit.cli.running import finish_run, run_showing_progress
@@ -28,12 +26,14 @@ from goldenkit.core.files import shown
 from goldenkit.core.results import CaseResult, ExitCode, RunResult, Status
 from goldenkit.core.words import counted, listed
 from goldenkit.report.console import Screen, one_line
-from goldenkit.run.history import History
+from goldenkit.store.directory import CaseDirectory
+from goldenkit.store.mark import RunMark
 from goldenkit.suite.case import Case
 from goldenkit.suite.journal import keep_journal, read_journal
-from goldenkit.watch.ledger import Ledger
-from goldenkit.workers.lanes import open_lanes
-from goldenkit.workers.messages import RunOptions
+from goldenkit.suite.run.history import History
+from goldenkit.suite.run.jobs import RunOptions
+from goldenkit.tools.watch import Ledger
+from goldenkit.workers.pool import open_workers
 
 _LISTING = "listing"  # the journal of the round's own process; a case's id holds a dot
 _MOST_NAMED = 3
@@ -65,9 +65,9 @@ class Round(Struct):
         outputs.screen.line(f"Running {len(due)} of {counted(len(cases), 'case')}.")
         outputs.tree.start(due, whole=False)
         ledger.note_goldens(path for case in due for path in CaseDirectory(project.golden / case.id).given_files())
-        with open_lanes(jobs) as lanes:
-            run_showing_progress(due, options, lanes, project, outputs)
-            self.was_interrupted = lanes[0].interrupted.is_set()
+        with open_workers(jobs) as workers:
+            run_showing_progress(due, options, workers, project, outputs)
+            self.was_interrupted = workers[0].interrupted.is_set()
         done = [case for case in due if case.id in outputs.results]
         for case in done:
             read, goldens = read_journal(self.journals / case.id), CaseDirectory(project.golden / case.id).given_files()

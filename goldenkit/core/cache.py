@@ -17,8 +17,9 @@ from typing import Any, TypeAlias, TypeVar
 
 import platformdirs
 
+from goldenkit.core.digests import digest
 from goldenkit.core.errors import GoldenkitError, WriteError
-from goldenkit.core.files import digest, locked, staged, write_atomically
+from goldenkit.core.files import locked, staged, write_atomically
 
 T = TypeVar("T")
 Key: TypeAlias = Sequence[bytes | str]

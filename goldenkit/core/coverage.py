@@ -39,7 +39,7 @@ class FileCoverage(Struct, frozen=True):
     def quote(self, run: range) -> str:
         place = f"{run.start}-{run[-1]}" if len(run) > 1 else run.start
         first = "".join(self.text.split("\n")[run.start - 1 : run.start]).strip()
-        return f"{self.path}:{place}: {first}" + " ..." * (len(run) > 1)
+        return f"{self.path}:{place}: {first}" + (" ..." if len(run) > 1 else "")
 
 
 def merged(parts: Iterable[FileCoverage]) -> tuple[FileCoverage, ...]:

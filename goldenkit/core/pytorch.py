@@ -90,3 +90,14 @@ def has_spoilt_gpu() -> bool:
     except RuntimeError:
         return True
     return False
+
+
+def torch_address(tensor: Any, device: str = "cuda") -> int | None:
+    """Returns where a tensor's elements lie, if they lie on that kind of device as they are, in row-major order."""
+    dense = tensor.layout is sys.modules["torch"].strided and not (tensor.is_conj() or tensor.is_neg())
+    if not ((tensor.is_cuda if device == "cuda" else tensor.is_cpu) and dense and tensor.is_contiguous()):
+        return None
+    # A subclass that wraps other tensors has no memory of its own, and gives its offset for an address.
+    address: int = tensor.data_ptr()
+    has_memory = address != tensor.storage_offset() * tensor.element_size()
+    return address if has_memory or not tensor.numel() else None

@@ -6,12 +6,12 @@ from typing import Annotated, TypeAlias
 
 import msgspec
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from goldenkit.core.coverage import FileCoverage
+from goldenkit.core.digests import digest
 from goldenkit.core.errors import GoldenkitError
-from goldenkit.core.files import digest
 from goldenkit.core.kinds import Kind
+from goldenkit.core.structs import replace
 from goldenkit.core.version import VERSION
 
 RuleSpec: TypeAlias = str | dict[str, str]  # a dict gives a record's rules by field

@@ -37,12 +37,9 @@ class Screen:
     def line(self, *parts: str | tuple[str, str], indent: int = 0) -> None:
         """Each part is text, or text and a rich style."""
         text = Text(" " * indent)
-        encoding = self._console.encoding
         for part in parts:
             words, style = (part, "") if isinstance(part, str) else part
             words = printable(words).replace("\n", "\n" + " " * indent)
-            if not encoding.startswith("utf"):
-                words = words.replace("×", "x").encode(encoding, "backslashreplace").decode(encoding)
             text.append(words, style)
         self._console.print(text)
 

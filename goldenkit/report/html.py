@@ -12,7 +12,6 @@ from msgspec.structs import asdict
 
 from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult
 from goldenkit.core.words import shape_text
-from goldenkit.formats.report import with_maps_that_fit
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.coverage import coverage_text, marked_lines
 from goldenkit.report.wording import (
@@ -27,6 +26,7 @@ from goldenkit.report.wording import (
     needs_attention,
     status_counts,
 )
+from goldenkit.store.formats.report import with_maps_that_fit
 
 _SCRIPTS = ("dom.js", "heatmap.js", "histogram.js", "detail.js", "page.js")
 _MOST_WITHOUT_SCRIPT = 100  # cases, for servers such as Jenkins that forbid a page's scripts
@@ -115,7 +115,7 @@ def _output(output: OutputResult, of_two_trees: bool) -> dict[str, Any]:
     rule = rule if isinstance(rule, str) else ", ".join(f"{key}: {text}" for key, text in rule.items())
     axes = [*map(one_line, output.axes or ())]
     facts = [f"{output.dtype} {shape_text(output.shape)}", ", ".join(axes), f"rule {rule}"]
-    counts = {"golden": f"{output.wrong:,} of {output.compared:,} wrong{' against its golden' * of_two_trees}"}
+    counts = {"golden": f"{output.wrong:,} of {output.compared:,} wrong{' against its golden' if of_two_trees else ''}"}
     pictures = {"golden": output.pictures}
     if drift := output.drift:
         counts["drift"] = f"{drift.changed:,} of {drift.compared:,} changed from the first tree"

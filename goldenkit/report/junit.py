@@ -19,7 +19,11 @@ def junit_report(run: RunResult) -> bytes:
         "time": f"{run.seconds:.3f}",
     }
     root = Element("testsuites", totals)
-    title = "goldenkit" + f" {run.command}" * (run.command != "run") + f" on {run.backend}" * bool(run.backend)
+    title = (
+        "goldenkit"
+        + (f" {run.command}" if run.command != "run" else "")
+        + (f" on {run.backend}" if run.backend else "")
+    )
     suite = SubElement(root, "testsuite", totals, name=one_line(title), skipped=str(run.count(Status.SKIP)))
     if run.rule:
         SubElement(SubElement(suite, "properties"), "property", name="rule", value=one_line(run.rule))

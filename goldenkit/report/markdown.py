@@ -109,7 +109,8 @@ def _item(case: CaseResult) -> str:
         return f"- {_code(case.id)} {_outcome(case)}" + (f" ({_code(kinds_text(case))})" if case.findings else "")
     said = [*(finding.message for finding in case.findings), *(case.notes if notes_tell_the_change(case) else ())]
     remarks = [margin_text(case), *map(_code, said[:_MOST_SAID])]
-    remarks += [f"and {len(said) - _MOST_SAID} more"] * (len(said) > _MOST_SAID)
+    if len(said) > _MOST_SAID:
+        remarks.append(f"and {len(said) - _MOST_SAID} more")
     return f"- {_code(case.id)} {'; '.join(filter(None, remarks))}".rstrip()
 
 

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterator, Mapping
 
-from msgspec.structs import replace
-
 from goldenkit.core.coverage import FileCoverage, merged
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Shard, Status
+from goldenkit.core.structs import replace
 from goldenkit.core.words import listed
 
 _MOST_NAMED = 8
@@ -78,7 +77,7 @@ def _absent_shards(shards: Mapping[str, Shard]) -> list[int]:
 def _missing_text(absent: list[int], count: int) -> str:
     if len(absent) == 1:
         return f"shard {absent[0]} of {count} is missing"
-    more = [f"{len(absent) - _MOST_NAMED} more"] * (len(absent) > _MOST_NAMED)
+    more = [f"{len(absent) - _MOST_NAMED} more"] if len(absent) > _MOST_NAMED else []
     return f"shards {listed([*map(str, absent[:_MOST_NAMED]), *more])} of {count} are missing"
 
 

@@ -6,9 +6,8 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-from msgspec.structs import replace
-
 from goldenkit.core.results import GROUPS, Fate, RunResult, Status
+from goldenkit.core.structs import replace
 from goldenkit.core.words import counted
 from goldenkit.report.console import Screen, one_line
 from goldenkit.report.coverage import coverage_text
@@ -61,7 +60,7 @@ def print_scores(screen: Screen, run: RunResult) -> None:
         if result.mutation and result.mutation.score is not None:
             fates = Counter(mutant.fate for mutant in result.mutation.mutants)
             others = ", ".join(f"{fates[fate]} {words}" for fate, words in _UNCOUNTED.items() if fates[fate])
-            screen.line((f"{result.id}: ", "bold"), str(result.mutation), f"; not counted: {others}" * bool(others))
+            screen.line((f"{result.id}: ", "bold"), str(result.mutation), f"; not counted: {others}" if others else "")
     print_tally(screen, run)
 
 
@@ -95,6 +94,6 @@ def print_probes(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
         headings = [each for each in (*GROUPS, "tolerance used") if any(each in row for row in cells.values())]
         rows = [[name, *(row.get(heading, "-") for heading in headings)] for name, row in cells.items()]
         screen.table([["case", *headings], *rows], left=len(headings) + 1)
-        screen.line(("n/a: did not apply" + "; --verbose says why" * (not verbose), "dim"))
+        screen.line(("n/a: did not apply" + ("; --verbose says why" if not verbose else ""), "dim"))
     print_notes(screen, run)
     print_tally(screen, run)

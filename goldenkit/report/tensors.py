@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from goldenkit.compare.explain.regions import index_text
+from goldenkit.compare.rules.values import value_text, widen
 from goldenkit.core.dtypes import Array, label, leaves, scalar
 from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.words import shape_text
-from goldenkit.explain.regions import index_text
-from goldenkit.judge.blocks import Operands, Source
-from goldenkit.judge.streaming import element_marks
 from goldenkit.report.console import Screen
-from goldenkit.rules.values import value_text, widen
+from goldenkit.tools.diff.blocks import Operands, Source
+from goldenkit.tools.diff.streaming import element_marks
 
 _PREVIEW = 16  # elements, where no slice is asked for
 _PREVIEW_SIDE = 8

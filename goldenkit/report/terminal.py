@@ -115,7 +115,9 @@ def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> N
     if tightest and tightest.tolerance_used:
         used = share_text(tightest.tolerance_used)
         screen.line((f"Nearest to failing: {one_line(tightest.id)} used {used} of its tolerance", "dim"))
-    how = f" on {run.backend}" * bool(run.backend and run.command != "diff") + " with compute-sanitizer" * run.sanitized
+    how = (f" on {run.backend}" if run.backend and run.command != "diff" else "") + (
+        " with compute-sanitizer" if run.sanitized else ""
+    )
     if second := [case.checked_on_sim for case in run.cases if case.checked_on_sim is not None]:
         how += f"; {sum(second)} also checked on sim" + ("" if all(second) else f", {second.count(False)} not")
     how += f", every rule replaced by {run.rule}" if run.rule else ""
@@ -137,7 +139,7 @@ def _print_coverage(screen: Screen, run: RunResult) -> None:
     if not run.coverage:
         return
     unreached = [file.quote(lines) for file in run.coverage for lines in file.unreached]
-    screen.line(("Coverage: ", "bold"), coverage_text(run.coverage), ". No case reached:" * bool(unreached))
+    screen.line(("Coverage: ", "bold"), coverage_text(run.coverage), ". No case reached:" if unreached else "")
     for quote in unreached:
         screen.line(one_line(quote), indent=2)
 

@@ -122,16 +122,19 @@ def notes_tell_the_change(case: CaseResult) -> bool:
 
 def case_lines(case: CaseResult) -> list[str]:
     """Returns the findings, and the command that shows them again."""
-    return [*(f"{finding.kind}: {finding}" for finding in case.findings), *[f"rerun: {case.rerun}"] * bool(case.rerun)]
+    return [
+        *(f"{finding.kind}: {finding}" for finding in case.findings),
+        *([f"rerun: {case.rerun}"] if case.rerun else []),
+    ]
 
 
 def circumstances(run: RunResult) -> dict[str, str]:
     """Says what was run or compared, where and how, by heading."""
     facts = {
         "Compared": " with ".join(run.compared),
-        "Backend": run.backend + f" ({run.device})" * bool(run.backend and run.device),
+        "Backend": run.backend + (f" ({run.device})" if run.backend and run.device else ""),
         "Shard": f"{run.shard.index} of {run.shard.count}" if run.shard else "",
         "Every rule replaced by": run.rule or "",
-        "Checked with": "compute-sanitizer" * run.sanitized,
+        "Checked with": ("compute-sanitizer" if run.sanitized else ""),
     }
     return {heading: text for heading, text in facts.items() if text}

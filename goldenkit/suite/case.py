@@ -7,23 +7,22 @@ import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache, cached_property
-from numbers import Number
 from typing import Any
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from goldenkit.casedir.names import data_file, golden_name
+from goldenkit.compare.rules.auto import needs_limits
+from goldenkit.compare.rules.expect import Expect, checks_nothing, compared_mask, form, names_rule, with_rule
+from goldenkit.compare.rules.tensors import Inputs, Tensors
 from goldenkit.core.dtypes import Array, as_array, is_torch_tensor, leaves, scalar
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown
 from goldenkit.core.names import check_name
 from goldenkit.core.pytorch import is_installed, to_tensor, torch_module
+from goldenkit.core.structs import replace
 from goldenkit.core.words import did_you_mean
-from goldenkit.rules.auto import needs_limits
-from goldenkit.rules.expect import Expect, checks_nothing, compared_mask, form, names_rule, with_rule
-from goldenkit.rules.tensors import Inputs, Tensors
+from goldenkit.store.names import data_file, golden_name
 from goldenkit.suite.module import SuiteModule
 from goldenkit.suite.snapshot import Snapshot
 from goldenkit.suite.strided import Strided
@@ -175,9 +174,7 @@ class Case(Struct, frozen=True, eq=False, dict=True):
 
     def _messages(self, returned: Any) -> list[str]:
         """A verdict that `check` returns is false when the output is wrong, and must not be taken for no messages."""
-        is_number = isinstance(returned, Number) and not isinstance(returned, bool)
-        # Beside a golden, `return count and "message"` has always been allowed.
-        if returned is None or (self.has_golden and is_number and returned == 0):
+        if returned is None:
             return []
         if isinstance(returned, str):
             return [returned]

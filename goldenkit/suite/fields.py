@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from goldenkit.compare.rules.expect import form
+from goldenkit.core.codec import encode
+from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import as_array, label
 from goldenkit.core.errors import InvalidValueError
-from goldenkit.core.files import digest
-from goldenkit.formats.codec import encode
-from goldenkit.rules.expect import form
 
 # These steer goldenkit and have no bearing on the data.
 SETTINGS = ("tags", "requires", "aliases", "ranges", "assumes")

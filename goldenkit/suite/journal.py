@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from goldenkit.core.cache import cache_root
-from goldenkit.core.files import DEPENDS_ON
+from goldenkit.core.digests import DEPENDS_ON
 from goldenkit.suite.imports import is_installed
 
 _SYSTEM = ("/dev", "/proc", "/sys", "/lib", "/usr/include", "/usr/lib", "/usr/share")

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from fnmatch import fnmatchcase
 from typing import Any
 
-from goldenkit.backends.registry import BACKENDS, PTX, is_requirement
+from goldenkit.backends import BACKENDS, PTX, is_requirement
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.names import check_name
 from goldenkit.core.words import did_you_mean

@@ -10,8 +10,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 
+from goldenkit.core.digests import digest
 from goldenkit.core.errors import CompileError, GoldenkitError, SuiteError, UnstoppableError, UnsupportedError
-from goldenkit.core.files import digest, shown
+from goldenkit.core.files import shown
 from goldenkit.core.pytorch import Defaults
 from goldenkit.suite.grid import grids_made
 from goldenkit.suite.imports import OwnImports

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from goldenkit.compare.rules.auto import needs_limits
+from goldenkit.compare.rules.expect import Expect
 from goldenkit.core.dtypes import resolve
 from goldenkit.core.errors import InvalidValueError
-from goldenkit.rules.auto import needs_limits
-from goldenkit.rules.expect import Expect
 
 
 class Snapshot:

@@ -2,10 +2,10 @@
 
 from typing import Any
 
+from goldenkit.core.codec import is_packed
 from goldenkit.core.dtypes import as_array, is_torch_tensor, label
 from goldenkit.core.errors import InvalidValueError
-from goldenkit.formats.codec import is_packed
-from goldenkit.formats.striding import Striding
+from goldenkit.core.striding import Striding
 
 _ALIGNMENT = 16  # bytes; every buffer has it, as does every array that NumPy, CuPy or PyTorch allocates
 

@@ -18,6 +18,7 @@ _COMPILERS = (
     "/torch/_dynamo/convert_frame.py",
     "/torch/_inductor/compile_fx.py",
     "/cupy/cuda/compiler.py",
+    "/cupy/__init__.py",  # no compiler, but importing it takes seconds
     "/numba/core/compiler.py",
     "/jax/_src/compiler.py",
 )

@@ -11,7 +11,7 @@ import shipped_kernels
 import simulator
 import triton_peers
 
-from goldenkit.backends.registry import choose_backend
+from goldenkit.backends import choose_backend
 
 ON_HOST = {
     "compare": on_host.compare,

@@ -9,8 +9,8 @@ from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
 
 import goldenkit as gk
 from goldenkit.core.words import duration
-from goldenkit.run.sanitizer import MOST_SHARING
 from goldenkit.suite.catalog import cases_in
+from goldenkit.suite.run.sanitizer import MOST_SHARING
 
 HERE = Path(__file__).parent
 SAMPLED = 50

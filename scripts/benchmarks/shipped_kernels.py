@@ -7,7 +7,7 @@ import numpy as np
 from measuring import GOLDENKIT, Row, command, faster, medians
 
 from goldenkit.core.words import duration
-from goldenkit.formats.report import read_report
+from goldenkit.store.formats.report import read_report
 from goldenkit.suite.catalog import cases_in
 
 CASES = Path(__file__).parent / "cases"
@@ -34,7 +34,7 @@ def eager_seconds(case):
     import eager
     import torch
 
-    from goldenkit.backends.cuda.timing import Stopwatch
+    from goldenkit.cuda.timing import Stopwatch
 
     inputs = case.draw_inputs(0)
     tensors = {

@@ -7,12 +7,12 @@ from unittest.mock import patch
 
 from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
 
-from goldenkit.backends.conditions import STANDARD_LAUNCHES
-from goldenkit.backends.registry import BACKENDS
-from goldenkit.backends.sim import kernel
+from goldenkit.backends import BACKENDS
+from goldenkit.check.runner import Runner
 from goldenkit.cli.starter import write_starter
 from goldenkit.core.words import duration
-from goldenkit.run.rig import Rig
+from goldenkit.device.conditions import STANDARD_LAUNCHES
+from goldenkit.sim import kernel
 from goldenkit.suite.catalog import cases_in
 
 
@@ -60,11 +60,11 @@ def races(scratch):
     backend = BACKENDS["sim"].open(sanitized=False)
     for folder, name in (("docs/examples/gemm", ""), ("docs/examples/attention", ""), ("cases/routing", "Device")):
         case = next(each for each in cases_in(ROOT / folder / "suite.py", ROOT / folder) if name in each.name)
-        rig = Rig(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
+        runner = Runner(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
 
-        def launches(budget, rig=rig):
+        def launches(budget, runner=runner):
             with patch.object(kernel, "STAMP_BYTES", budget):
-                return [rig.launch(conditions) for conditions in STANDARD_LAUNCHES]
+                return [runner.launch(conditions) for conditions in STANDARD_LAUNCHES]
 
         on, off = medians(partial(launches, kernel.STAMP_BYTES), partial(launches, 0), rounds=3)
         yield slower(f"the launches of {case.id} on sim", on, "with no race detector", off)

@@ -8,11 +8,11 @@ import time
 from pathlib import Path
 from statistics import median
 
-from measuring import faster
-
 from goldenkit.backends.registry import BACKENDS
 from goldenkit.run.launches import Launches
 from goldenkit.run.rig import Rig
+from measuring import faster
+
 from goldenkit.suite.catalog import cases_in
 
 CASES = Path(__file__).parent / "cases"

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 from harness import DTYPES, ROOT, Project, kinds, messages
 
-from goldenkit.audit.answers import wrong_answers
 from goldenkit.core.dtypes import TABLE
+from goldenkit.tools.audit.answers import wrong_answers
 
 WEAK_SUITE = """
 import numpy as np

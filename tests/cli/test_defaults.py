@@ -8,11 +8,11 @@ import pytest
 from harness import DOUBLE_KERNEL, kinds, messages, needs_gpu, snapshot
 from msgspec.structs import replace
 
-from goldenkit.goldens.store import GoldenStore
-from goldenkit.run.supervisor import run_cases
 from goldenkit.suite.catalog import discover
-from goldenkit.workers.lanes import open_lanes
-from goldenkit.workers.messages import RunOptions
+from goldenkit.suite.goldens.store import GoldenStore
+from goldenkit.suite.run.jobs import RunOptions
+from goldenkit.suite.run.supervisor import run_cases
+from goldenkit.workers.pool import open_workers
 
 SUITE = "cases/demo/suite.py"
 SUMS = """
@@ -51,7 +51,7 @@ def test_the_second_pass_fails_a_case_only_for_what_sim_finds(project):
     project.add_suite(SECOND_PASS_CASES, code=SECOND_PASS, kernel=SUMS)
     options = RunOptions("cpu", project.root / "cases", GoldenStore(project.golden), project.golden)
     results = []
-    with open_lanes(1) as lanes:
+    with open_workers(1) as lanes:
         run_cases(discover(options.cases_root).cases, replace(options, second_backend="sim"), lanes, results.append)
     assert {each.id: (each.status, each.checked_on_sim) for each in results} == SECOND_PASS_VERDICTS
     stored = snapshot(project.golden / "Demo.no_fence")

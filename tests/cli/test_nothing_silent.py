@@ -6,7 +6,7 @@ import pytest
 from harness import DOUBLE_KERNEL, kinds
 
 from goldenkit.core.cache import entry_folder
-from goldenkit.run.history import History
+from goldenkit.suite.run.history import History
 
 SHADOWED = {
     "its variable is used again": 'suite = gk.Suite("Lost", {"a": Double(1)})',

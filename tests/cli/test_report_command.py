@@ -7,8 +7,8 @@ from reported import failed, passed, run_of
 
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import CaseResult, Finding, Shard, Status
-from goldenkit.formats.report import report_bytes
 from goldenkit.report.merge import merge
+from goldenkit.store.formats.report import report_bytes
 
 SUITE = """
 class Wrong(Double):
@@ -23,7 +23,7 @@ FIRST, SECOND = (run_of(passed(case_id), shard=Shard.of(n, 2, IDS)) for n, case_
 def sharded(tmp_path_factory):
     project = Project(tmp_path_factory.mktemp("sharded"))
     project.add_suite('{"a": Double(10), "b": Wrong(10), "c": Double(20)}', code=SUITE)
-    outcomes = [project("run", "--all", "--backend", "cpu", "--shard", f"{n}/2", "--json", f"{n}.json") for n in (1, 2)]
+    outcomes = [project("run", "--all", "--backend", "sim", "--shard", f"{n}/2", "--json", f"{n}.json") for n in (1, 2)]
     assert [outcome.code for outcome in outcomes] == [0, 1]
     return project
 

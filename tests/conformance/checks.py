@@ -4,8 +4,8 @@ import re
 
 from operands import FLOATS, KINDS
 
-from goldenkit.backends.sim import forms
-from goldenkit.backends.sim.ptx import bits_of
+from goldenkit.sim.ptx import forms
+from goldenkit.sim.ptx.parser import bits_of
 
 SPACES = {"": "cell", "global": "cell", "shared": "shared_cell", "local": "local_cell"}
 # These only move bits. Elsewhere, which NaN a double becomes depends on the order that the assembler gives operands.

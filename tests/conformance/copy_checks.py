@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 from checks import Asm
 
-from goldenkit.backends.sim import asynchrony, forms
-from goldenkit.backends.sim.operands import CLUSTER_REGISTERS
+from goldenkit.sim.ptx import asynchrony, forms
+from goldenkit.sim.ptx.operands import CLUSTER_REGISTERS
 
 SIGNALS = "mbarrier::complete_tx::bytes"
 

@@ -6,9 +6,9 @@ from itertools import product
 from checks import Asm, in_space
 from tile_operands import KINDS
 
-from goldenkit.backends.sim import matrix_forms
-from goldenkit.backends.sim.forms import split_name
-from goldenkit.backends.sim.ptx import bits_of
+from goldenkit.sim.ptx import matrix_forms
+from goldenkit.sim.ptx.forms import split_name
+from goldenkit.sim.ptx.parser import bits_of
 
 # The pairs of positions that a sparse matrix may keep of each four, as hexadecimal digits.
 PAIRS = {

@@ -4,8 +4,8 @@ import re
 
 from checks import Asm
 
-from goldenkit.backends.sim import forms
-from goldenkit.backends.sim.ptx import bits_of
+from goldenkit.sim.ptx import forms
+from goldenkit.sim.ptx.parser import bits_of
 
 WITH_NUMBERS = re.compile(
     r"(add|mul\.lo|mul\.wide|and|or|xor|shl|shr|setp\.(eq|ne|lt|le|gt|ge))\.[bsu](16|32|64)"

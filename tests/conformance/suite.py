@@ -16,7 +16,7 @@ from tile_operands import BLOCKS, WORDS, tile_table
 from tile_operands import THREADS as TILE_THREADS
 
 import goldenkit as gk
-from goldenkit.cudasrc.headers import header_folder
+from goldenkit.compile.headers import header_folder
 
 GROUPS = (all_checks() | dict(shortcut_checks()), dict(random_checks()), matrix_checks(), copy_checks())
 CHECKS = {name: code for group in GROUPS for name, code in group.items()}

@@ -14,7 +14,7 @@ import pytest
 from diffing import LFS_POINTER, changes, command, diff, npy, statuses, write
 from harness import ROOT, Project, kinds, messages, snapshot
 
-from goldenkit.judge import blocks, streaming
+from goldenkit.tools.diff import blocks, streaming
 
 KERNEL = """\
 __global__ void twice(float* in, float* out, int n, int fault) {
@@ -317,7 +317,7 @@ def test_a_killed_run_leaves_no_pass(project):
             open("started", "w").close()
             time.sleep(99)
     """
-    process = project.add_suite('{"waits": Waits(4)}', code=waits).start("run", "--all", "--backend=cpu", "--out=tree")
+    process = project.add_suite('{"waits": Waits(4)}', code=waits).start("run", "--all", "--backend=sim", "--out=tree")
     while not Path("started").exists() and process.poll() is None:
         time.sleep(0.05)
     process.send_signal(signal.SIGKILL)

@@ -58,8 +58,11 @@ def test_each_dropped_fence_or_wait_of_the_hopper_copy_is_killed_or_harmless(pro
     project("audit", "--mutate", "*.hopper_SanityCluster_f16", "--backend", "sim", "--json", "report.json")
     (suite,) = json.loads((project.root / "report.json").read_text())["cases"]
     dropped = [each for each in suite["mutation"]["mutants"] if each["fault"] == "barrier"]
-    survivors = {each["line"]: each["reason"] for each in dropped if each["fate"] != "killed"}
-    assert survivors == dict.fromkeys((10, 55, 68), "harmless in these cases: nothing races")
+    survivors = [each for each in dropped if each["fate"] != "killed"]
+    assert {each["reason"] for each in survivors} == {"harmless in these cases: nothing races"}
+    # The cluster's barrier makes up for the fences after mbarrier.init, and nothing follows the last barrier.
+    assert all(re.search(r"fence|sync", each["before"]) for each in survivors)
+    assert len(survivors) == 3
     assert len(dropped) >= 6
 
 

@@ -6,10 +6,10 @@ import pytest
 from harness import DOUBLE_KERNEL, gpu_missing, kinds, needs_gpu
 from msgspec.structs import replace
 
-from goldenkit.bench.baseline import Baseline
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import CaseResult, RunResult, Status, Timing
-from goldenkit.formats.report import report_bytes
+from goldenkit.store.formats.report import report_bytes
+from goldenkit.tools.bench.baseline import Baseline
 
 
 def timed(median, spread=0.0, workload="same", name="Demo.a"):

@@ -7,13 +7,12 @@ import numpy as np
 import pytest
 from harness import ROOT, messages
 
-from goldenkit.backends.sim import asynchrony, decoding, forms, matrix_forms
-from goldenkit.backends.sim.engine import load_engine
+from goldenkit.sim.engine.library import load_engine
+from goldenkit.sim.ptx import asynchrony, decoding, forms, matrix_forms
 
 FOLDER = ROOT / "tests/conformance"
 
 
-@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
 def test_the_answers_are_the_recorded_ones(project, backend):
     outcome = project.run("--all", "--cases", FOLDER, backend=backend)
     assert {name: messages(case) for name, case in outcome.cases.items() if case["status"] != "pass"} == {}

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 import goldenkit as gk
+from goldenkit.compare.explain.diagnosis import diagnose
+from goldenkit.compare.rules.assess import assess
 from goldenkit.core.dtypes import TABLE
-from goldenkit.explain.diagnosis import diagnose
-from goldenkit.rules.assess import assess
 
 DTYPES = [
     "float64",

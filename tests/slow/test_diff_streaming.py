@@ -14,10 +14,10 @@ from diffing import write
 from harness import COMMAND
 
 import goldenkit as gk
-from goldenkit.explain import worst
-from goldenkit.judge import blocks, streaming
-from goldenkit.judge.blocks import Operands, WideGroupError
-from goldenkit.judge.streaming import Detail, examine
+from goldenkit.compare.explain import worst
+from goldenkit.tools.diff import blocks, streaming
+from goldenkit.tools.diff.blocks import Operands, WideGroupError
+from goldenkit.tools.diff.streaming import Detail, examine
 
 RULES = ["default", "exact", "bits", "close:atol=1e-4,rtol=1e-3", "ulp:1", "ulp:2,differ=0.05"]
 RULES += ["pto", "pto:eps=0.01,allowed=3,zeros=2", "te:allowed=2", "ck", "trtllm", "numpy", "torch"]
@@ -87,18 +87,20 @@ def random_operands(rng):
 @pytest.mark.parametrize("seed", range(4))
 def test_blocks_give_the_verdict_of_the_whole(seed):
     rng, verdicts = np.random.default_rng(seed), []
-    for trial in range(100):
-        operands, draws = random_operands(rng), trial % 10 == 0
+    for execution in range(100):
+        operands, draws = random_operands(rng), execution % 10 == 0
         whole = examine("output", operands, Detail(draws_passes=draws))
         pieces = in_blocks(operands, int(rng.integers(20, 60)), draws)
-        assert (pieces.ok, pieces.result.compared) == (whole.ok, whole.result.compared), trial
-        assert pieces.result.wrong == whole.result.wrong, trial
-        assert not whole.ok or pieces.result.tolerance_used == pytest.approx(whole.result.tolerance_used, 1e-3), trial
-        assert [finding.kind for finding in pieces.findings] == [finding.kind for finding in whole.findings], trial
+        assert (pieces.ok, pieces.result.compared) == (whole.ok, whole.result.compared), execution
+        assert pieces.result.wrong == whole.result.wrong, execution
+        assert not whole.ok or pieces.result.tolerance_used == pytest.approx(whole.result.tolerance_used, 1e-3), (
+            execution
+        )
+        assert [finding.kind for finding in pieces.findings] == [finding.kind for finding in whole.findings], execution
         for ours, theirs in zip(pieces.findings, whole.findings, strict=True):
             if ours.kind == "mismatch":
-                assert ours.message.partition("Where")[0] == theirs.message.partition("Where")[0], trial
-                assert ours.details == theirs.details[: len(ours.details)], trial
+                assert ours.message.partition("Where")[0] == theirs.message.partition("Where")[0], execution
+                assert ours.details == theirs.details[: len(ours.details)], execution
         verdicts.append(whole.ok)
     assert 20 < sum(verdicts) < 80
 

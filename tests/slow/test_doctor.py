@@ -13,7 +13,7 @@ EXTRAS = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["option
 PIP = [sys.executable, "-m", "pip"]
 
 without_cupy = pytest.mark.skipif(bool(find_spec("cupy")), reason="the real CuPy would be found")
-needs_bindings = pytest.mark.skipif(not find_spec("cuda"), reason="needs cuda-bindings, from the nvrtc extra")
+needs_bindings = pytest.mark.skipif(not find_spec("cuda"), reason="needs cuda-bindings, from the sim extra")
 
 
 def examine(project, *, compiler=False):

@@ -31,7 +31,6 @@ def test_example(project, backend, example, right, wrong, kind, words):
     assert words in messages(failed.only)
 
 
-@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
 def test_a_gemm_on_tensor_cores(project, backend):
     assert project.copy_suite(EXAMPLES / "tensor_cores").run(backend=backend).code == 0
     if backend == "sim":
@@ -61,7 +60,6 @@ def test_a_pytorch_operator(project, backend):
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
-@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_rule_auto_passes_pytorchs_kernels_and_fails_them_when_a_little_too_large(project, backend):
     ran = project.run("--all", "--cases", ROOT / "tests/calibration", backend=backend).cases
     assert [name for name, case in ran.items() if case["status"] != ("pass" if name.endswith("ok") else "fail")] == []

@@ -6,8 +6,6 @@ import re
 import pytest
 from harness import TEST_CASES, Project, kinds, messages, needs_gpu
 
-from goldenkit.backends.host.toolchain import find_toolchain
-
 # The finding that each fault must get, and words that it must hold on every backend.
 PLANTED = {
     "PaddingUnwritten": ("unwritten", "everything from element 1000 on was never written"),
@@ -117,19 +115,12 @@ def test_fault(twins, backend, name):
     assert_caught(twins, name, *(PLANTED | FAULTS)[name])
 
 
-@pytest.mark.parametrize("backend", ["cpu", "sim"], scope="session")
 @pytest.mark.parametrize("name", WITHOUT_A_GPU)
-def test_fault_with_its_source_line(twins, name):
+def test_fault_with_its_source_line(twins, backend, name):
+    if backend == "cuda":
+        pytest.skip("a GPU gives no source line")
     kind, words = WITHOUT_A_GPU[name]
     assert_caught(twins, name, kind, rf"{words}.*kernels\.cu:\d+")
-
-
-@pytest.mark.parametrize("backend", ["cpu"], scope="session")
-@pytest.mark.parametrize("name", UNSET_LOCALS[:2])
-def test_an_unset_local_variable_spoils_the_result(twins, name):
-    if not any("auto-var-init" in flag for flag in find_toolchain().newer_flags):
-        pytest.skip("this needs g++ 12 or clang")
-    assert_caught(twins, name, "mismatch", "256 of 256 elements")
 
 
 @pytest.mark.parametrize("backend", ["sim"], scope="session")

@@ -6,11 +6,11 @@ import re
 import pytest
 from harness import DOUBLE_KERNEL, TEST_CASES, kinds, messages
 
-from goldenkit.backends.cpu.compiler import build_kernel
+from goldenkit.compile.compiling import compile_cubin
+from goldenkit.compile.source import KernelSource
+from goldenkit.compile.split import Split
 from goldenkit.core.errors import CompileError
-from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.source import KernelSource
-from goldenkit.cudasrc.split import Split
+from goldenkit.cpu.compiler import build_kernel
 
 LAUNCHER = """\
 #include <iostream>

@@ -10,9 +10,9 @@ from msgspec.structs import replace
 from reported import CONTROLS, CONTROLS_SHOWN, MARKUP, everywhere, failed, judged, one_of_each_change, passed, run_of
 
 from goldenkit.core.coverage import FileCoverage
-from goldenkit.formats import report as report_format
 from goldenkit.report import html
 from goldenkit.report.html import html_report
+from goldenkit.store.formats import report as report_format
 
 playwright = pytest.importorskip("playwright.sync_api", reason="needs playwright, from the dev extra")
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)

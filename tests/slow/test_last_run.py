@@ -27,7 +27,7 @@ ENDINGS = {
 @pytest.mark.parametrize("where", [["--out", "tree"], ["--golden", "tree"]], ids=lambda words: words[0])
 def test_a_run_that_ends_badly_until_one_ends_well(project, where):
     def run(*more, **options):
-        return project("run", "--all", "--backend", "cpu", *where, *more, **options).code
+        return project("run", "--all", "--backend", "sim", *where, *more, **options).code
 
     for ending, (arguments, edit, options) in ENDINGS.items():
         project.add_suite()

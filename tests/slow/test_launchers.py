@@ -64,8 +64,11 @@ def test_right_launchers_pass_and_only_a_leak_is_noted(ways):
 def test_a_fault_of_host_code(ways, backend, name):
     (kind, words), case = FAULTS[name], ways[name]
     if (name, backend) == ("not_waited_for", "cuda"):  # a GPU may lose this race in every launch
-        kind, words = kinds(case)[0], "100 of 100 elements are wrong"
-    assert (case["status"], kinds(case)[:1]) == ("fail", [kind]), messages(case)
+        assert kinds(case)[0] in ("race", "mismatch")
+        words = "100 of 100 elements are wrong"
+    else:
+        assert kinds(case)[0] == kind, messages(case)
+    assert case["status"] == "fail"
     assert re.search(words, messages(case)), messages(case)
     assert case["printed"] == "giving up\n" * (name == "exit")
 

@@ -1,20 +1,15 @@
 """Code and options that a host's compiler would treat otherwise than CUDA's. All backends must give one verdict."""
 
 import resource
-import shutil
+from pathlib import Path
 
 import pytest
-from harness import DOUBLE_KERNEL, kinds, messages, needs_gpu
+from harness import DOUBLE_KERNEL, kinds, needs_gpu
+
+from goldenkit.sim.engine.library import load_engine
 
 HEAD = "__global__ void twice(const float* in, float* out, int n)"
 BODY = " { out[threadIdx.x] = 2 * in[threadIdx.x]; }"
-
-
-@pytest.fixture(params=["g++", "clang++"])
-def compiler(request, project, backend):
-    if not shutil.which(request.param) or (backend != "cpu" and request.param != "g++"):
-        pytest.skip(f"{request.param} is not used here")
-    project.environment["CXX"] = request.param
 
 
 def with_options(options):
@@ -38,7 +33,7 @@ def test_the_limits_of_a_launch(project, backend, kernel, found):
     assert kinds(project.add_kernel(kernel).run(backend=backend).only) == found
 
 
-def test_casts_to_integers_saturate(project, backend, compiler):
+def test_casts_to_integers_saturate(project, backend):
     kernel = """
         #include <cuda_fp8.h>
         __global__ void twice(const float* in, long long* out, int n) {
@@ -71,10 +66,11 @@ def test_casts_to_integers_saturate(project, backend, compiler):
     assert outcome.code == 0, outcome.text
 
 
-def test_a_cast_to_unsigned_saturates_or_is_refused(project, backend, compiler):
-    kernel = HEAD + " { out[threadIdx.x] = (unsigned)(in[threadIdx.x] - 9) + 2 * in[threadIdx.x]; }"
-    case = project.add_kernel(kernel).run(backend=backend).only
-    assert case["status"] == "pass" or "out-of-range float to 'unsigned int' (twice at" in messages(case)
+UNSIGNED = HEAD + " { out[threadIdx.x] = (unsigned)(in[threadIdx.x] - 9) + 2 * in[threadIdx.x]; }"
+
+
+def test_a_cast_to_unsigned_saturates(project, backend):
+    assert project.add_kernel(UNSIGNED).run(backend=backend).code == 0
 
 
 @pytest.mark.parametrize("option", ["--pre-include=factor.h", "-include factor.h"])
@@ -96,7 +92,10 @@ def test_a_specialisation_is_not_dropped_as_host_code(project, backend):
         {HEAD}{BODY.replace("2", "chosen")}
         void go() {{ twice<<<1, 64>>>(0, 0, 0); }}
     """
-    assert project.add_kernel(kernel).run(backend=backend).code != 0
+    # With the general template's factor it would pass. cpu is built without exceptions.
+    assert kinds(project.add_kernel(kernel).run(backend=backend).only) == [
+        "compile" if backend == "cpu" else "mismatch"
+    ]
 
 
 def test_a_link_that_now_leads_to_another_header(project, backend):
@@ -111,9 +110,13 @@ def test_a_link_that_now_leads_to_another_header(project, backend):
         assert project.run(backend=backend).code == code
 
 
-@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_a_damaged_cache_is_built_again(project, backend):
     project.environment["GOLDENKIT_CACHE"] = str(project.root / "cache")
+    if backend == "sim":  # building the engine twice more would take a minute, so only the kernel's entries are damaged
+        engine = Path(load_engine()._library._name).parent
+        spared = project.root / "cache/entries" / engine.name
+        spared.parent.mkdir(parents=True)
+        spared.symlink_to(engine)
     assert project.add_kernel(DOUBLE_KERNEL + "void go() { twice<<<1, 64>>>(0, 0, 0); }").run(backend=backend).code == 0
     for path in (project.root / "cache").rglob("*"):
         if path.is_file():

@@ -8,11 +8,11 @@ from pathlib import Path
 import pytest
 from harness import DOUBLE_KERNEL, kinds, messages, snapshot
 
-from goldenkit.audit.mutants import read_file
-from goldenkit.audit.syntax import reachable
+from goldenkit.tools.audit.mutants import read_file
+from goldenkit.tools.audit.syntax import reachable
 
 
-def mutate(project, *arguments, backend="cpu"):
+def mutate(project, *arguments, backend="sim"):
     outcome = project("audit", "--mutate", "--all", "--backend", backend, "--json", "report.json", "-j1", *arguments)
     outcome.report = json.loads((project.root / "report.json").read_text())
     return outcome
@@ -154,7 +154,7 @@ def test_the_same_code_does_not_count_and_skipped_code_is_not_judged(project):
     mutants = outcome.only["mutation"]["mutants"]
     assert [mutant["fate"] for mutant in mutants] == ["killed", "same-code", "killed", "not-judged"]
     assert "2 of 2 mutants killed (100%); not counted: 1 same code, 1 not judged" in outcome.text
-    assert "1 mutant of cases/demo/kernel.cu not judged: its cases cannot run on cpu" in outcome.text
+    assert "1 mutant of cases/demo/kernel.cu not judged: its cases cannot run on sim" in outcome.text
     assert "cases/demo/forgotten.cu is not judged" in outcome.text
     assert "cases/demo/kernel.cu:7 is beyond the parser" in outcome.text
 
@@ -182,7 +182,7 @@ def test_lost_atomics_and_barriers_are_killed(project, backend):
     by_place = {(mutant["line"], mutant["fault"]): mutant["fate"] for mutant in outcome.only["mutation"]["mutants"]}
     assert by_place[5, "atomic"] == "killed"
     # A GPU may well run the warps in the lucky order.
-    if backend == "cpu":
+    if backend != "cuda":
         assert by_place[4, "barrier"] == by_place[6, "barrier"] == "killed"
 
 

@@ -49,21 +49,21 @@ def test_a_snapshot_is_recorded_by_gen_alone_and_says_how_it_changed(project):
     unrecorded = project.run().only
     assert (unrecorded["status"], kinds(unrecorded)) == ("error", ["stale"])
     assert not list(project.golden.glob("*/golden*"))
-    assert "recorded its snapshot on cpu" in project("gen", "--all", "--backend", "cpu").text
+    assert "recorded its snapshot on sim" in project("gen", "--all", "--backend", "sim").text
 
     project.edit("cases/demo/suite.py", "FACTOR = 2", "FACTOR = 0")
     failed = project.run()
     assert kinds(failed.only) == ["mismatch"]
     assert "If the kernel's new values are right: goldenkit gen Demo.a --accept" in failed.text
     kept = (project.golden / "Demo.a/golden.bin").read_bytes()
-    refused = project("gen", "--all", "--backend", "cpu")
+    refused = project("gen", "--all", "--backend", "sim")
     assert "8 of 8 elements changed. With the old one as the golden, output: 8 of 8 elements are wrong" in refused.text
     # A looser rule that comes with the change does not excuse it.
     project.edit("cases/demo/suite.py", "Snapshot(src0.shape, src0.dtype)", "Snapshot(src0.shape, src0.dtype, atol=9)")
-    assert (refused.code, project("gen", "--all", "--backend", "cpu").code) == (1, 1)
+    assert (refused.code, project("gen", "--all", "--backend", "sim").code) == (1, 1)
     assert (project.golden / "Demo.a/golden.bin").read_bytes() == kept
     project.edit("cases/demo/suite.py", ", atol=9)", ")")
-    renewed = project("gen", "--all", "--backend", "cpu", "--accept").text
+    renewed = project("gen", "--all", "--backend", "sim", "--accept").text
     assert "holds one value throughout" in renewed
 
     # A kernel that gives zeros would pass the placeholder, too.
@@ -73,7 +73,7 @@ def test_a_snapshot_is_recorded_by_gen_alone_and_says_how_it_changed(project):
 
 def test_no_snapshot_is_taken_from_a_launch_that_fails_another_check(project):
     cases = '{"unwritten": Recorded(9), **gk.cases(Recorded, n=8, fault=["scratch", "reference", "check"])}'
-    outcome = project.add_suite(cases, code=SNAPSHOTS)("gen", "--all", "--backend", "cpu")
+    outcome = project.add_suite(cases, code=SNAPSHOTS)("gen", "--all", "--backend", "sim")
     assert outcome.code == 1
     assert "4 failed and not recorded" in outcome.text
     assert all(f"  {kind}: " in outcome.text for kind in ("unwritten", "uninitialised", "mismatch", "invariant"))
@@ -98,14 +98,14 @@ def test_a_snapshot_that_is_not_committed_passes_only_with_its_very_bytes(projec
 
 def test_probe_and_sweep_find_what_needs_no_reference(project):
     project.add_suite('{"a": Recorded(8), "dropout": Dropout(64)}', code=SNAPSHOTS + DROPOUT)
-    project("gen", "--all", "--backend", "cpu")
+    project("gen", "--all", "--backend", "sim")
     # As in a fresh clone, the kernel must first give the snapshot again.
     project.write("pyproject.toml", '[tool.goldenkit]\ncommit = "manifests"\n')
     (project.golden / "Demo.a/golden.bin").unlink()
-    probed = project("probe", "--all", "--backend", "cpu", "--seconds", 0, "--memory", 4, "-j1").text
+    probed = project("probe", "--all", "--backend", "sim", "--seconds", 0, "--memory", 4, "-j1").text
     assert 'assumes = ("n % 4 != 0",)' in probed
     assert "1 failed, 1 passed" in probed
-    swept = project("sweep", "a", "--backend", "cpu", "--seed", 1).text
+    swept = project("sweep", "a", "--backend", "sim", "--seed", 1).text
     assert "Recorded(n=1)" in swept
     assert "never written" in swept
 

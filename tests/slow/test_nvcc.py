@@ -3,11 +3,11 @@
 import pytest
 from harness import kinds, messages, needs_gpu
 
+from goldenkit.compile import nvcc
+from goldenkit.compile.compiling import compile_cubin
+from goldenkit.compile.signature import read_signature
+from goldenkit.compile.source import KernelSource
 from goldenkit.core.errors import CompileError, UnsupportedError
-from goldenkit.cudasrc import nvcc
-from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.signature import read_signature
-from goldenkit.cudasrc.source import KernelSource
 
 HOST = "#include <cstdlib>\nvoid stop() { exit(1); }\n"
 HEAD = "__global__ void twice(const float* in, float* out, int n)"

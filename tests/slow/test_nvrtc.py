@@ -6,14 +6,14 @@ from types import SimpleNamespace
 import pytest
 from harness import ROOT
 
-from goldenkit.backends.conditions import STANDARD_LAUNCHES
-from goldenkit.backends.cpu.backend import CpuBackend
+from goldenkit.check.runner import Runner
+from goldenkit.compile.compile_log import compile_error
+from goldenkit.compile.compiling import compile_cubin
+from goldenkit.compile.signature import read_signature
+from goldenkit.compile.source import KernelSource
 from goldenkit.core.errors import CompileError
-from goldenkit.cudasrc.compile_log import compile_error
-from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.signature import read_signature
-from goldenkit.cudasrc.source import KernelSource
-from goldenkit.run.rig import Rig
+from goldenkit.cpu.backend import CpuBackend
+from goldenkit.device.conditions import STANDARD_LAUNCHES
 from goldenkit.suite.catalog import cases_in
 
 
@@ -34,7 +34,7 @@ class CompileOnly(CpuBackend):
 def test_the_hopper_kernels_compile_and_their_calls_fit():
     backend, folder = CompileOnly(), ROOT / "cases/tile_copy"
     for case in (case for case in cases_in(folder / "suite.py", folder) if case.requires):
-        Rig(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None).launch(STANDARD_LAUNCHES[0])
+        Runner(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None).launch(STANDARD_LAUNCHES[0])
     assert folder / "hopper.cu" in backend.files
 
 
@@ -53,7 +53,7 @@ def build(folder, name="k", options=(), file="k.cu"):
     ],
 )
 def test_the_backends_own_kernels_compile(file, name):
-    assert name.partition("<")[0] in build(ROOT / "goldenkit/backends/cuda", name, file=file).symbol
+    assert name.partition("<")[0] in build(ROOT / "goldenkit/cuda", name, file=file).symbol
 
 
 @pytest.mark.parametrize("options", ["", "-G"])

@@ -86,7 +86,7 @@ FAULTS = {
 }
 
 
-def probe(project, *arguments, backend="cpu"):
+def probe(project, *arguments, backend="sim"):
     outcome = project("probe", "--all", "--seconds", 0, "--backend", backend, "--json", "report.json", *arguments)
     outcome.report = json.loads((project.root / "report.json").read_text())
     return outcome
@@ -184,7 +184,7 @@ def test_it_repeats_itself_and_pytest_and_report_say_the_same(project):
     first, second = (probe(project).only for _ in range(2))
     assert (first["findings"], first["probe"]) == (second["findings"], second["probe"])
     assert first["probe"]["assumes"] in project("report", "report.json").text
-    outcome = run_pytest(project, "--goldenkit-probe", "--goldenkit-seconds=0", "--goldenkit-backend=cpu")
+    outcome = run_pytest(project, "--goldenkit-probe", "--goldenkit-seconds=0", "--goldenkit-backend=sim")
     assert (outcome.code, first["probe"]["assumes"] in outcome.text, project.golden.exists()) == (1, True, False)
 
 

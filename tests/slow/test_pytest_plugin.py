@@ -130,9 +130,9 @@ def test_a_case_that_is_cut_short_does_not_answer_for_the_next(project):
 
 def test_a_hanging_kernel_times_out(project):
     project.add_suite(kernel=DOUBLE_KERNEL.replace("if (i < n)", "while (*(volatile const float*)in < 2);"))
-    outcome = run_pytest(project, "--goldenkit", "--goldenkit-backend=cpu", "--goldenkit-timeout=0.2")
+    outcome = run_pytest(project, "--goldenkit", "--goldenkit-backend=sim", "--goldenkit-timeout=0.2")
     assert outcome.code == 1
-    assert "--backend cpu --timeout 0.2" in outcome.text
+    assert "--backend sim --timeout 0.2" in outcome.text
 
 
 @pytest.mark.parametrize(
@@ -164,7 +164,7 @@ def test_without_the_flag_it_collects_and_imports_nothing(project):
 
 def test_skips_beside_other_tests_are_named_and_a_broken_suite_marks_the_tree(project):
     project.add_suite().write("test_plain.py", PLAIN_TEST)
-    flags = "--goldenkit", "--goldenkit-backend=cpu"
+    flags = "--goldenkit", "--goldenkit-backend=sim"
     assert (run_pytest(project, *flags).code, project("diff", "golden").code) == (0, 0)
     project.write("cases/other/suite.py", "import nothing_here")
     assert (run_pytest(project, *flags).code, project("diff", "golden").code) == (1, 2)

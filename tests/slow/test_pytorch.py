@@ -94,7 +94,6 @@ DOUBLES = """
 
 
 @needs_torch
-@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_suites_in_pytorch(project, backend):
     project.write("cases/torch_suite/suite.py", SUITE)
     project.write("cases/kernel_of_doubles.py", DOUBLES)

@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import goldenkit as gk
+from goldenkit.compare.rules.assess import assess
+from goldenkit.compare.rules.chunks import CHUNK
 from goldenkit.core.dtypes import TABLE
-from goldenkit.rules.assess import assess
-from goldenkit.rules.chunks import CHUNK
 
 WIDE = [name for name, row in DTYPES.items() if row.bits > 8]
 NARROW = [name for name, row in DTYPES.items() if row.bits <= 8]

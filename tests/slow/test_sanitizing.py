@@ -51,7 +51,7 @@ class Copy:
 suite = gk.Suite("Demo", {{"a": Copy(), "b": Copy(os.environ["FAULT"]), "c": Copy()}})
 """
 AS_IF_A_GPU = """\
-from goldenkit.backends.registry import BACKENDS
+from goldenkit.backends import BACKENDS
 from goldenkit.cli.main import main
 
 BACKENDS["cpu"].is_gpu = True

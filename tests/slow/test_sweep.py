@@ -36,7 +36,7 @@ def examples(project):
     return [(int(n), first) for n, first in lines]
 
 
-def sweep(project, *arguments, backend="cpu"):
+def sweep(project, *arguments, backend="sim"):
     outcome = project("sweep", "--seed", "1", "--backend", backend, "--json", "report.json", *arguments)
     outcome.report = json.loads((project.root / "report.json").read_text())
     return outcome
@@ -74,13 +74,13 @@ def test_it_survives_hangs_and_crashes(project, backend):
 
 def test_the_printed_command_repeats_a_sweep_and_the_next_one_is_fresh(project):
     logged(project).edit("cases/demo/suite.py", "2 * src0.array", "2 * src0.array + (self.n > 40)")
-    first = project("sweep", "Demo", "--backend", "cpu")
+    first = project("sweep", "Demo", "--backend", "sim")
     tried = examples(project)
     again = project(*shlex.split(re.search("rerun: goldenkit (.*)", first.text)[1]))
     assert (first.code, again.code) == (1, 1)
     assert "Logged(n=41)," in first.text
     assert examples(project) == tried
-    project("sweep", "Demo", "--backend", "cpu", "--examples", "1")
+    project("sweep", "Demo", "--backend", "sim", "--examples", "1")
     assert examples(project)[0] != tried[0]
 
 

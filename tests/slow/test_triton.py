@@ -67,7 +67,6 @@ def test_matrix_products_for_sm_80(project):
     assert all(form in compiled_for("sm_80") for form in ("mma.sync", "ldmatrix", "cp.async.cg"))
 
 
-@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
 def test_the_example_passes_and_fails_without_its_mask(project, backend):
     project.copy_suite(ROOT / "docs/examples/triton_softmax")
     coverage = ("--coverage", "lines.info") if backend == "sim" else ()
@@ -144,7 +143,6 @@ SCALING = """
 """
 
 
-@pytest.mark.parametrize("backend", ["sim", "cuda"], indirect=True)
 def test_the_cache_the_clock_and_the_interpreter_hide_nothing(project, backend):
     launch = """
         def launch(self, dev, src0, output):

@@ -5,8 +5,8 @@ import re
 import pytest
 from harness import DOUBLE_KERNEL, ROOT, messages
 
-from goldenkit.cudasrc.compiling import compile_cubin
-from goldenkit.cudasrc.source import KernelSource, without_comments
+from goldenkit.compile.compiling import compile_cubin
+from goldenkit.compile.source import KernelSource, without_comments
 
 PACKAGE = ROOT / "goldenkit"
 OURS = " ".join(without_comments(path.read_text()) for path in PACKAGE.glob("**/include/**/*.h"))

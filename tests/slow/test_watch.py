@@ -11,9 +11,9 @@ import numpy as np
 import pytest
 from harness import DOUBLE_KERNEL, kinds, messages
 
+from goldenkit.compile.nvrtc import compile_with_nvrtc
+from goldenkit.compile.source import KernelSource
 from goldenkit.core.errors import CompileError
-from goldenkit.cudasrc.nvrtc import compile_with_nvrtc
-from goldenkit.cudasrc.source import KernelSource
 
 # It needs no compiler, so that a round costs little.
 SCALING = """
@@ -72,7 +72,7 @@ class Watch:
 
 
 @contextmanager
-def watching(project, *arguments, backend="cpu"):
+def watching(project, *arguments, backend="sim"):
     watch = Watch(project, arguments or ["--all"], backend)
     try:
         yield watch

@@ -14,7 +14,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from goldenkit.backends.registry import choose_backend
+from goldenkit.backends import choose_backend
 from goldenkit.core.dtypes import TABLE
 
 ROOT = Path(__file__).parents[2]
@@ -136,7 +136,7 @@ class Project:
         assert "Traceback" not in text, text
         return Outcome(process.returncode, text)
 
-    def run(self, *arguments, backend="cpu", **options):
+    def run(self, *arguments, backend="sim", **options):
         report = self.root / "report.json"
         outcome = self("run", *(arguments or ["--all"]), "--backend", backend, "--json", report, **options)
         outcome.report = json.loads(report.read_text()) if report.exists() else None

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from harness import Outcome
 
-from goldenkit.backends.host.toolchain import find_toolchain
+from goldenkit.compile.host_compiler import find_toolchain
 
 # An operation whose golden() ends only once two processes are in it. Each leaves its GPU in met/PID.
 MEETING = """

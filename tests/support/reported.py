@@ -3,12 +3,12 @@
 import numpy as np
 from msgspec.structs import replace
 
+from goldenkit.compare.explain.diagnosis import diagnose
+from goldenkit.compare.explain.picture import pictures
+from goldenkit.compare.rules.assess import assess
+from goldenkit.compare.rules.expect import Expect
 from goldenkit.core.dtypes import label
 from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult, Status
-from goldenkit.explain.diagnosis import diagnose
-from goldenkit.explain.picture import pictures
-from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import Expect
 
 MARKUP = (
     "</script><script>window.ran=1</script><img src=x onerror=window.ran=1><!-- ]]> &amp; \"' {{7*7}} "

@@ -9,8 +9,8 @@ import pytest
 from diffing import LFS_POINTER, command, diff, npy, npz, safetensors, write
 from harness import kinds, messages
 
-from goldenkit.formats import transposing
-from goldenkit.formats.codec import encode
+from goldenkit.core.codec import encode
+from goldenkit.store.formats import transposing
 
 GOLDEN = np.random.default_rng(0).standard_normal((16, 64)).astype(np.float32)
 NEAR = np.nextafter(GOLDEN, np.float32(9))

@@ -16,7 +16,7 @@ from diffing import command, diff, npy, npz, safetensors, statuses, write, write
 from harness import ROOT, snapshot
 from markdown_it import MarkdownIt
 
-from goldenkit.formats import limits
+from goldenkit.store.formats import limits
 
 ARTIFACT = ROOT / "tests/formats/1/artifact"
 DATA = np.arange(24, dtype=np.float32).reshape(4, 6)

@@ -4,8 +4,8 @@ import pytest
 from harness import DTYPES
 
 import goldenkit as gk
+from goldenkit.core.codec import byte_size, decode, encode
 from goldenkit.core.dtypes import resolve
-from goldenkit.formats.codec import byte_size, decode, encode
 
 SPELLINGS = {
     "float32": ["float", "FP32", "f32", "torch.float32"],

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from goldenkit.goldens.limits import with_limits
-from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import Expect
-from goldenkit.rules.tensors import Inputs, Tensors
+from goldenkit.compare.rules.assess import assess
+from goldenkit.compare.rules.expect import Expect
+from goldenkit.compare.rules.tensors import Inputs, Tensors
+from goldenkit.suite.goldens.limits import with_limits
 
 f2, f4, f8 = np.float16, np.float32, np.float64
 erf = np.vectorize(math.erf, otypes=[f8])

@@ -5,8 +5,8 @@ import pytest
 from harness import needs_gpu
 
 import goldenkit as gk
-from goldenkit.backends.user_arrays import cleared_on_device
 from goldenkit.core.dtypes import TABLE
+from goldenkit.cuda.user_arrays import cleared_on_device
 
 FLOATS = ["float64", "float32", "float16", "bfloat16"]
 
@@ -76,7 +76,6 @@ def test_cupy_views_integers_and_shapes():
 
 
 @pytest.mark.parametrize("name", [*FLOATS, "float8_e4m3fn", "float8_e5m2", "int8", "bool", "complex64"])
-@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_pytorch_tensors(backend, name):
     torch = pytest.importorskip("torch")
     values = np.arange(12).reshape(3, 4) % 5
@@ -91,7 +90,6 @@ def test_pytorch_tensors(backend, name):
         gk.assert_matches(tensor[1:], tensor[:-1])
 
 
-@pytest.mark.parametrize("backend", ["cpu", "cuda"], indirect=True)
 def test_a_tensor_that_wraps_others_is_compared_by_its_values(backend):
     torch = pytest.importorskip("torch")
     from torch.testing._internal.two_tensor import TwoTensor

@@ -10,14 +10,14 @@ from reported import CONTROLS, MARKUP, everywhere, judged, one_of_each_change, r
 
 from goldenkit.core.errors import GoldenkitError, StoreError
 from goldenkit.core.results import Status
-from goldenkit.formats import report as report_format
-from goldenkit.formats.report import parse_report, read_report, report_bytes
 from goldenkit.report.console import Screen
 from goldenkit.report.html import html_report
 from goldenkit.report.junit import junit_report
 from goldenkit.report.markdown import markdown_report
 from goldenkit.report.merge import merge
 from goldenkit.report.terminal import print_report
+from goldenkit.store.formats import report as report_format
+from goldenkit.store.formats.report import parse_report, read_report, report_bytes
 
 RELEASED = ROOT / "tests/formats/1/report.json"
 ODD_VALUES = [None, True, -1, 0, 3, 2**62, 10**400, 0.5, -1e300, float("nan"), "", "fail", "\ud800", [], [[]], {}]

@@ -7,12 +7,12 @@ import pytest
 from harness import DTYPES
 from reported import judged, run_of
 
+from goldenkit.compare.explain.picture import Painter, pictures
+from goldenkit.compare.rules.assess import assess
+from goldenkit.compare.rules.expect import Expect
+from goldenkit.compare.rules.values import same_bits, value_text
 from goldenkit.core.dtypes import TABLE
-from goldenkit.explain.picture import Painter, pictures
-from goldenkit.formats.report import parse_report, report_bytes
-from goldenkit.rules.assess import assess
-from goldenkit.rules.expect import Expect
-from goldenkit.rules.values import same_bits, value_text
+from goldenkit.store.formats.report import parse_report, report_bytes
 
 SHAPES = [(), (1,), (70,), (5001,), (1, 300, 1), (5, 7), (130, 3), (3, 517), (70, 90), (2, 3, 4, 5), (2, 1, 9, 1, 4)]
 SHAPES += [(200, 2, 3), (12, 40, 50)]

@@ -3,9 +3,9 @@
 import pytest
 from harness import ROOT
 
-from goldenkit.backends.interface import Span
 from goldenkit.core.results import CaseResult, Finding, Status
-from goldenkit.run.sanitizer import merged
+from goldenkit.device.spans import Span
+from goldenkit.suite.run.sanitizer import merged
 
 PASSED = CaseResult("Demo.a", Status.PASS)
 BUFFERS = [Span("src0", 0x7F6960800000, 4000, 32), Span("output", 0x7F1FAA801200, 4004, 32)]

@@ -4,22 +4,22 @@ from functools import partial
 
 import click
 from click.core import ParameterSource
-from msgspec.structs import replace
 
-from goldenkit.audit.cases import audit_cases
-from goldenkit.backends.provider import usable_cores
-from goldenkit.backends.registry import choose_backend, observing_backend
+from goldenkit.backends import choose_backend, observing_backend
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, rule_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_backends
 from goldenkit.cli.rerunning import renewal_notes, stale_among
+from goldenkit.compare.rules.language import parse_rule
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.processes import usable_cores
 from goldenkit.core.results import RunResult
+from goldenkit.core.structs import replace
 from goldenkit.report.summaries import long_progress, print_audit_summary, print_scores
-from goldenkit.rules.language import parse_rule
 from goldenkit.suite.case import Case
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.tools.audit.cases import audit_cases
 
 _ONLY_WITH_MUTATE = ("limit", "min_score")
 
@@ -82,7 +82,7 @@ def audit(
             "", "", (), 0.0, rule, command="audit", notes=renewal_notes(stale_among(cases, outputs.results), project)
         )
         return outputs.finish(_with_reach(run, cases, launching, jobs or usable_cores(), outputs), print_audit_summary)
-    from goldenkit.audit.mutation import MutationOptions, score_suites
+    from goldenkit.tools.audit.mutation import MutationOptions, score_suites
 
     choice = announce_backend(screen, backend)
     outputs.add(*broken)
@@ -96,7 +96,7 @@ def _with_reach(run: RunResult, cases: list[Case], launching: RunOptions, jobs: 
     """Adds the lines that no case reaches, if a backend is chosen that can tell."""
     if not (observer := observing_backend(launching.backend, configured_backends)):
         return run
-    from goldenkit.audit.reach import measure_reach, of_whole_suites, weak_files
+    from goldenkit.tools.audit.reach import measure_reach, of_whole_suites, weak_files
 
     try:
         choose_backend(observer)
@@ -112,5 +112,6 @@ def _with_reach(run: RunResult, cases: list[Case], launching: RunOptions, jobs: 
     with outputs.screen.progress(len(whole), "coverage") as advance:
         coverage, notes = measure_reach(whole, replace(launching, backend=observer), jobs, advance)
     outputs.add(*weak_files(coverage))
-    notes += ["coverage is measured only for suites that are chosen whole"] * (len(whole) < len(cases))
+    if len(whole) < len(cases):
+        notes.append("coverage is measured only for suites that are chosen whole")
     return replace(run, coverage=coverage, notes=(*run.notes, *notes))

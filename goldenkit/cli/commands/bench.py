@@ -6,22 +6,22 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
-from goldenkit.backends.provider import Provider
-from goldenkit.backends.registry import gpu_backend
-from goldenkit.bench.baseline import Baseline
-from goldenkit.bench.measure import measure
+from goldenkit.backends import gpu_backend
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import CaseResult, RunResult, Status
+from goldenkit.core.structs import replace
+from goldenkit.device.provider import Provider
 from goldenkit.report.terminal import print_summary
-from goldenkit.run.supervisor import run_case
 from goldenkit.suite.case import Case
-from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, Job, RunOptions
+from goldenkit.suite.run.supervisor import run_case
+from goldenkit.tools.bench.baseline import Baseline
+from goldenkit.tools.bench.measure import measure
+from goldenkit.workers.pool import Worker
 
 
 @click.command()
@@ -52,15 +52,15 @@ def bench(request: Request, outputs: Outputs, baseline_path: Path | None, backen
     with (
         suppress(KeyboardInterrupt),
         tempfile.TemporaryDirectory() as scratch,
-        closing(Lane()) as lane,
+        closing(Worker()) as worker,
         screen.progress(len(cases), "") as advance,
     ):
         options = RunOptions(choice.backend, project.cases, project.store, Path(scratch), None, timeout)
         for case in cases:
-            result = _check_and_time(case, options, lane)
+            result = _check_and_time(case, options, worker)
             result = baseline.judge(result) if baseline else result
             if result.status in (Status.FAIL, Status.ERROR):
-                against = ["--baseline", str(baseline_path)] * bool(baseline)
+                against = ["--baseline", str(baseline_path)] if baseline else []
                 result = replace(result, rerun=shlex.join([*project.command("bench", case.id), *against]))
             outputs.add(result)
             advance(case.id)
@@ -80,10 +80,10 @@ def _require_gpu(backend: str) -> Provider:
     return provider
 
 
-def _check_and_time(case: Case, options: RunOptions, lane: Lane) -> CaseResult:
-    checked = run_case(lane, case, options)
+def _check_and_time(case: Case, options: RunOptions, worker: Worker) -> CaseResult:
+    checked = run_case(worker, case, options)
     if checked.status is not Status.PASS:
         return checked
-    timed = lane.perform(Job(case.module.path, case.id, options, measure)).result
+    timed = worker.perform(Job(case.module.path, case.id, options, measure)).result
     findings, notes = (*timed.findings, *checked.findings), (*checked.notes, *timed.notes)
     return replace(checked, status=timed.status, findings=findings, notes=notes, timing=timed.timing)

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import click
 
-from goldenkit.casedir.names import RECORD, REPORT
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_readings
-from goldenkit.diff.forms import diff_paths
-from goldenkit.diff.options import Options, Reading
-from goldenkit.judge.streaming import Detail
+from goldenkit.store.names import RECORD, REPORT
+from goldenkit.tools.diff.forms import diff_paths
+from goldenkit.tools.diff.options import Options, Reading
+from goldenkit.tools.diff.streaming import Detail
 
 _PATH = click.Path(readable=False, path_type=Path)
 

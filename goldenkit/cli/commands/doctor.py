@@ -6,7 +6,7 @@ from contextlib import closing
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, Choice, choose_backend
+from goldenkit.backends import BACKENDS, Choice, choose_backend
 from goldenkit.cli.checkup import Check, check_machine
 from goldenkit.cli.project import configured_backends
 from goldenkit.cli.starter import write_starter
@@ -15,14 +15,15 @@ from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.results import CaseResult, ExitCode, Status
 from goldenkit.core.version import VERSION
 from goldenkit.core.words import listed
-from goldenkit.goldens.store import GoldenStore
 from goldenkit.report.console import Screen
 from goldenkit.report.wording import case_lines
-from goldenkit.run.supervisor import run_case
-from goldenkit.run.tasks import judge_fully
 from goldenkit.suite.catalog import cases_in
-from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import Assignment, Done, Job, RunOptions
+from goldenkit.suite.goldens.store import GoldenStore
+from goldenkit.suite.run.jobs import Job, RunOptions, TaskContext
+from goldenkit.suite.run.supervisor import run_case
+from goldenkit.suite.run.tasks import judge_fully
+from goldenkit.workers.messages import Done
+from goldenkit.workers.pool import Worker
 
 _INDENT = 13  # of a check's text
 
@@ -43,7 +44,8 @@ def doctor() -> int:
     for backend in BACKENDS:
         check = _try(backend, checks)
         _print(screen, check)
-        working += [backend] * check.ok
+        if check.ok:
+            working.append(backend)
     if not working:
         screen.line(("No backend works.", "bold red"), " Any one is enough.")
         return ExitCode.NO_VERDICT
@@ -83,14 +85,14 @@ def _try(backend: str, checks: Sequence[Check]) -> Check:
 
 def _run_starter(backend: str) -> CaseResult:
     # A cached kernel would prove no compiler, and one in a new folder is never found in the cache.
-    with scratch_folder() as root, closing(Lane()) as lane:
+    with scratch_folder() as root, closing(Worker()) as worker:
         suite, _ = write_starter(root / "cases", "Doctor")
         case = cases_in(suite, suite.parent)[-1]
         store = GoldenStore(root / "golden")
         options = RunOptions(backend, suite.parent, store, store.root)
-        return run_case(lane, case, options, Job(suite, case.id, options, _judge_with_all_libraries))
+        return run_case(worker, case, options, Job(suite, case.id, options, _judge_with_all_libraries))
 
 
-def _judge_with_all_libraries(given: Assignment) -> Done:
+def _judge_with_all_libraries(given: TaskContext) -> Done:
     BACKENDS[given.options.backend].load_arrays()
     return judge_fully(given)

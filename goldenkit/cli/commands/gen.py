@@ -5,9 +5,7 @@ from functools import cached_property
 
 import click
 from msgspec import Struct
-from msgspec.structs import replace
 
-from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, timeout_option
 from goldenkit.cli.outputs import Outputs
@@ -17,16 +15,18 @@ from goldenkit.core.errors import GoldenkitError, StaleGoldenError
 from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
+from goldenkit.core.structs import replace
 from goldenkit.core.words import listed
-from goldenkit.goldens.generate import DEFAULT_SEED, UnrecordedError, generate, stored_seed
-from goldenkit.goldens.pruning import orphans
 from goldenkit.report.console import Screen
 from goldenkit.report.terminal import print_notes
+from goldenkit.store.directory import CaseDirectory
 from goldenkit.suite.case import Case
 from goldenkit.suite.catalog import Catalog, discover
+from goldenkit.suite.goldens.generate import DEFAULT_SEED, UnrecordedError, generate, stored_seed
+from goldenkit.suite.goldens.pruning import orphans
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, Job, RunOptions
 from goldenkit.suite.selection import Selection
-from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, Job, RunOptions
+from goldenkit.workers.pool import Worker
 
 
 @click.command()
@@ -68,8 +68,8 @@ def gen(
     unwanted, spared = _to_prune(request, catalog, cases) if catalog else ([], ())
     outputs.add(*broken)
     cases = [] if only_prunes else cases
-    with closing(Lane()) as lane, outputs.screen.progress(len(cases), "") as advance:
-        generator = _Generator(project, seed, accept, foreign_names, backend, timeout, lane, outputs.screen)
+    with closing(Worker()) as worker, outputs.screen.progress(len(cases), "") as advance:
+        generator = _Generator(project, seed, accept, foreign_names, backend, timeout, worker, outputs.screen)
         for case in cases:
             outputs.add(generator.check(case) if check else generator.write(case))
             advance(case.id)
@@ -101,7 +101,7 @@ class _Generator(Struct, dict=True):
     foreign_names: bool
     backend: str
     timeout: float
-    lane: Lane
+    worker: Worker
     screen: Screen
     written: int = 0
 
@@ -128,16 +128,16 @@ class _Generator(Struct, dict=True):
 
     def _record(self, case: Case, seed: int) -> CaseResult:
         # Most projects have no snapshot, and need not wait for these to load.
-        from goldenkit.run.recording import Record
-        from goldenkit.run.supervisor import located, skipped
-        from goldenkit.run.tasks import FreshData
+        from goldenkit.suite.run.recording import Record
+        from goldenkit.suite.run.supervisor import located, skipped
+        from goldenkit.suite.run.tasks import FreshData
 
         if skip := skipped(case, self._launching.backend):
             return skip
         job = Job(case.module.path, case.id, self._launching, Record(seed, self.foreign_names, self.accept))
-        done = self.lane.perform(job)
+        done = self.worker.perform(job)
         self.written += bool(done.answer)
-        return located(self.lane, replace(job, set_up=FreshData(seed)), done)
+        return located(self.worker, replace(job, set_up=FreshData(seed)), done)
 
     @cached_property
     def _launching(self) -> RunOptions:

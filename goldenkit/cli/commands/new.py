@@ -8,15 +8,15 @@ from pathlib import Path
 
 import click
 
-from goldenkit.backends.registry import BACKENDS, choose_backend
+from goldenkit.backends import BACKENDS, choose_backend
 from goldenkit.cli.choosing import cases_option, golden_option
 from goldenkit.cli.project import Project, configured_backends
 from goldenkit.cli.starter import write_starter
+from goldenkit.compile.nvcc import find_nvcc
 from goldenkit.core.errors import GoldenkitError, WriteError
 from goldenkit.core.files import shown, writing
 from goldenkit.core.results import ExitCode
 from goldenkit.core.words import listed
-from goldenkit.cudasrc.nvcc import find_nvcc
 from goldenkit.report.console import Screen
 from goldenkit.suite.catalog import discover
 from goldenkit.suite.model import check_suite_name
@@ -55,7 +55,7 @@ def _runs_launchers() -> bool:
     """Tells whether the backend that `run` would choose can call a host function."""
     with suppress(GoldenkitError, ImportError):
         if BACKENDS[choose_backend("auto", configured_backends).backend].runs_ptx:
-            from goldenkit.cudasrc.nvrtc import find_nvrtc
+            from goldenkit.compile.nvrtc import find_nvrtc
 
             return bool(find_nvcc(find_nvrtc()[0][0]))
     return False
@@ -80,7 +80,7 @@ def _git_lines(project: Project) -> dict[Path, list[str]]:
     if not (golden.parent.is_relative_to(Path.cwd()) or any((folder / ".git").exists() for folder in golden.parents)):
         return {}
     literal = re.sub(r"[\\*?[]", r"\\\g<0>", golden.name)
-    data = [f"/{literal}/*/*.bin"] * project.commits_only_manifests
+    data = [f"/{literal}/*/*.bin"] if project.commits_only_manifests else []
     return {
         golden.with_name(".gitignore"): [f"/{literal}/*/output*", *data, "sweep-failures/"],
         # Otherwise git may take a small tensor for text, and change its line ends.

@@ -4,9 +4,8 @@ from contextlib import suppress
 from functools import partial
 
 import click
-from msgspec.structs import replace
 
-from goldenkit.backends.registry import BACKENDS
+from goldenkit.backends import BACKENDS
 from goldenkit.cli.choosing import Request, parse_shard, takes_cases
 from goldenkit.cli.launching import (
     announce_backend,
@@ -19,14 +18,15 @@ from goldenkit.cli.launching import (
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.rerunning import renewal_notes, stale_among, with_probe_rerun
+from goldenkit.compare.rules.language import parse_rule
 from goldenkit.core.results import CaseResult, RunResult
-from goldenkit.probe.attempts import DEFAULT_MEMORY, DEFAULT_REACH, ProbeOptions
-from goldenkit.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
+from goldenkit.core.structs import replace
 from goldenkit.report.summaries import long_progress, print_probes
-from goldenkit.rules.language import parse_rule
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
 from goldenkit.suite.selection import shard
-from goldenkit.workers.lanes import in_parallel, open_lanes
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.tools.probe.attempts import DEFAULT_MEMORY, DEFAULT_REACH, ProbeOptions
+from goldenkit.tools.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
+from goldenkit.workers.pool import in_parallel, open_workers
 
 
 @click.command()
@@ -101,7 +101,7 @@ def probe(
     outputs.add(*broken)
     with (
         suppress(KeyboardInterrupt),
-        open_lanes(jobs or provider.default_jobs()) as lanes,
+        open_workers(jobs or provider.default_jobs()) as workers,
         long_progress(screen, len(cases), "probed") as advance,
     ):
 
@@ -109,7 +109,7 @@ def probe(
             outputs.add(with_probe_rerun(result, project, options, shares[result.id]))
             advance(result.id)
 
-        in_parallel(lanes, cases, lambda lane, case: probe_case(lane, case, options, shares[case.id]), on_result)
+        in_parallel(workers, cases, lambda worker, case: probe_case(worker, case, options, shares[case.id]), on_result)
     blank = RunResult(
         choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()
     )

@@ -6,8 +6,8 @@ import click
 
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.core.files import shown
-from goldenkit.formats.report import holds_report, read_report
 from goldenkit.report.merge import merge
+from goldenkit.store.formats.report import holds_report, read_report
 
 
 @click.command()

@@ -5,10 +5,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
-from msgspec.structs import replace
 
-from goldenkit.backends.registry import BACKENDS, gpu_backend
-from goldenkit.casedir.mark import RunMark
+from goldenkit.backends import BACKENDS, gpu_backend
 from goldenkit.cli.choosing import FOLDER, Request, parse_shard, takes_cases
 from goldenkit.cli.launching import (
     announce_backend,
@@ -22,17 +20,19 @@ from goldenkit.cli.launching import (
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
 from goldenkit.cli.running import finish_run, run_showing_progress
+from goldenkit.compare.rules.language import parse_rule
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import RunResult
-from goldenkit.rules.language import parse_rule
-from goldenkit.run.artifact import Artifact
-from goldenkit.run.history import History
-from goldenkit.run.sanitizer import find_sanitizer
-from goldenkit.run.tree import RunTree
+from goldenkit.core.structs import replace
+from goldenkit.store.mark import RunMark
 from goldenkit.suite.case import Case
+from goldenkit.suite.run.artifact import Artifact
+from goldenkit.suite.run.history import History
+from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.suite.run.sanitizer import find_sanitizer
+from goldenkit.suite.run.tree import RunTree
 from goldenkit.suite.selection import Selection, shard
-from goldenkit.workers.lanes import open_lanes
-from goldenkit.workers.messages import DEFAULT_TIMEOUT, RunOptions
+from goldenkit.workers.pool import open_workers
 
 if TYPE_CHECKING:
     from goldenkit.cli.watching import Round
@@ -101,7 +101,13 @@ def run(
     if watch and not context.obj:
         from goldenkit.cli.watching import keep_watching
 
-        if unsuited := "--out" if out else "--shard" if share else "--coverage" * ("coverage" in outputs.paths):
+        if (
+            unsuited := "--out"
+            if out
+            else "--shard"
+            if share
+            else ("--coverage" if "coverage" in outputs.paths else "")
+        ):
             raise click.UsageError(f"--watch runs some cases at a time, and {unsuited} needs one whole run. Drop one.")
         return keep_watching(context, project, [*outputs.paths.values()])
     watching: Round | None = context.obj
@@ -142,8 +148,8 @@ def run(
         return watching.run(cases, blank, replace(options, journals=watching.journals), jobs, project, outputs)
     tree.start(cases, whole=request.selection == Selection() and not (failed or part))
     outputs.add(*broken)
-    with open_lanes(jobs) as lanes:
-        coverage = run_showing_progress(cases, options, lanes, project, outputs)
+    with open_workers(jobs) as workers:
+        coverage = run_showing_progress(cases, options, workers, project, outputs)
     code = finish_run(cases, replace(blank, coverage=coverage), project, outputs)
     history.record(outputs.results[case.id] for case in cases)
     return code

@@ -7,8 +7,6 @@ from typing import Any
 import click
 from msgspec import Struct
 
-from goldenkit.casedir.alone import open_alone
-from goldenkit.casedir.directory import CaseDirectory
 from goldenkit.cli.choosing import FOLDER, golden_option
 from goldenkit.cli.project import Project
 from goldenkit.core.errors import GoldenkitError, StoreError
@@ -16,15 +14,17 @@ from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import ExitCode, Status
 from goldenkit.core.words import did_you_mean
-from goldenkit.diff.case import judge_safely
-from goldenkit.diff.options import Reading
-from goldenkit.diff.pair import Pair, operands_of
-from goldenkit.diff.stored import StoredCase, find_case_directory, read_stored
-from goldenkit.formats.tensorfile import SUFFIXES, Tensor
-from goldenkit.judge.streaming import Detail
 from goldenkit.report.console import Screen
 from goldenkit.report.tensors import print_side_by_side, print_statistics, print_values
 from goldenkit.report.wording import needs_attention
+from goldenkit.store.alone import open_alone
+from goldenkit.store.directory import CaseDirectory
+from goldenkit.store.formats.tensorfile import SUFFIXES, Tensor
+from goldenkit.tools.diff.case import judge_safely
+from goldenkit.tools.diff.options import Reading
+from goldenkit.tools.diff.pair import Pair, operands_of
+from goldenkit.tools.diff.stored import StoredCase, find_case_directory, read_stored
+from goldenkit.tools.diff.streaming import Detail
 
 
 @click.command()

@@ -6,20 +6,20 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 import click
-from msgspec.structs import replace
 
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
+from goldenkit.compare.rules.language import parse_rule
 from goldenkit.core.results import RunResult, Status
-from goldenkit.goldens.store import GoldenStore
+from goldenkit.core.structs import replace
 from goldenkit.report.summaries import long_progress, print_examples
-from goldenkit.rules.language import parse_rule
-from goldenkit.search.hunt import Budget
-from goldenkit.sweep.operation import sweep_space
-from goldenkit.sweep.space import spaces_of
-from goldenkit.workers.lanes import Lane
-from goldenkit.workers.messages import RunOptions
+from goldenkit.suite.goldens.store import GoldenStore
+from goldenkit.suite.run.jobs import RunOptions
+from goldenkit.tools.search.hunt import Budget
+from goldenkit.tools.sweep.operation import sweep_space
+from goldenkit.tools.sweep.space import spaces_of
+from goldenkit.workers.pool import Worker
 
 _DEFAULT_EXAMPLES = 100
 _DEFAULT_TIMEOUT = 10.0
@@ -71,14 +71,14 @@ def sweep(
     options = RunOptions(choice.backend, project.cases, GoldenStore(out.resolve()), out.resolve(), rule, timeout)
     spaces = list(spaces_of(cases))
     outputs.add(*broken)
-    with suppress(KeyboardInterrupt), closing(Lane()) as lane:
+    with suppress(KeyboardInterrupt), closing(Worker()) as worker:
         for space in spaces:
             with long_progress(screen, budget.examples, space.id) as advance:
-                result = sweep_space(space, seed, budget, options, lane, advance)
+                result = sweep_space(space, seed, budget, options, worker, advance)
             if result.sweep and result.status is not Status.PASS:
                 result = replace(result, rerun=_rerun(request, options, seed, result.sweep.examples))
             outputs.add(result)
-            if lane.interrupted.is_set():
+            if worker.interrupted.is_set():
                 break
     blank = RunResult(choice.backend, choice.device, (), 0.0, rule, command="sweep")
     return outputs.finish(blank, print_examples, (space.id for space in spaces))
@@ -87,7 +87,7 @@ def sweep(
 def _rerun(request: Request, options: RunOptions, seed: int, examples: int) -> str:
     """Returns the command with the same cases, since they give the fields that have no range."""
     chosen = request.selection
-    words = [*request.project.command("sweep", *chosen.patterns), *["--all"] * request.everything]
+    words = [*request.project.command("sweep", *chosen.patterns), *(["--all"] if request.everything else [])]
     pairs = [
         *(("--tag", tag) for tag in chosen.tags),
         *(("--skip-tag", tag) for tag in chosen.skip_tags),

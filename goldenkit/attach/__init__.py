@@ -1,0 +1,1 @@
+"""Connects other libraries, such as Triton, to a backend."""

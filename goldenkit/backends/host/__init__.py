@@ -1,1 +1,0 @@
-"""Holds what the backends that run kernels in this process have in common."""

@@ -1,1 +1,0 @@
-"""What a case's directory holds. No other package names its files."""

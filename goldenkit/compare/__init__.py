@@ -1,0 +1,1 @@
+"""Judges an output against its golden, and explains how a wrong one differs."""

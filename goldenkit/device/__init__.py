@@ -1,0 +1,1 @@
+"""What every backend shares: buffers, arguments, the launch, and the interface that a backend implements."""

@@ -1,0 +1,96 @@
+"""One launch of a kernel, as a value: its code, geometry and arguments, and the memory that it can reach."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from typing import Protocol
+
+from msgspec import Struct, field
+
+from goldenkit.compile.signature import Parameter
+from goldenkit.core.coverage import FileCoverage
+from goldenkit.core.dtypes import Array
+from goldenkit.core.errors import LaunchError
+from goldenkit.device.clues import Clue
+from goldenkit.device.conditions import Conditions
+from goldenkit.device.geometry import Dim3
+from goldenkit.device.spans import Span, Spans
+
+
+class Peak(Struct, frozen=True):
+    """The largest exact result of one 32-bit step on the way to an index."""
+
+    place: str
+    text: str  # of that line
+    value: float
+    bits: int  # it wraps at two to this power
+    depends_on_data: bool
+    wrapped_in: str  # the first thread in which it did
+
+    def __str__(self) -> str:
+        return f"a 32-bit index reached {self.value:,.0f} and wrapped at {self.place}, in {self.wrapped_in}"
+
+
+class Readings(Struct):
+    """What the kernels of a launch were seen to do, as `Conditions.watch` asks."""
+
+    coverage: list[FileCoverage] = field(default_factory=list)
+    peaks: dict[str, Peak] = field(default_factory=dict)
+    # The buffers that the latest kernel wrote, each with its place and, for a stale read, what the buffer held before.
+    last_written: dict[Span, tuple[Callable[[], str], Array | None]] = field(default_factory=dict)
+    cut_short: bool = False  # a dry run took too long
+
+
+class Variable(Struct, dict=True, eq=False):
+    """A __device__ or __constant__ variable of one loaded kernel."""
+
+    name: str  # without its namespace; empty if only a function knows it
+    symbol: str  # the same in every kernel of its file
+    size: int
+    read: Callable[[], bytes]
+    write: Callable[[bytes], object]
+
+    @cached_property
+    def initial(self) -> bytes:
+        """What it held when it was loaded. Ask for this before its kernel first runs."""
+        return self.read()
+
+
+class FileVariables(Struct):
+    """The variables of one file during one launch of a case. Each kernel is loaded with copies of its own."""
+
+    latest: dict[str, Variable] = field(default_factory=dict)  # by symbol, the copy that holds the current value
+    filled: set[str] = field(default_factory=set)  # the names that `variables=` has set
+
+
+class Launch(Struct, frozen=True):
+    grid: Dim3
+    block: Dim3
+    shared_bytes: int
+    arguments: Sequence[bytes]
+    buffers: Spans  # all that the kernel may touch
+    conditions: Conditions
+    variables: dict[str, bytes]  # to set first, by name
+    cooperative: bool = False  # all blocks run at once, so they can wait for each other
+    readings: Readings = field(default_factory=Readings)  # for the backend to add to
+    cluster: Dim3 | None = None  # unless the kernel has its own, or none
+    dependent: bool = False  # it may start before the previous kernel has ended
+    freed: Spans = Spans()  # what it may no longer touch
+    file_variables: FileVariables = field(default_factory=FileVariables)  # as earlier kernels left them
+    footprint: dict[Span, Array] | None = None  # if given, it gets a bit for each Action on each byte of each buffer
+
+    def too_many_blocks(self, kernel: str, most: int) -> LaunchError:
+        return LaunchError(
+            f"{kernel}: a cooperative launch needs all {math.prod(self.grid)} blocks on the GPU at once, and this one "
+            f"holds {most} of them. Launch fewer, and let each loop over the data."
+        )
+
+
+class Program(Protocol):
+    """One kernel, loaded for one case."""
+
+    parameters: tuple[Parameter, ...]
+    notes: tuple[str, ...]  # on what the compiler left out or ignored
+
+    def launch(self, call: Launch) -> list[Clue]:
+        """Runs it to its end, or raises KernelFaultError."""

@@ -1,1 +1,0 @@
-"""The pytest plugin, which cli/pytest_plugin.py loads for --goldenkit."""

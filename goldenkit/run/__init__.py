@@ -1,1 +1,0 @@
-"""The launches of one case, and the records that a run leaves."""

@@ -1,0 +1,1 @@
+"""Reads PTX text, and decodes it into the engine's instructions."""

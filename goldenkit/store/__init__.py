@@ -1,0 +1,1 @@
+"""Files on disk: their formats, and the directory of a case."""

@@ -1,0 +1,233 @@
+"""One variation of a case, and how a worker makes its data."""
+
+import os
+import resource
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+from msgspec import Struct
+
+from goldenkit.backends import unmet
+from goldenkit.check.runner import Runner
+from goldenkit.compare.rules.auto import PAIRS
+from goldenkit.compare.rules.expect import Expect, changed, checks_nothing, compared_mask, with_rule
+from goldenkit.compare.rules.language import parse_rule
+from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.compare.rules.values import has_nan, root_mean_square, widen
+from goldenkit.core.dtypes import Array, leaves, scalar
+from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.kinds import Kind
+from goldenkit.core.phases import Phase
+from goldenkit.core.pytorch import is_out_of_memory, uses_gpu
+from goldenkit.core.structs import replace
+from goldenkit.suite.case import Case
+from goldenkit.suite.goldens.generate import DEFAULT_SEED
+from goldenkit.suite.goldens.limits import measure_limits, quietly, with_limits
+from goldenkit.suite.run.jobs import TaskContext
+from goldenkit.suite.run.tasks import subject_of
+from goldenkit.tools.probe.fields import FieldPath, Number, with_numbers
+from goldenkit.tools.probe.values import InputEdit, edited
+
+# The reference and the judge make copies in float64, and the cpu backend keeps a shadow of each output.
+_COPIES = 8
+_ADDRESSES_PER_THREAD = 128 << 20  # that BLAS and malloc reserve and hardly touch
+_ROOM = 8  # times the error of the case itself
+
+
+REFUSED = "operation"  # the subject of an InapplicableError that the operation's own code caused
+_TOO_LARGE = "it would not fit in --memory"
+
+
+class InapplicableError(GoldenkitError):
+    """A variation makes no case, or one with no true answer."""
+
+    kind = Kind.SKIPPED
+
+
+class _VariedCase(Case, frozen=True):
+    def launch(self, dev: object, buffers: Mapping[str, object]) -> None:
+        try:
+            super().launch(dev, buffers)
+        except SuiteError as error:
+            raise InapplicableError(str(error), subject=REFUSED) if error.is_refusal else error from None
+
+
+class Variation(Struct, frozen=True):
+    """As a job's `variant` it makes the case, and as a part of `SetUp` the data."""
+
+    numbers: tuple[tuple[FieldPath, Number], ...] = ()
+    edits: tuple[InputEdit, ...] = ()
+    must_stay_finite: bool = False
+    # The inputs are drawn from the case's id, so a new name is a new seed, and one that a pasted line carries along.
+    name: str = ""
+
+    def __call__(self, base: Case) -> Case:
+        try:
+            return _VariedCase(base.suite, self.name, with_numbers(base, dict(self.numbers)), base.module)
+        except GoldenkitError as error:
+            raise InapplicableError(str(error), subject=REFUSED) from None
+
+
+class OwnError(Struct, frozen=True):
+    """How far an output of the case itself is from its golden."""
+
+    typical: float = 0.0  # the golden's RMS
+    largest: float = 0.0  # over that
+    one_step: float | None = None  # the share of elements that are one step off, in a sizeable 16-bit output
+
+    @property
+    def rounds_elsewhere(self) -> bool:
+        """Whether kernel and reference round at different places. One rounding from float32 moves under 1%."""
+        return self.one_step is not None and self.one_step >= 0.05
+
+    def widened(self, limits: Array, varied: Expect) -> Array:
+        """Adds to a variation's limits what the case itself shows to be normal for the kernel."""
+        typical, bounds = float(root_mean_square(varied.array[compared_mask(varied)])), np.finfo(limits.dtype)
+        # A golden of zeros has no scale of its own.
+        floor = 0.0 if typical else scalar(varied.array.dtype).eps * min(1.0, self.typical)
+        if varied.rule not in ("default", *PAIRS) or varied.atol is not None:
+            floor += _ROOM * self.largest * typical  # the user allows a coarser kernel than `auto` does
+        # Among more elements, several roundings in a row find a longer tail.
+        wide = np.maximum(widen(limits) * (2 if self.rounds_elsewhere else 1), floor)
+        return np.asarray(wide.clip(bounds.smallest_normal, bounds.max), limits.dtype)
+
+
+class SetUp(Struct, frozen=True):
+    """Makes the runner of a variation. All that keeps it from having a true answer is an InapplicableError."""
+
+    variation: Variation
+    memory: int  # bytes
+    own_errors: Mapping[str, OwnError]  # by output
+
+    def __call__(self, given: TaskContext) -> Runner:
+        return self.allowing_for_rounding(given, self.strict(given))
+
+    def strict(self, given: TaskContext) -> Runner:
+        """Returns the variation under the case's own rules."""
+        subject = subject_of(given.case, with_limits(given.case, self.tensors(given)))
+        return Runner(replace(subject, may_idle=True), given.backend, given.send)
+
+    def allowing_for_rounding(self, given: TaskContext, strict: Runner) -> Runner:
+        tensors = self._with_wider_limits(given.case, strict.subject.tensors)
+        return Runner(replace(strict.subject, tensors=tensors), given.backend, given.send)
+
+    def tensors(self, given: TaskContext) -> Tensors:
+        case = given.case
+        case.import_libraries()  # outside the budgets of time and memory
+        given.send(Phase("golden"))
+        try:
+            if reason := unmet(case.requires, given.options.backend):
+                raise InapplicableError(f"it {reason}")
+            with _at_most(self.memory), quietly():
+                tensors = self._varied(case)
+                left_to_check = case.left_to_check(tensors)
+                if self.variation.edits:
+                    _require_reference(case, tensors, left_to_check)
+                _require_check_agrees(case, tensors)
+                outputs = {
+                    name: _defined(expect, tensors)
+                    for name, expect in tensors.under_rule(given.options.rule).outputs.items()
+                }
+                tensors = replace(tensors, outputs=outputs)
+                if not left_to_check and all(map(checks_nothing, outputs.values())):
+                    raise InapplicableError("the golden is all NaN or masked")
+        except (GoldenkitError, MemoryError) as error:
+            if is_out_of_memory(error.__context__ or error):
+                raise InapplicableError(_TOO_LARGE) from None
+            raise InapplicableError(str(error), subject=(REFUSED if isinstance(error, SuiteError) else "")) from None
+        given.send(Phase("preparing"))
+        return tensors
+
+    def _varied(self, case: Case) -> Tensors:
+        drawn = case.draw_inputs(DEFAULT_SEED)
+        self._require_fits(sum(array.nbytes for array in drawn.values()))
+        if any(name not in drawn or not drawn[name].size for name, _ in self.variation.edits):
+            raise InapplicableError("the input is empty")
+        inputs = edited(drawn, self.variation.edits)
+        with warnings.catch_warnings(record=True, action="always") as caught, np.errstate(invalid="warn"):
+            tensors = case.reference(inputs)
+        self._require_fits(tensors.nbytes)
+        if self.variation.edits and any("invalid value encountered in cast" in str(each.message) for each in caught):
+            raise InapplicableError("golden() casts a value that the type cannot hold, which has no true answer")
+        overflows = self.variation.must_stay_finite and _non_finite(tensors.arrays.values())
+        if overflows and overflows > _non_finite(case.reference(drawn).arrays.values()):
+            raise InapplicableError("an input or the golden would not stay finite")
+        return tensors
+
+    def _require_fits(self, size: int) -> None:
+        if _COPIES * size > self.memory:
+            raise InapplicableError(_TOO_LARGE)
+
+    def _with_wider_limits(self, case: Case, tensors: Tensors) -> Tensors:
+        """A tolerance was chosen for the case's own sizes and values, so a variation must break `auto` as well."""
+        outputs = dict(tensors.outputs)
+        rules = {name: parse_rule(each.rule).name for name, each in outputs.items() if isinstance(each.rule, str)}
+        names = [
+            name for name, rule in rules.items() if rule not in ("exact", "bits", "ulp") and _is_rounded(outputs[name])
+        ]
+        unmeasured = {name: with_rule(outputs[name], "auto") for name in names if rules[name] not in PAIRS}
+        measured = measure_limits(case, tensors, unmeasured, at_least_default=True)
+        for name in names:
+            expect, own = outputs[name], self.own_errors.get(name, OwnError())
+            limits = np.array(measured.get(name, expect.limits))
+            limits = limits if limits.dtype.names else own.widened(limits, expect)
+            outputs[name] = changed(expect, rule="auto", limits=limits)
+        return replace(tensors, outputs=outputs)
+
+
+def _is_rounded(expect: Expect) -> bool:
+    return any(scalar(leaf.dtype).eps for _, leaf in leaves(expect.array))
+
+
+def _non_finite(arrays: Iterable[Array]) -> int:
+    floats = (leaf for array in arrays for _, leaf in leaves(array) if scalar(leaf.dtype).inexact)
+    return sum(int(np.count_nonzero(~np.isfinite(leaf))) for leaf in floats)
+
+
+def _defined(expect: Expect, tensors: Tensors) -> Expect:
+    """Leaves out what a variation cannot be held to."""
+    # A share of differing elements says nothing in a small output, or in one full of ties.
+    if isinstance(expect.rule, str) and "differ" in (rule := parse_rule(expect.rule)).options:
+        expect = changed(expect, rule=f"ulp:{rule.options['steps']}")
+    # A NaN that no input brought in is the reference's 0/0, where a kernel may well have a guard.
+    plain = not expect.array.dtype.names and expect.groups is None
+    if plain and has_nan(expect.array) and not any(map(has_nan, tensors.inputs.values())):
+        expect = changed(expect, where=~np.isnan(expect.array) & (True if expect.where is None else expect.where))
+    return expect
+
+
+def _require_reference(case: Case, tensors: Tensors, left_to_check: list[str]) -> None:
+    """Only a golden can show that `check` still holds for unusual values, or that a NaN in the output is right."""
+    lacking = {*tensors.snapshots, *left_to_check}
+    if lacking and (hasattr(case.operation, "check") or lacking == tensors.outputs.keys()):
+        raise InapplicableError("no reference says what other values should give")
+
+
+def _require_check_agrees(case: Case, tensors: Tensors) -> None:
+    """`check` may promise what holds only for ordinary inputs, such as that all is finite."""
+    filled = {name: expect for name, expect in tensors.outputs.items() if expect.array.size}
+    if tensors.unrecorded & filled.keys() or any(
+        e.where is not None or e.untouched is not None for e in filled.values()
+    ):
+        return  # the golden is then not all that a right kernel leaves
+    arrays = tensors.arrays | {name: tensors.outputs[output].array for name, output in tensors.in_place.items()}
+    if broken := case.broken_invariants(arrays):
+        raise InapplicableError(f"check() objects to the golden itself: {broken[0]}")
+
+
+@contextmanager
+def _at_most(more: int) -> Iterator[None]:
+    """Makes an allocation past the budget raise MemoryError, before the system has to find the memory."""
+    # A reference on the GPU reserves addresses for the device's memory too, and only the host's should count.
+    limit, column = (resource.RLIMIT_DATA, 5) if uses_gpu() else (resource.RLIMIT_AS, 0)
+    soft, hard = resource.getrlimit(limit)
+    used = int(Path("/proc/self/statm").read_text().split()[column]) * resource.getpagesize()
+    wanted = used + more + _ADDRESSES_PER_THREAD * len(os.sched_getaffinity(0))
+    resource.setrlimit(limit, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard))
+    try:
+        yield
+    finally:
+        resource.setrlimit(limit, (soft, hard))

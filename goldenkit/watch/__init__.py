@@ -1,1 +1,0 @@
-"""What `run --watch` needs: knowing which cases a saved file affects, and waiting for one."""
