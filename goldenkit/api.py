@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from goldenkit.compare.judge import judge_output
-from goldenkit.compare.rules.expect import Expect, changed, checks_nothing, form
+from goldenkit.comparison.judge import judge_output
+from goldenkit.comparison.rules.expect import Expect, changed, checks_nothing, form
 from goldenkit.core.dtypes import Array, as_array, ctype, resolve
 from goldenkit.core.errors import GoldenkitError, InvalidValueError
 from goldenkit.cuda.user_arrays import cleared_on_device

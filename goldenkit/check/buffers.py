@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 from msgspec import Struct
 
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.striding import Striding
 from goldenkit.device.buffer import Allocation, Buffer

@@ -7,7 +7,7 @@ from goldenkit.backends import BACKENDS
 from goldenkit.check.execution import Execution
 from goldenkit.check.repeats import Repeats
 from goldenkit.check.rounding import only_rounds_differently
-from goldenkit.compare.rules.values import same_bits
+from goldenkit.comparison.rules.values import same_bits
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.structs import replace

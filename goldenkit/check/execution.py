@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.judge import Judgement, judge_output
-from goldenkit.compare.rules.assess import Assessment, assess
-from goldenkit.compare.rules.expect import Expect, changed
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import same_bits
+from goldenkit.comparison.judge import Judgement, judge_output
+from goldenkit.comparison.rules.assess import Assessment, assess
+from goldenkit.comparison.rules.expect import Expect, changed
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import same_bits
 from goldenkit.core.codec import encode
 from goldenkit.core.dtypes import Array, leaves
 from goldenkit.core.results import Finding

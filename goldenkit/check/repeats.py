@@ -8,9 +8,9 @@ import numpy as np
 
 from goldenkit.check.execution import Execution, Unwritten
 from goldenkit.check.runner import Runner
-from goldenkit.compare.explain.regions import index_text
-from goldenkit.compare.rules.expect import compared_mask
-from goldenkit.compare.rules.values import count_marked, same_bits
+from goldenkit.comparison.explain.regions import index_text
+from goldenkit.comparison.rules.expect import compared_mask
+from goldenkit.comparison.rules.values import count_marked, same_bits
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 
-from goldenkit.compare.rules.expect import Expect
-from goldenkit.compare.rules.language import parse_rule
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.expect import Expect
+from goldenkit.comparison.rules.language import parse_rule
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.codec import encode
 from goldenkit.device.buffer import Allocation
 from goldenkit.device.interface import DeviceComparer

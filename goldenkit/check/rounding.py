@@ -7,7 +7,7 @@ import numpy as np
 
 from goldenkit.check.execution import Execution
 from goldenkit.check.runner import Runner
-from goldenkit.compare.rules.values import finite_part, same_bits, widen
+from goldenkit.comparison.rules.values import finite_part, same_bits, widen
 from goldenkit.core.dtypes import leaves, scalar
 from goldenkit.device.clues import ClueKind
 

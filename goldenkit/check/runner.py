@@ -10,12 +10,12 @@ from msgspec import Struct
 from goldenkit.check.buffers import Layout
 from goldenkit.check.execution import Execution
 from goldenkit.check.resident import Resident
-from goldenkit.compare.explain.diagnosis import changed_input
-from goldenkit.compare.judge import nothing_compared
-from goldenkit.compare.rules.chunks import known_identical
-from goldenkit.compare.rules.expect import checks_nothing, compared_mask
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import count_marked, has_nan, is_finite, same_bits
+from goldenkit.comparison.explain.diagnosis import changed_input
+from goldenkit.comparison.judge import nothing_compared
+from goldenkit.comparison.rules.chunks import known_identical
+from goldenkit.comparison.rules.expect import checks_nothing, compared_mask
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import count_marked, has_nan, is_finite, same_bits
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.codec import decode, encode
 from goldenkit.core.dtypes import Array

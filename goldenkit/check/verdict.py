@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from goldenkit.check.execution import Execution, Unwritten
 from goldenkit.check.repeats import Repeats
-from goldenkit.compare.judge import passing_result
+from goldenkit.comparison.judge import passing_result
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status
 from goldenkit.core.structs import replace
 

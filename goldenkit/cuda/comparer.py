@@ -12,8 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from cuda.bindings import driver
 
-from goldenkit.compare.rules.language import PRESETS, Rule, parse_rule
-from goldenkit.compare.rules.limits import PLAINLY_WITHIN, Limit, limit_of
+from goldenkit.comparison.rules.language import PRESETS, Rule, parse_rule
+from goldenkit.comparison.rules.limits import PLAINLY_WITHIN, Limit, limit_of
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.codec import byte_size
 from goldenkit.core.dtypes import Array, DType, ctype, label

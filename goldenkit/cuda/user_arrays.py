@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from math import prod
 from typing import Any, TypeAlias
 
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.dtypes import is_torch_tensor, resolve, scalar
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.pytorch import torch_address

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.rules.chunks import known_identical
+from goldenkit.comparison.rules.chunks import known_identical
 from goldenkit.core.codec import byte_size, decode, encode, is_packed
 from goldenkit.core.dtypes import Array, DType, label, resolve
 from goldenkit.core.errors import LaunchError, UnsupportedError

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.cache import scratch_folder
 from goldenkit.core.codec import encode
 from goldenkit.core.errors import LaunchError

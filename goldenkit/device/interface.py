@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from goldenkit.compare.rules.language import Rule
+from goldenkit.comparison.rules.language import Rule
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.results import Finding

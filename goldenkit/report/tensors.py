@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.explain.regions import index_text
-from goldenkit.compare.rules.values import value_text, widen
+from goldenkit.comparison.explain.regions import index_text
+from goldenkit.comparison.rules.values import value_text, widen
 from goldenkit.core.dtypes import Array, label, leaves, scalar
 from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.words import shape_text

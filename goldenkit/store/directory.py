@@ -18,9 +18,9 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.expect import Expect
-from goldenkit.compare.rules.tensors import Inputs, Tensors
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.expect import Expect
+from goldenkit.comparison.rules.tensors import Inputs, Tensors
 from goldenkit.core.cache import recall, remember
 from goldenkit.core.codec import decode
 from goldenkit.core.digests import file_version

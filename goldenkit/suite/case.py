@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.auto import needs_limits
-from goldenkit.compare.rules.expect import Expect, checks_nothing, compared_mask, form, names_rule, with_rule
-from goldenkit.compare.rules.tensors import Inputs, Tensors
+from goldenkit.comparison.rules.auto import needs_limits
+from goldenkit.comparison.rules.expect import Expect, checks_nothing, compared_mask, form, names_rule, with_rule
+from goldenkit.comparison.rules.tensors import Inputs, Tensors
 from goldenkit.core.dtypes import Array, as_array, is_torch_tensor, leaves, scalar
 from goldenkit.core.errors import InvalidValueError, SuiteError
 from goldenkit.core.files import shown

@@ -12,7 +12,7 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.rules.expect import form
+from goldenkit.comparison.rules.expect import form
 from goldenkit.core.codec import encode
 from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import as_array, label

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.rules.auto import needs_limits
-from goldenkit.compare.rules.expect import Expect
+from goldenkit.comparison.rules.auto import needs_limits
+from goldenkit.comparison.rules.expect import Expect
 from goldenkit.core.dtypes import resolve
 from goldenkit.core.errors import InvalidValueError
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import goldenkit as gk
-from goldenkit.compare.explain.diagnosis import diagnose
-from goldenkit.compare.rules.assess import assess
+from goldenkit.comparison.explain.diagnosis import diagnose
+from goldenkit.comparison.rules.assess import assess
 from goldenkit.core.dtypes import TABLE
 
 DTYPES = [

@@ -14,7 +14,7 @@ from diffing import write
 from harness import COMMAND
 
 import goldenkit as gk
-from goldenkit.compare.explain import worst
+from goldenkit.comparison.explain import worst
 from goldenkit.tools.diff import blocks, streaming
 from goldenkit.tools.diff.blocks import Operands, WideGroupError
 from goldenkit.tools.diff.streaming import Detail, examine

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import goldenkit as gk
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.chunks import CHUNK
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.chunks import CHUNK
 from goldenkit.core.dtypes import TABLE
 
 WIDE = [name for name, row in DTYPES.items() if row.bits > 8]

@@ -3,10 +3,10 @@
 import numpy as np
 from msgspec.structs import replace
 
-from goldenkit.compare.explain.diagnosis import diagnose
-from goldenkit.compare.explain.picture import pictures
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.expect import Expect
+from goldenkit.comparison.explain.diagnosis import diagnose
+from goldenkit.comparison.explain.picture import pictures
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.expect import Expect
 from goldenkit.core.dtypes import label
 from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult, Status
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 from ml_dtypes import bfloat16
 
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.expect import Expect
-from goldenkit.compare.rules.tensors import Inputs, Tensors
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.expect import Expect
+from goldenkit.comparison.rules.tensors import Inputs, Tensors
 from goldenkit.suite.goldens.limits import with_limits
 
 f2, f4, f8 = np.float16, np.float32, np.float64

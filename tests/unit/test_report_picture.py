@@ -7,10 +7,10 @@ import pytest
 from harness import DTYPES
 from reported import judged, run_of
 
-from goldenkit.compare.explain.picture import Painter, pictures
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.expect import Expect
-from goldenkit.compare.rules.values import same_bits, value_text
+from goldenkit.comparison.explain.picture import Painter, pictures
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.expect import Expect
+from goldenkit.comparison.rules.values import same_bits, value_text
 from goldenkit.core.dtypes import TABLE
 from goldenkit.store.formats.report import parse_report, report_bytes
 

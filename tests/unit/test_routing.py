@@ -7,7 +7,7 @@ import pytest
 from harness import ROOT
 from ml_dtypes import bfloat16
 
-from goldenkit.compare.rules.assess import assess
+from goldenkit.comparison.rules.assess import assess
 from goldenkit.suite.catalog import cases_in
 
 CASES = {case.name: case for case in cases_in(ROOT / "cases/routing/suite.py", ROOT / "cases")}

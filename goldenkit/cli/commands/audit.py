@@ -11,7 +11,7 @@ from goldenkit.cli.launching import announce_backend, backend_option, rule_optio
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.project import configured_backends
 from goldenkit.cli.rerunning import renewal_notes, stale_among
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.processes import usable_cores
 from goldenkit.core.results import RunResult

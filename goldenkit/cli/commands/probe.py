@@ -18,7 +18,7 @@ from goldenkit.cli.launching import (
 )
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.rerunning import renewal_notes, stale_among, with_probe_rerun
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.results import CaseResult, RunResult
 from goldenkit.core.structs import replace
 from goldenkit.report.summaries import long_progress, print_probes

@@ -20,7 +20,7 @@ from goldenkit.cli.launching import (
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.cli.project import Project
 from goldenkit.cli.running import finish_run, run_showing_progress
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.results import RunResult
 from goldenkit.core.structs import replace

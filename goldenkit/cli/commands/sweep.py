@@ -10,7 +10,7 @@ import click
 from goldenkit.cli.choosing import FOLDER, Request, takes_cases
 from goldenkit.cli.launching import announce_backend, backend_option, positive_seconds, rule_option, timeout_option
 from goldenkit.cli.outputs import Outputs, takes_outputs
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.results import RunResult, Status
 from goldenkit.core.structs import replace
 from goldenkit.report.summaries import long_progress, print_examples

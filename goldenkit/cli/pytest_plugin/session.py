@@ -26,7 +26,7 @@ from goldenkit.cli.pytest_plugin.nodes import (
     mark_name,
 )
 from goldenkit.cli.rerunning import renewal_notes
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.files import shown
 from goldenkit.core.results import RunResult

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.expect import changed
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.expect import changed
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import StoreError
 from goldenkit.core.files import shown

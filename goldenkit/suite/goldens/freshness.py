@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.auto import needs_limits
-from goldenkit.compare.rules.chunks import known_identical
-from goldenkit.compare.rules.expect import Expect, changed, form, has_baseline, names_rule, options_of, with_rule
-from goldenkit.compare.rules.language import PRESETS, parse_rule
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.auto import needs_limits
+from goldenkit.comparison.rules.chunks import known_identical
+from goldenkit.comparison.rules.expect import Expect, changed, form, has_baseline, names_rule, options_of, with_rule
+from goldenkit.comparison.rules.language import PRESETS, parse_rule
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.results import RuleSpec

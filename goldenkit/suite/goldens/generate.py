@@ -5,9 +5,9 @@ from contextlib import suppress
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.auto import needs_limits
-from goldenkit.compare.rules.expect import options_of
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.auto import needs_limits
+from goldenkit.comparison.rules.expect import options_of
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.codec import encode
 from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import Array, library_versions

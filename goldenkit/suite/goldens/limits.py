@@ -7,9 +7,9 @@ from contextlib import contextmanager, redirect_stdout, suppress
 
 import numpy as np
 
-from goldenkit.compare.rules.auto import Movement, needs_limits, nudged, pairs_needed
-from goldenkit.compare.rules.expect import Expect, changed, form
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.auto import Movement, needs_limits, nudged, pairs_needed
+from goldenkit.comparison.rules.expect import Expect, changed, form
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.structs import replace

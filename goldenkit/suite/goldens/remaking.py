@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import UnmendableError
 from goldenkit.core.structs import replace

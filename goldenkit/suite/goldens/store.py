@@ -8,7 +8,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.codec import encode
 from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import Array

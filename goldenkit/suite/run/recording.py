@@ -5,10 +5,10 @@ from collections.abc import Iterator
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.judge import judge_output
-from goldenkit.compare.rules.expect import Expect, compared_mask, form
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import count_marked, same_bits
+from goldenkit.comparison.judge import judge_output
+from goldenkit.comparison.rules.expect import Expect, compared_mask, form
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import count_marked, same_bits
 from goldenkit.core.codec import encode
 from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import Array, leaves, scalar

@@ -12,7 +12,7 @@ from goldenkit.check.execution import Execution
 from goldenkit.check.repeats import Repeats
 from goldenkit.check.runner import Runner, Subject
 from goldenkit.check.verdict import ResultBuilder
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status

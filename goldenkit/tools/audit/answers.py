@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Mapping
 
 import numpy as np
 
-from goldenkit.compare.rules.values import finite_part, same_bits, widen
+from goldenkit.comparison.rules.values import finite_part, same_bits, widen
 from goldenkit.core.dtypes import TABLE, Array, leaves, scalar
 
 _NARROWER = {

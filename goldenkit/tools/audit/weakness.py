@@ -6,13 +6,13 @@ from functools import cached_property
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.judge import judge_output
-from goldenkit.compare.rules.assess import assess
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.expect import Expect, changed, compared_mask
-from goldenkit.compare.rules.language import rule_for_field
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import same_bits, value_text
+from goldenkit.comparison.judge import judge_output
+from goldenkit.comparison.rules.assess import assess
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.expect import Expect, changed, compared_mask
+from goldenkit.comparison.rules.language import rule_for_field
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import same_bits, value_text
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import SuiteError
 from goldenkit.core.words import counted, listed

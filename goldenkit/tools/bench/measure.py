@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from goldenkit.attach.triton.arrival import attending_to_triton
 from goldenkit.check.buffers import Layout
-from goldenkit.compare.rules.tensors import Tensors
+from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.codec import byte_size, encode
 from goldenkit.core.digests import digest
 from goldenkit.core.dtypes import Array, DType, label

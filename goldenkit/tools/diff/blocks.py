@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeAlias
 import numpy as np
 from msgspec import Struct, field
 
-from goldenkit.compare.rules.expect import Expect
+from goldenkit.comparison.rules.expect import Expect
 from goldenkit.core.dtypes import Array, DType
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.results import RuleSpec

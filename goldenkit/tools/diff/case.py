@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Iterator
 
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.language import PRESETS, parse_rule
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.language import PRESETS, parse_rule
 from goldenkit.core.errors import GoldenkitError, UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, OutputResult, Status

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goldenkit.compare.rules.values import widen
+from goldenkit.comparison.rules.values import widen
 from goldenkit.core.dtypes import Array, resolve
 
 SAMPLE_BYTES = 1 << 16

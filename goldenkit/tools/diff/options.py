@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 from msgspec import Struct, field
 from msgspec.structs import astuple
 
-from goldenkit.compare.rules.language import parse_rule
+from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.core.dtypes import DType, resolve
 from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.results import RuleSpec

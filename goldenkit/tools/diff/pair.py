@@ -7,8 +7,8 @@ from contextlib import suppress
 import numpy as np
 from msgspec import Struct, field
 
-from goldenkit.compare.judge import nothing_compared
-from goldenkit.compare.rules.expect import Expect, changed
+from goldenkit.comparison.judge import nothing_compared
+from goldenkit.comparison.rules.expect import Expect, changed
 from goldenkit.core.codec import byte_size, encode
 from goldenkit.core.digests import digest_in_pieces
 from goldenkit.core.dtypes import Array, label

@@ -8,15 +8,15 @@ from functools import cache, cached_property
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.explain.diagnosis import field_title, too_lenient
-from goldenkit.compare.explain.picture import Painter
-from goldenkit.compare.explain.summary import Extent, Mismatch
-from goldenkit.compare.judge import Inputs, Judgement, judge_output
-from goldenkit.compare.rules.assess import Assessment, Part, assess
-from goldenkit.compare.rules.elements import BoundRule, Ruling, Tally
-from goldenkit.compare.rules.expect import changed, compared_mask
-from goldenkit.compare.rules.language import PRESETS, parse_rule
-from goldenkit.compare.rules.values import count_marked, root_mean_square
+from goldenkit.comparison.explain.diagnosis import field_title, too_lenient
+from goldenkit.comparison.explain.picture import Painter
+from goldenkit.comparison.explain.summary import Extent, Mismatch
+from goldenkit.comparison.judge import Inputs, Judgement, judge_output
+from goldenkit.comparison.rules.assess import Assessment, Part, assess
+from goldenkit.comparison.rules.elements import BoundRule, Ruling, Tally
+from goldenkit.comparison.rules.expect import changed, compared_mask
+from goldenkit.comparison.rules.language import PRESETS, parse_rule
+from goldenkit.comparison.rules.values import count_marked, root_mean_square
 from goldenkit.core.dtypes import Array, label, leaves
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding, OutputResult

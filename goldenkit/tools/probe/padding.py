@@ -7,9 +7,9 @@ from typing import TypeAlias
 
 import numpy as np
 
-from goldenkit.compare.rules.expect import compared_mask, form
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import same_bits
+from goldenkit.comparison.rules.expect import compared_mask, form
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import same_bits
 from goldenkit.core.dtypes import Array, scalar
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.suite.case import Case

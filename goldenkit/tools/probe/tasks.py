@@ -10,8 +10,8 @@ from msgspec import Struct
 from goldenkit.check.execution import Execution
 from goldenkit.check.runner import Runner
 from goldenkit.check.verdict import held_only_to_itself
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.values import root_mean_square, steps_apart, widen
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.values import root_mean_square, steps_apart, widen
 from goldenkit.core.dtypes import scalar
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Status

@@ -12,8 +12,8 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.tensors import Inputs
-from goldenkit.compare.rules.values import widen
+from goldenkit.comparison.rules.tensors import Inputs
+from goldenkit.comparison.rules.values import widen
 from goldenkit.core.dtypes import DType, Scalar, scalar
 from goldenkit.suite.case import Case
 from goldenkit.tools.search.literal import class_name

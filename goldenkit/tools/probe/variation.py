@@ -12,11 +12,11 @@ from msgspec import Struct
 
 from goldenkit.backends import unmet
 from goldenkit.check.runner import Runner
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.expect import Expect, changed, checks_nothing, compared_mask, with_rule
-from goldenkit.compare.rules.language import parse_rule
-from goldenkit.compare.rules.tensors import Tensors
-from goldenkit.compare.rules.values import has_nan, root_mean_square, widen
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.expect import Expect, changed, checks_nothing, compared_mask, with_rule
+from goldenkit.comparison.rules.language import parse_rule
+from goldenkit.comparison.rules.tensors import Tensors
+from goldenkit.comparison.rules.values import has_nan, root_mean_square, widen
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import GoldenkitError, SuiteError
 from goldenkit.core.kinds import Kind

@@ -8,12 +8,12 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.auto import PAIRS, needs_limits
-from goldenkit.compare.rules.elements import BoundRule, Marks
-from goldenkit.compare.rules.expect import Expect, compared_mask
-from goldenkit.compare.rules.groups import pair_up
-from goldenkit.compare.rules.language import Rule, rule_for_field
-from goldenkit.compare.rules.values import count_marked, same_bits
+from goldenkit.comparison.rules.auto import PAIRS, needs_limits
+from goldenkit.comparison.rules.elements import BoundRule, Marks
+from goldenkit.comparison.rules.expect import Expect, compared_mask
+from goldenkit.comparison.rules.groups import pair_up
+from goldenkit.comparison.rules.language import Rule, rule_for_field
+from goldenkit.comparison.rules.values import count_marked, same_bits
 from goldenkit.core.dtypes import Array, leaves, scalar
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.structs import replace

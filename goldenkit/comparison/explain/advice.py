@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from goldenkit.compare.rules.assess import Part
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.language import parse_rule
-from goldenkit.compare.rules.values import root_mean_square, steps_apart, widen
+from goldenkit.comparison.rules.assess import Part
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.language import parse_rule
+from goldenkit.comparison.rules.values import root_mean_square, steps_apart, widen
 from goldenkit.core.dtypes import scalar
 from goldenkit.core.structs import replace
 

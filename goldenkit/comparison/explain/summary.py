@@ -5,10 +5,10 @@ from collections import Counter
 
 import numpy as np
 
-from goldenkit.compare.explain.likeness import stories
-from goldenkit.compare.explain.regions import axis_nouns, index_text, named_index
-from goldenkit.compare.explain.worst import contenders, counts_text, error_to_beat, worst_pairs, worst_table
-from goldenkit.compare.rules.assess import Part
+from goldenkit.comparison.explain.likeness import stories
+from goldenkit.comparison.explain.regions import axis_nouns, index_text, named_index
+from goldenkit.comparison.explain.worst import contenders, counts_text, error_to_beat, worst_pairs, worst_table
+from goldenkit.comparison.rules.assess import Part
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding

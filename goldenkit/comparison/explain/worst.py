@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from goldenkit.compare.explain.regions import index_text
-from goldenkit.compare.rules.values import codes, steps_apart, value_text, widen
+from goldenkit.comparison.explain.regions import index_text
+from goldenkit.comparison.rules.values import codes, steps_apart, value_text, widen
 from goldenkit.core.dtypes import Array, scalar
 
 _WORST_SHOWN = 5

@@ -4,10 +4,10 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from goldenkit.compare.explain import distortion, misplacement
-from goldenkit.compare.explain.evidence import Evidence
-from goldenkit.compare.rules.assess import Part
-from goldenkit.compare.rules.values import widen
+from goldenkit.comparison.explain import distortion, misplacement
+from goldenkit.comparison.explain.evidence import Evidence
+from goldenkit.comparison.rules.assess import Part
+from goldenkit.comparison.rules.values import widen
 from goldenkit.core.dtypes import Array, scalar
 
 # The first that holds is told, so the more specific story stands before the one that includes it.

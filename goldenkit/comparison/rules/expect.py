@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from goldenkit.compare.rules.language import parse_rule
-from goldenkit.compare.rules.values import count_marked, widen
+from goldenkit.comparison.rules.language import parse_rule
+from goldenkit.comparison.rules.values import count_marked, widen
 from goldenkit.core.dtypes import Array, as_array, label, leaves, scalar
 from goldenkit.core.errors import InvalidValueError
 from goldenkit.core.results import RuleSpec

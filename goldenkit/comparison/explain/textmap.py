@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goldenkit.compare.explain.regions import index_text
+from goldenkit.comparison.explain.regions import index_text
 from goldenkit.core.dtypes import Array
 
 _LINES, _CELLS = 12, 64

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from goldenkit.compare.rules.language import Rule
+from goldenkit.comparison.rules.language import Rule
 from goldenkit.core.dtypes import Array, scalar
 
 _ZERO = np.float32(1e-6)

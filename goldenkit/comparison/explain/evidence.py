@@ -7,10 +7,10 @@ from typing import TypeAlias
 
 import numpy as np
 
-from goldenkit.compare.rules.assess import Part
-from goldenkit.compare.rules.elements import BoundRule
-from goldenkit.compare.rules.language import parse_rule
-from goldenkit.compare.rules.values import root_mean_square, widen
+from goldenkit.comparison.rules.assess import Part
+from goldenkit.comparison.rules.elements import BoundRule
+from goldenkit.comparison.rules.language import parse_rule
+from goldenkit.comparison.rules.values import root_mean_square, widen
 from goldenkit.core.dtypes import Array, scalar
 
 # The values that a guess predicts at some flat positions, in the output's dtype.

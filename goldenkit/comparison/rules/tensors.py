@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from msgspec import Struct
 
-from goldenkit.compare.rules.expect import Expect, changed, form
+from goldenkit.comparison.rules.expect import Expect, changed, form
 from goldenkit.core.codec import byte_size
 from goldenkit.core.dtypes import Array
 from goldenkit.core.striding import Striding

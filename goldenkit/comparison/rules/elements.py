@@ -8,11 +8,11 @@ from typing import Literal
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules import pto
-from goldenkit.compare.rules.chunks import CHUNK, in_parallel, known_identical, spans
-from goldenkit.compare.rules.language import PRESETS, Rule
-from goldenkit.compare.rules.limits import PLAINLY_BEYOND, PLAINLY_WITHIN, Limit, limit_of
-from goldenkit.compare.rules.values import (
+from goldenkit.comparison.rules import pto
+from goldenkit.comparison.rules.chunks import CHUNK, in_parallel, known_identical, spans
+from goldenkit.comparison.rules.language import PRESETS, Rule
+from goldenkit.comparison.rules.limits import PLAINLY_BEYOND, PLAINLY_WITHIN, Limit, limit_of
+from goldenkit.comparison.rules.values import (
     beyond_float64,
     count_marked,
     finite_part,

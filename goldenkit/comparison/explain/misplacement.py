@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
-from goldenkit.compare.explain.evidence import Evidence
-from goldenkit.compare.rules.values import finite_part, widen
+from goldenkit.comparison.explain.evidence import Evidence
+from goldenkit.comparison.rules.values import finite_part, widen
 from goldenkit.core.dtypes import Array
 from goldenkit.core.words import counted
 

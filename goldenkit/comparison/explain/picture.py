@@ -7,9 +7,9 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import astuple, replace
 
-from goldenkit.compare.rules.assess import Assessment
-from goldenkit.compare.rules.chunks import known_identical, spans
-from goldenkit.compare.rules.values import same_bits, steps_apart, widen
+from goldenkit.comparison.rules.assess import Assessment
+from goldenkit.comparison.rules.chunks import known_identical, spans
+from goldenkit.comparison.rules.values import same_bits, steps_apart, widen
 from goldenkit.core.dtypes import Array, DType, leaves, scalar
 from goldenkit.core.results import Histogram, Picture, Plane
 

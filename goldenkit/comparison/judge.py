@@ -6,11 +6,11 @@ from typing import TypeAlias
 
 from msgspec import Struct
 
-from goldenkit.compare.explain.diagnosis import diagnose, weaknesses
-from goldenkit.compare.explain.picture import pictures
-from goldenkit.compare.rules.assess import Assessment, assess
-from goldenkit.compare.rules.expect import Expect, compared_mask
-from goldenkit.compare.rules.values import count_marked
+from goldenkit.comparison.explain.diagnosis import diagnose, weaknesses
+from goldenkit.comparison.explain.picture import pictures
+from goldenkit.comparison.rules.assess import Assessment, assess
+from goldenkit.comparison.rules.expect import Expect, compared_mask
+from goldenkit.comparison.rules.values import count_marked
 from goldenkit.core.dtypes import Array, label
 from goldenkit.core.results import Finding, OutputResult, Picture
 from goldenkit.core.structs import replace

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from goldenkit.compare.explain.evidence import Evidence
-from goldenkit.compare.rules.values import steps_apart, widen
+from goldenkit.comparison.explain.evidence import Evidence
+from goldenkit.comparison.rules.values import steps_apart, widen
 from goldenkit.core.dtypes import TABLE, Array
 
 _NARROW_TYPES = ("float8_e5m2", "float8_e4m3fn", "bfloat16", "float16", "float32")

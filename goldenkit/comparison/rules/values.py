@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from goldenkit.compare.rules.chunks import in_parallel, spans
+from goldenkit.comparison.rules.chunks import in_parallel, spans
 from goldenkit.core.dtypes import Array, leaves, scalar
 
 

@@ -10,9 +10,9 @@ from functools import reduce
 
 import numpy as np
 
-from goldenkit.compare.rules.expect import Expect, compared_mask
-from goldenkit.compare.rules.language import rule_for_field
-from goldenkit.compare.rules.values import finite_part, root_mean_square
+from goldenkit.comparison.rules.expect import Expect, compared_mask
+from goldenkit.comparison.rules.language import rule_for_field
+from goldenkit.comparison.rules.values import finite_part, root_mean_square
 from goldenkit.core.dtypes import TABLE, Array, DType, leaves, scalar
 
 # The rules that have a limit for each element, with the pairs of opposite nudges that each takes.

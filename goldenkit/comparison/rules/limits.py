@@ -7,8 +7,8 @@ from typing import TypeAlias
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compare.rules.auto import PAIRS
-from goldenkit.compare.rules.language import Rule
+from goldenkit.comparison.rules.auto import PAIRS
+from goldenkit.comparison.rules.language import Rule
 from goldenkit.core.dtypes import Array, DType, Scalar, scalar
 
 # Says which (output, golden) pairs pass, among real pairs with a NaN or Inf on either side.

@@ -4,16 +4,16 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from goldenkit.compare.explain.advice import passing_rule
-from goldenkit.compare.explain.likeness import stories
-from goldenkit.compare.explain.regions import index_text, locate
-from goldenkit.compare.explain.summary import Mismatch, mismatch_text
-from goldenkit.compare.explain.textmap import text_map
-from goldenkit.compare.explain.worst import counts_text, special_counts, worst_table
-from goldenkit.compare.rules.assess import Assessment, Part
-from goldenkit.compare.rules.chunks import spans
-from goldenkit.compare.rules.language import PRESETS, parse_rule
-from goldenkit.compare.rules.values import count_marked, widen
+from goldenkit.comparison.explain.advice import passing_rule
+from goldenkit.comparison.explain.likeness import stories
+from goldenkit.comparison.explain.regions import index_text, locate
+from goldenkit.comparison.explain.summary import Mismatch, mismatch_text
+from goldenkit.comparison.explain.textmap import text_map
+from goldenkit.comparison.explain.worst import counts_text, special_counts, worst_table
+from goldenkit.comparison.rules.assess import Assessment, Part
+from goldenkit.comparison.rules.chunks import spans
+from goldenkit.comparison.rules.language import PRESETS, parse_rule
+from goldenkit.comparison.rules.values import count_marked, widen
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding

@@ -5,7 +5,7 @@ from typing import TypeAlias
 
 import numpy as np
 
-from goldenkit.compare.rules.values import codes, rank, widen
+from goldenkit.comparison.rules.values import codes, rank, widen
 from goldenkit.core.dtypes import Array, leaves, scalar
 
 # Says which pairs are wrong, given positions in the output and positions in the golden.
