@@ -1,7 +1,6 @@
 """Learns why a launch gave a wrong result by repeating it with one thing changed at a time."""
 
 from collections.abc import Hashable, Iterable
-from contextlib import suppress
 
 from goldenkit.backends import BACKENDS
 from goldenkit.check.execution import Execution
@@ -12,8 +11,8 @@ from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.structs import replace
 from goldenkit.core.words import listed
-from goldenkit.device.clues import Clue, ClueKind, NoWitnessError
-from goldenkit.device.conditions import SCRATCH, SHARED, Order, Watch
+from goldenkit.device.clues import Clue, ClueKind, with_clues
+from goldenkit.device.conditions import SCRATCH, SHARED, Conditions, Order, Watch, Witness
 
 _MOST_CLUES = 4
 _MOST_SUSPECTS = 12
@@ -26,7 +25,10 @@ _HOST_DOES_NOT_WAIT = (
 class CauseSearch:
     def __init__(self, repeats: Repeats, failed: Execution) -> None:
         self._repeats, self._failed, self._unwritten = repeats, failed, repeats.unwritten
-        self._launch, self._tensors = repeats.runner.launch, repeats.runner.tensors
+        self._tensors = repeats.runner.tensors
+
+    def _launch(self, conditions: Conditions) -> Execution:
+        return self._repeats.runner.launch(replace(conditions, is_first=False))
 
     def explain(self) -> tuple[list[Finding], list[str]]:
         """Returns the causes that it finds, and notes."""
@@ -35,8 +37,8 @@ class CauseSearch:
             return [], []
         if failed.conditions.tuning and self._launch(replace(failed.conditions, tuning=False)).ok:
             return [_spoilt_by_tuning(repeats.runner.triton.tuned)], []
-        if failed.conditions.stale:
-            return self._stale_reads(), []
+        if failed.conditions.witness:
+            return [] if repeats.faults else self._witnessed(failed.conditions.witness), []
         tally = f"{repeats.failures} of {repeats.count} launches failed"
         if repeats.varied and self._is_rounding(repeats.varied):
             return [], [f"{tally}; its atomics round differently in each order, by more than the rule allows"]
@@ -46,22 +48,34 @@ class CauseSearch:
         elif not failed.right or self._unwritten:
             reorders = repeats.runner.backend.reorders or any(clue.kind == ClueKind.STREAMS for clue in failed.clues)
             race = self._order_dependence() if repeats.varied and reorders else None
-            race = race or self._missing_barrier()
+            race = race or self._missing_barrier() or self._cured_by_a_witness()
             causes = [race] if race else self._wrap() or self._memory_dependence()
         return causes, ([tally] if 0 < repeats.failures < repeats.count and not causes else [])
 
-    def _stale_reads(self) -> list[Finding]:
-        """Tries each conflict alone, since a kernel may well have harmless ones too."""
-        suspects = sorted(self._repeats.conflicts.values(), key=lambda clue: not clue.is_race)[:_MOST_SUSPECTS]
-        guilty = []
-        for clue in suspects:
-            with suppress(NoWitnessError):
-                alone = replace(self._failed.conditions, stale=frozenset([clue.subject]))
-                if len(suspects) == 1 or not self._launch(alone).ok:
-                    guilty.append(clue)
-        message = "the result is wrong when a read sees an older value, as the memory model allows"
-        groups = [[clue] for clue in guilty] or [suspects[:_MOST_CLUES]]
-        return [_with_clues(Kind.RACE, message, [clue.describe() for clue in group]) for group in groups]
+    def _witnessed(self, first: Witness) -> list[Finding]:
+        """Gives a finding for each conflict whose witness makes the result wrong."""
+        guilty = {self._repeats.witnesses[first].subject: first}
+        for witness, clue in [*self._repeats.witnesses.items()][:_MOST_SUSPECTS]:
+            is_new = len(witness.subjects) == 1 and clue.subject not in guilty
+            if is_new and not self._launch(replace(self._failed.conditions, witness=witness)).ok:
+                guilty[clue.subject] = witness
+        return [
+            with_clues(
+                Kind.RACE, f"the result is wrong when {each.replay.value}", [self._repeats.witnesses[each].describe()]
+            )
+            for each in guilty.values()
+        ]
+
+    def _cured_by_a_witness(self) -> Finding | None:
+        """The usual order may be the one in which a race goes wrong."""
+        for clue in [clue for clue in self._failed.clues if clue.witness and clue.is_race][:_MOST_SUSPECTS]:
+            if clue.witness and self._failed.differs_from(
+                self._launch(replace(self._failed.conditions, witness=clue.witness))
+            ):
+                return with_clues(
+                    Kind.RACE, f"the result is another when {clue.witness.replay.value}", [clue.describe()]
+                )
+        return None
 
     def _wrap(self) -> list[Finding]:
         runner = self._repeats.runner
@@ -87,7 +101,7 @@ class CauseSearch:
                 clues = (*failed.clues, *other.clues)
                 known = (*self._repeats.conflicts.values(), *clues)
                 if lines := _described(sorted(known, key=lambda clue: not clue.is_race), ClueKind.STREAMS):
-                    return _with_clues(Kind.RACE, "the result depends on which stream's work runs first", lines[:1])
+                    return with_clues(Kind.RACE, "the result depends on which stream's work runs first", lines[:1])
                 if self._depends_on_queueing(order):
                     return Finding(Kind.RACE, _HOST_DOES_NOT_WAIT)
                 message = (
@@ -97,7 +111,7 @@ class CauseSearch:
                 lines = _described(clues, ClueKind.MISSING_BARRIER) or _described(
                     clues, ClueKind.CONFLICT, ClueKind.READ_OF_ATOMIC
                 )
-                return _with_clues(Kind.RACE, message, lines)
+                return with_clues(Kind.RACE, message, lines)
         return None
 
     def _depends_on_queueing(self, order: Order) -> bool:
@@ -108,13 +122,13 @@ class CauseSearch:
 
     def _missing_barrier(self) -> Finding | None:
         lines = _described(self._failed.clues, ClueKind.MISSING_BARRIER)
-        return _with_clues(Kind.RACE, "a barrier is missing", lines) if lines else None
+        return with_clues(Kind.RACE, "a barrier is missing", lines) if lines else None
 
     def _memory_dependence(self) -> list[Finding]:
         """Finds the memory whose first content matters. A zeroed output also corrects what seemed unwritten."""
         failed = self._failed
         if self._repeats.varied and (lines := _described(failed.clues, ClueKind.UNSET_LOCAL)):
-            return [_with_clues(Kind.UNINITIALISED, "the kernel uses a local variable before it sets it", lines)]
+            return [with_clues(Kind.UNINITIALISED, "the kernel uses a local variable before it sets it", lines)]
         poisoned = [name for name, expect in self._tensors.outputs.items() if expect.start is None]
         suspects = [*poisoned, *([SCRATCH] if failed.used_scratch else []), SHARED]
         cleared = self._zeroing(suspects)
@@ -130,12 +144,16 @@ class CauseSearch:
                 message = f"the result depends on what {suspect} held before the launch"
                 if execution.right and suspect in execution.conditions.zeroed:
                     message += ", and is right if that is zeros"
-                lines = _described(failed.clues, ClueKind.UNSET_SHARED) if suspect == SHARED else []
+                lines = (
+                    _described(failed.clues, ClueKind.UNSET_SHARED)
+                    if suspect == SHARED
+                    else _described(failed.clues, ClueKind.UNSET_GLOBAL)
+                )
                 # Without a GPU, such a shuffle gets the poison of shared memory.
                 if suspect == SHARED and (shuffles := _described(failed.clues, ClueKind.ABSENT_LANE)):
                     message = message if lines else "the result depends on a shuffle from a lane that took no part"
                     lines += shuffles
-                findings.append(_with_clues(Kind.UNINITIALISED, message, lines))
+                findings.append(with_clues(Kind.UNINITIALISED, message, lines))
         return findings or [Finding(Kind.UNINITIALISED, "the result depends on memory that nothing had written")]
 
     def _zeroing(self, names: list[str]) -> Execution:
@@ -164,7 +182,3 @@ def _described(clues: Iterable[Clue], *kinds: ClueKind) -> list[str]:
     for clue in [clue for clue in clues if clue.kind in kinds][:_MOST_CLUES]:
         by_lines.setdefault(clue.subject or clue.lines() or clue.describe(), clue.describe())
     return list(by_lines.values())
-
-
-def _with_clues(kind: Kind, message: str, lines: list[str]) -> Finding:
-    return Finding(kind, ". ".join([message, *(line[0].upper() + line[1:] for line in lines[:1])]), tuple(lines[1:]))

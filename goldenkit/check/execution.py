@@ -111,5 +111,10 @@ class Unwritten:
         masks = {} if self._poisons < 2 or by_chance else self._masks.get(name, {})
         return {field: mask for field, mask in masks.items() if mask.any()}
 
+    @property
+    def has_suspects(self) -> bool:
+        """Whether some element has held its poison in each launch so far."""
+        return any(mask.any() for masks in self._masks.values() for mask in masks.values())
+
     def __bool__(self) -> bool:
         return any(self.of(name) for name in self._outputs)

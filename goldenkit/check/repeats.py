@@ -1,23 +1,24 @@
 """Makes the launches by which a case is judged, and keeps the tally of them."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import takewhile
+from typing import cast
 
 import numpy as np
 
+from goldenkit.backends import BACKENDS
 from goldenkit.check.execution import Execution, Unwritten
 from goldenkit.check.runner import Runner
 from goldenkit.comparison.explain.regions import index_text
 from goldenkit.comparison.rules.expect import compared_mask
 from goldenkit.comparison.rules.values import count_marked, same_bits
-from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.errors import TooLargeError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
 from goldenkit.core.structs import replace
-from goldenkit.core.words import counted
-from goldenkit.device.clues import Clue, ClueKind, NoWitnessError
-from goldenkit.device.conditions import SHARED, STANDARD_LAUNCHES, Conditions
+from goldenkit.core.words import counted, listed
+from goldenkit.device.clues import Clue, ClueKind, with_clues
+from goldenkit.device.conditions import SHARED, STANDARD_LAUNCHES, Conditions, Witness
 
 
 class Repeats:
@@ -41,6 +42,7 @@ class Repeats:
         self.warnings: dict[str, tuple[Finding, ...]] = {}  # by output
         self.used = dict.fromkeys(runner.tensors.outputs, 0.0)  # the largest share of each output's tolerance
         self.conflicts: dict[str, Clue] = {}  # races, and meetings at flags, by subject
+        self.witnesses: dict[Witness, Clue] = {}
         self._passed: dict[Conditions, bool] = {}
 
     def _nothing_unwritten(self) -> Unwritten:
@@ -65,20 +67,44 @@ class Repeats:
         yield from takewhile(lambda _: not self.failed, self.runner.in_each_configuration(conditions))
 
     def _make_round(self, standard: list[Conditions]) -> None:
-        unwritten = self._nothing_unwritten()
+        unwritten, witnesses = self._nothing_unwritten(), dict[Witness, tuple[Clue, Execution]]()
         for conditions in standard:
             execution = self.make(conditions)
             unwritten.add(execution)
+            for clue in execution.clues:
+                if clue.witness:
+                    witnesses.setdefault(clue.witness, (clue, execution))
+            if self._settles_it(execution, unwritten):
+                return
         # Zero is the one value that no poison is below, when shared memory holds an unsigned minimum.
-        if not self.failed and any(clue.kind == ClueKind.UNSET_SHARED for clue in execution.clues):
+        if not self.failed and any(clue.kind is ClueKind.UNSET_SHARED for clue in execution.clues):
             execution = self.make(replace(execution.conditions, zeroed=frozenset([SHARED])))
         if unwritten and not self.unwritten:
             self.unwritten = unwritten
             self._fail(execution)
-        for conditions in standard[:2]:
-            if self.conflicts and not self.failed:
-                with suppress(NoWitnessError):
-                    self.make(replace(conditions, stale=frozenset(self.conflicts)))
+        for witness, (clue, usual) in witnesses.items():
+            self.witnesses[witness] = clue
+            if not self.failed:
+                self._put_to_the_oracle(clue, usual)
+
+    def _settles_it(self, execution: Execution, unwritten: Unwritten) -> bool:
+        """Tells whether no other order or poison could give another result, as only sim can know."""
+        runner = self.runner
+        if not (execution.conditions.is_first and BACKENDS[runner.backend.name].observes and execution.ok):
+            return False
+        is_unseen = runner.ran_host_code or runner.is_exposed or runner.triton.has_temporaries
+        is_compared = runner.subject.is_deterministic or runner.held_to_first
+        return not (execution.clues or unwritten.has_suspects or is_unseen or is_compared)
+
+    def _put_to_the_oracle(self, clue: Clue, usual: Execution) -> None:
+        """Executes the subject with a witness applied. A result that differs and is right too stays a note."""
+        execution = self.make(replace(usual.conditions, witness=clue.witness, is_first=False))
+        if execution.ok and clue.is_race and (names := self.runner.unjudged_differences(usual, execution)):
+            how = cast(Witness, clue.witness).replay.value
+            message = f"{listed(names)} differs, in elements of which check() says nothing, when {how}"
+            execution.faults += (with_clues(Kind.RACE, message, [clue.describe()]),)
+            self.faults[Kind.RACE, clue.subject] = execution.faults[-1]
+            self._fail(execution)
 
     def make(self, conditions: Conditions) -> Execution:
         self._before_each()
@@ -110,12 +136,14 @@ class Repeats:
 
     def _note_conflicts(self, execution: Execution) -> None:
         for clue in execution.clues:
-            if (clue.may_be_stale or clue.is_race) and (
+            if clue.witness:
+                continue
+            if (clue.is_replayable or clue.is_race) and (
                 clue.is_race > self.conflicts.setdefault(clue.subject, clue).is_race
             ):
                 self.conflicts[clue.subject] = clue
-            if self.runner.subject.races_fail and clue.kind == ClueKind.UNCHECKED:
-                raise UnsupportedError(f"{clue.describe()}. Make the case smaller, or leave out --races strict.")
+            if clue.kind is ClueKind.UNCHECKED:
+                raise TooLargeError(f"{clue.describe()}. Make the case smaller.")
             if self.runner.subject.races_fail and clue.is_race:
                 execution.faults += (Finding(Kind.RACE, clue.describe(), subject=clue.subject),)
 

@@ -1,6 +1,7 @@
 """Executes some work under given conditions, on fresh buffers, and checks what it did to them."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import cast
 
@@ -26,7 +27,7 @@ from goldenkit.core.results import Finding
 from goldenkit.core.structs import replace
 from goldenkit.device.buffer import Allocation, Buffer
 from goldenkit.device.clues import Clue, ClueKind
-from goldenkit.device.conditions import Conditions
+from goldenkit.device.conditions import Conditions, Poison
 from goldenkit.device.geometry import Dim3
 from goldenkit.device.interface import Backend, Library
 from goldenkit.device.launch import Program, Readings
@@ -160,6 +161,21 @@ class Runner:
         execution.invariants = self._invariants(after, excusable=excusable)
         return execution
 
+    def unjudged_differences(self, one: Execution, other: Execution) -> list[str]:
+        """Names the outputs without a golden that differ between two executions, where nothing would mind any value."""
+        names = self.subject.without_golden if self.subject.has_golden else [*self.tensors.outputs]
+        masks = {name: ~same_bits(one.outputs[name], other.outputs[name]) for name in names}
+        garbled = {
+            name: np.where(mask, _filled(other.outputs[name], Poison.HIGH), other.outputs[name])
+            for name, mask in masks.items()
+            if mask.any()
+        }
+        arrays = self.tensors.inputs | other.outputs | garbled
+        arrays |= {name: arrays[output] for name, output in self._updated.items()}
+        with suppress(SuiteError):
+            return [] if not garbled or self._invariants(arrays, excusable=False) else [*garbled]
+        return []
+
     @cached_property
     def _resident(self) -> Resident | None:
         return None if self.subject.broken_invariants else Resident.if_worthwhile(self.backend.comparer, self.tensors)
@@ -174,10 +190,8 @@ class Runner:
     def _first_content(self, name: str, conditions: Conditions) -> Array:
         if (start := self.tensors.start_of(name)) is not None:
             return start
-        expect = self.tensors.outputs[name]
-        dtype = expect.array.dtype
-        element = decode(np.full(dtype.itemsize, conditions.output_byte(name, dtype), np.uint8), dtype, ())
-        return np.broadcast_to(element, expect.array.shape)
+        golden = self.tensors.outputs[name].array
+        return _filled(golden, conditions.output_byte(name, golden.dtype))
 
     def _content(self, name: str, conditions: Conditions) -> Array | int | None:
         """Returns what a buffer is filled with. Inputs that are resident are copied on the device instead."""
@@ -233,3 +247,7 @@ class Runner:
 
 def _content_after(allocation: Allocation, given: Array) -> Array:
     return given if allocation.surely_holds(given) else allocation.read(given.dtype, given.shape)
+
+
+def _filled(like: Array, byte: int) -> Array:
+    return np.broadcast_to(decode(np.full(like.dtype.itemsize, byte, np.uint8), like.dtype, ()), like.shape)

@@ -22,6 +22,7 @@ def files_named_in(ptx: str) -> dict[int, str]:
 class EmittedSource(KernelSource, frozen=True, dict=True):
     ptx: str = ""
     files: tuple[Path, ...] = ()  # the user's, among those that the PTX names
+    by_triton: bool = True
 
     @classmethod
     @lru_cache(maxsize=256)

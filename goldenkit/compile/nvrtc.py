@@ -32,13 +32,6 @@ def find_nvrtc() -> tuple[tuple[int, int], str]:
         raise UnsupportedError(f"NVRTC cannot be loaded: {str(error).splitlines()[0]} {_INSTALL}") from None
 
 
-def status_name(status: int) -> str:
-    """Returns the name of a cudaError_t."""
-    from cuda.bindings.runtime import cudaError_t
-
-    return next((str(each.name) for each in cudaError_t if each == status), f"error {status}")
-
-
 @cache
 def include_folders() -> list[str]:
     alias = "namespace std { using namespace ::cuda::std; }"

@@ -63,3 +63,7 @@ class UnsupportedError(GoldenkitError):
     """This backend or machine cannot do what was asked."""
 
     kind = Kind.UNSUPPORTED
+
+
+class TooLargeError(UnsupportedError):
+    """Some work needs more time or memory than it may have, which says nothing against it."""

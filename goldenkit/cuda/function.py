@@ -93,6 +93,8 @@ class Function:
         self.most_shared: int = attribute("MAX_SHARED_MEMORY_PER_BLOCK_OPTIN") - static
         opt_in = _ATTRIBUTES.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
         checked(driver.cuFuncSetAttribute(self.ptr, opt_in, self.most_shared))
+        # A GPU without clusters refuses this, which does no harm.
+        driver.cuFuncSetAttribute(self.ptr, _ATTRIBUTES.CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1)
 
     def enqueue(self, stream: int, blocks: int, threads: int, arguments: Sequence[bytes], shared_bytes: int) -> None:
         """Queues one of goldenkit's own kernels."""

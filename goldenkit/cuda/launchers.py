@@ -12,7 +12,6 @@ from cuda.bindings import driver
 
 from goldenkit.compile.host_compiler import find_toolchain
 from goldenkit.compile.launcher import NVIDIAS_LIBRARY, Built, Linkage, build_library
-from goldenkit.compile.nvrtc import status_name
 from goldenkit.compile.source import KernelSource
 from goldenkit.compile.symbols import demangled
 from goldenkit.core.errors import UnsupportedError
@@ -31,7 +30,7 @@ from goldenkit.device.launchers.runtime import (
     Runtime,
     fault,
     serves,
-    text_at,
+    status_name,
 )
 from goldenkit.device.session import Session
 
@@ -119,7 +118,7 @@ class CudaRuntime(Runtime):
 
     @serves("__cudaRegisterFunction")
     def _register(self, handle: int, stub: int, symbol: int) -> int:
-        self._symbols[stub] = text_at(symbol)
+        self._symbols[stub] = self.host.text(symbol)
         return CALL_THE_REAL_ONE
 
     @serves("cudaMalloc", "cudaMallocAsync")
@@ -128,7 +127,7 @@ class CudaRuntime(Runtime):
 
     @serves("cudaMallocPitch")
     def _allocate_rows(self, out: int, pitch_out: int, width: int, height: int) -> int:
-        return self.allocate_rows(out, pitch_out, width, height)
+        return self.allocate(out, self.pitched_size(pitch_out, width, height))
 
     @serves("cudaFree")
     def _free(self, address: int) -> int:
@@ -159,7 +158,7 @@ class CudaRuntime(Runtime):
 
     @serves("cudaLaunchKernelExC")
     def _launch_configured(self, configuration: int, stub: int) -> int:
-        return self._launch(stub, Configuration.at(configuration))
+        return self._launch(stub, Configuration.at(configuration, self.host))
 
     def _launch(self, kernel: int, given: Configuration) -> int:
         self._kernel = demangled(self._symbols.get(kernel) or checked(driver.cuKernelGetName(kernel)).decode())
@@ -171,7 +170,7 @@ class CudaRuntime(Runtime):
 
     @serves("refused")
     def _refused(self, name: int, status: int) -> None:
-        if (call := text_at(name)) == "__cudaRegisterFunction":
+        if (call := self.host.text(name)) == "__cudaRegisterFunction":
             return  # it has no result
         synchronize(f"a kernel of {self.caller}")
         if "Launch" in call:

@@ -6,7 +6,9 @@ from enum import Enum, auto
 from msgspec import Struct
 
 from goldenkit.core.errors import UnstoppableError
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
+from goldenkit.device.conditions import Witness
 from goldenkit.device.spans import Span
 
 
@@ -19,6 +21,9 @@ class ClueKind(Enum):
     ABSENT_LANE = auto()  # a shuffle from a lane that took no part
     INPUT_WRITE = auto()
     STREAMS = auto()  # work on two streams that nothing orders
+    UNSET_GLOBAL = auto()  # a read of global memory that held its poison
+    WITNESS = auto()  # a replay gave other results. It is a race unless the order of atomics may explain that
+    OTHER_LAUNCHES_MAY_DIFFER = auto()  # as when atomics met, or some memory is not watched
     UNCHECKED = auto()  # the search for races did not finish
 
 
@@ -29,18 +34,15 @@ class Clue(Struct, frozen=True):
     """Something that a backend saw, which may explain a failure but is none by itself."""
 
     kind: ClueKind
-    subject: str  # the buffer, or the two lines of a conflict where the backend can make their reads stale
+    subject: str  # the buffer, or the two lines of a conflict where the backend can replay it
     describe: Callable[[], str]  # lazy, because finding source lines takes time
     is_race: bool = False  # by the memory model, and not only a flag that threads are meant to meet at
     lines: Callable[[], Hashable] = tuple  # the source lines that it is about, if its subject does not say
+    witness: Witness | None = None
 
     @property
-    def may_be_stale(self) -> bool:
+    def is_replayable(self) -> bool:
         return bool(self.subject) and self.kind in CONFLICTS
-
-
-class NoWitnessError(UnstoppableError):
-    """A launch with stale reads did not end, which shows nothing."""
 
 
 class KernelFaultError(UnstoppableError):
@@ -58,3 +60,7 @@ class KernelFaultError(UnstoppableError):
         super().__init__(finding.message)
         self.finding, self.reworded = finding, reworded
         self.address, self.buffers = address, buffers  # where the backend knows them
+
+
+def with_clues(kind: Kind, message: str, lines: list[str]) -> Finding:
+    return Finding(kind, ". ".join([message, *(line[0].upper() + line[1:] for line in lines[:1])]), tuple(lines[1:]))

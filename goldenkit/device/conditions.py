@@ -39,13 +39,33 @@ class Watch(Enum):
     INDICES = "how large the 32-bit steps to each index get"
 
 
+class Replay(Enum):
+    """The ways in which a launch with a conflict is run again. Each gives an outcome that the memory model allows."""
+
+    STALE = "a read sees an older value, as the memory model allows"
+    STALE_IN_REVERSE = "threads run in reverse order and a read sees an older value, as the memory model allows"
+    REVERSE = "threads and blocks run in reverse order"
+    HELD = "two accesses that nothing orders come the other way round"
+    HELD_LATER = "two later accesses that nothing orders come the other way round"
+
+
+class Witness(Struct, frozen=True):
+    """A replay that gave other results than its launch."""
+
+    kernel: str
+    replay: Replay
+    subjects: frozenset[str]  # of the conflicts that it is aimed at
+
+
 class Conditions(Struct, frozen=True):
     poison: Poison
     flush_with_end: bool  # whether each buffer ends or starts at the edge of mapped memory
     order: Order
     zeroed: frozenset[str] = frozenset()  # cleared, not poisoned, to find out why a case failed
     shifted: frozenset[tuple[str, int]] = frozenset()  # buffers that start that many bytes past a page
-    stale: frozenset[str] = frozenset()  # the subjects of the conflicts whose reads see the oldest value that they may
+    witness: Witness | None = None  # each launch that it applies to leaves that outcome in place of its usual one
+    garbles: bool = False  # and then poisons the bytes in which the two differ, to see whether anything minds
+    is_first: bool = False  # of the executions of some work, so it gets the checks that need be made only once
     watch: Watch | None = None
     dry_run: bool = False  # buffers are never filled or written, and only the blocks at the grid's corners run
     configuration: int = 0  # the one that each autotuned kernel takes, counting round its list
@@ -74,7 +94,7 @@ class Conditions(Struct, frozen=True):
 
 
 STANDARD_LAUNCHES = (
-    Conditions(Poison.ONES, flush_with_end=True, order=Order.FORWARD),
+    Conditions(Poison.ONES, flush_with_end=True, order=Order.FORWARD, is_first=True),
     Conditions(Poison.HIGH, flush_with_end=False, order=Order.REVERSE),
     Conditions(Poison.LOW, flush_with_end=True, order=Order.INTERLEAVED),
 )

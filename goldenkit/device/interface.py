@@ -35,6 +35,7 @@ class Library(Protocol):
     """The host functions of a file and their kernels, compiled for one case."""
 
     image: bytes
+    overlaps: bool  # some launch had work on two streams with nothing to order it
 
     @property
     def notes(self) -> tuple[str, ...]: ...

@@ -3,8 +3,9 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import Protocol
+from typing import Any, Protocol
 
+import numpy as np
 from msgspec import Struct, field
 
 from goldenkit.compile.signature import Parameter
@@ -36,8 +37,7 @@ class Readings(Struct):
 
     coverage: list[FileCoverage] = field(default_factory=list)
     peaks: dict[str, Peak] = field(default_factory=dict)
-    # The buffers that the latest kernel wrote, each with its place and, for a stale read, what the buffer held before.
-    last_written: dict[Span, tuple[Callable[[], str], Array | None]] = field(default_factory=dict)
+    latest: Any = None  # what the backend keeps of the latest launch, for a dependent one
     cut_short: bool = False  # a dry run took too long
 
 
@@ -63,7 +63,29 @@ class FileVariables(Struct):
     filled: set[str] = field(default_factory=set)  # the names that `variables=` has set
 
 
+class Footprint(Struct):
+    """The bytes that some work on a stream touched."""
+
+    marks: dict[Span, Array] = field(default_factory=dict)  # for each byte, a bit for a read, a write and an atomic
+    places: dict[tuple[Span, bool], Callable[[], str]] = field(default_factory=dict)  # of its first read and write
+
+    def of(self, span: Span) -> Array:
+        if span not in self.marks:
+            self.marks[span] = np.zeros(span.size, np.uint8)
+        return self.marks[span]
+
+
+class Limits(Struct, frozen=True):
+    """What host code can change of a card's limits."""
+
+    stack_bytes: int = 1024
+    heap_bytes: int = 8 << 20
+    largest_cluster: int = 16
+
+
 class Launch(Struct, frozen=True):
+    """All that one launch of a Program takes. A backend that saves the memory can run it again."""
+
     grid: Dim3
     block: Dim3
     shared_bytes: int
@@ -77,7 +99,10 @@ class Launch(Struct, frozen=True):
     dependent: bool = False  # it may start before the previous kernel has ended
     freed: Spans = Spans()  # what it may no longer touch
     file_variables: FileVariables = field(default_factory=FileVariables)  # as earlier kernels left them
-    footprint: dict[Span, Array] | None = None  # if given, it gets a bit for each Action on each byte of each buffer
+    footprint: Footprint | None = None  # for the backend to fill in
+
+    limits: Limits = Limits()
+    seconds: float = 0.0  # if not 0, a launch that would take longer raises TooLargeError
 
     def too_many_blocks(self, kernel: str, most: int) -> LaunchError:
         return LaunchError(
@@ -86,11 +111,16 @@ class Launch(Struct, frozen=True):
         )
 
 
-class Program(Protocol):
-    """One kernel, loaded for one case."""
-
-    parameters: tuple[Parameter, ...]
-    notes: tuple[str, ...]  # on what the compiler left out or ignored
+class Kernel(Protocol):
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """On what the compiler left out or ignored, and on what was not checked."""
 
     def launch(self, call: Launch) -> list[Clue]:
         """Runs it to its end, or raises KernelFaultError."""
+
+
+class Program(Kernel, Protocol):
+    """One kernel, loaded for one case."""
+
+    parameters: tuple[Parameter, ...]

@@ -24,7 +24,7 @@ class Provider(ABC):
     runs_ptx = True  # what NVIDIA's compiler makes of a kernel
     is_gpu = False  # so its times mean something, and compute-sanitizer can watch it
     simulated: int | None = None  # the architecture that it stands in for
-    observes = False  # it heeds `Conditions.watch` and `stale`, so it can tell coverage and overflow
+    observes = False  # it heeds `Conditions.watch` and `witness`, so it can tell coverage and overflow
     harmless_faults: tuple[Kind, ...] = ()  # it stops a kernel for these before the process is harmed
     time_up_signal: int | None = None  # makes a worker name the line that a kernel is stuck at
 

@@ -18,7 +18,7 @@ from goldenkit.device.clues import Clue
 from goldenkit.device.conditions import Conditions
 from goldenkit.device.geometry import Dim3
 from goldenkit.device.interface import Backend, Library
-from goldenkit.device.launch import FileVariables, Launch, Program, Readings
+from goldenkit.device.launch import FileVariables, Kernel, Launch, Program, Readings
 from goldenkit.device.spans import Span, Spans
 
 
@@ -89,8 +89,16 @@ class Session:
         """Runs one kernel, after all that host functions have queued. It adds its own buffers to those of the call."""
         if self.host_code:
             self.host_code.settle()
-        self.clues += program.launch(replace(call, buffers=self.spans + call.buffers, readings=self.readings))
+        self.launch(program, call)
+
+    def launch(self, kernel: Kernel, call: Launch) -> None:
+        """Runs one kernel at once."""
+        self.clues += kernel.launch(replace(call, buffers=self.spans + call.buffers, readings=self.readings))
         self.blocks.add(call.block)
+
+    def reachable(self, *words: int) -> Spans:
+        """Returns the memory that work may touch which was given those words."""
+        return self.spans
 
     def choose(self, choices: tuple[str, ...]) -> None:
         self.choices = tuple(dict.fromkeys(choices))
@@ -116,6 +124,7 @@ class Session:
         is_input: bool = False,
         alignment: int = 16,
         striding: Striding | None = None,
+        poison_unit: int = 0,  # if it is not the size of an element
     ) -> Allocation:
         """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
         size = byte_size(dtype, (striding.extent(shape),) if striding else shape)
@@ -124,6 +133,10 @@ class Session:
         flush = max(0, flush_end_offset(mapping.size, size)) // alignment * alignment
         offset = shift or flush * self.conditions.flush_with_end
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
+        if isinstance(content, int) and content:
+            span = replace(
+                span, poison=content * 0x101, poison_unit=poison_unit or (1 if dtype.names else min(dtype.itemsize, 4))
+            )
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
         allocation.striding = striding
         self.allocations.append(allocation)

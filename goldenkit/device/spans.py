@@ -22,6 +22,8 @@ class Span(Struct, frozen=True):
     size: int
     element_bits: int = 8
     is_input: bool = False
+    poison: int = 0  # the 16 bits that repeat wherever nothing has written
+    poison_unit: int = 0  # the fewest bytes of that which count as unwritten: 1, 2 or 4, or 0 if it has no poison
 
     def distance(self, address: int) -> int:
         return max(self.address - address, address - (self.address + self.size), 0)
@@ -43,8 +45,8 @@ class Spans(Sequence[Span]):
 
     def __init__(self, spans: Iterable[Span] = ()) -> None:
         self.items = np.fromiter(spans, object)
-        rows = [(span.address, span.size, span.is_input) for span in self.items]
-        self.table: Array = np.array(rows, np.uint64).reshape(-1, 3)  # each one's address, size and is_input
+        rows = [(span.address, span.size, span.is_input, span.poison, span.poison_unit) for span in self.items]
+        self.table: Array = np.array(rows, np.uint64).reshape(-1, 5)
 
     def __len__(self) -> int:
         return len(self.items)

@@ -8,10 +8,12 @@ from goldenkit.compile.compiling import compile_cubin
 from goldenkit.compile.elf import host_sections
 from goldenkit.compile.emitted import EmittedSource
 from goldenkit.compile.source import KernelSource
+from goldenkit.device.conditions import Conditions
 from goldenkit.device.host import HostBackend
 from goldenkit.device.interface import Library
 from goldenkit.device.launch import Program
 from goldenkit.sim.card import ARCHITECTURE
+from goldenkit.sim.engine.library import load_engine
 from goldenkit.sim.executable import Executable, executable, module_of
 from goldenkit.sim.kernel import EmittedProgram, SimProgram
 from goldenkit.sim.unoptimised import compile_unoptimised
@@ -38,6 +40,9 @@ class SimBackend(HostBackend):
     """It imports what host functions need only when a case calls one."""
 
     name = "sim"
+
+    def begin(self, conditions: Conditions) -> None:
+        load_engine().reset_card()
 
     def compile(self, source: KernelSource) -> Program | Library:
         if source.functions:

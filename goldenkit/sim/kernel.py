@@ -1,158 +1,178 @@
-"""Launches one kernel. What each launch sees decides how hard the later ones look."""
+"""Launches one kernel with every check on, and replays a launch that had conflicts."""
 
-from collections import defaultdict
+import math
+import os
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+
+import numpy as np
 
 from goldenkit.compile.emitted import EmittedSource
 from goldenkit.compile.signature import Parameter, read_signature
 from goldenkit.compile.symbols import stable_name
-from goldenkit.core.errors import CompileError, UnsupportedError
-from goldenkit.core.hangs import steps_until_hang
-from goldenkit.core.kinds import Kind
-from goldenkit.core.results import Finding
+from goldenkit.core.errors import CompileError, TooLargeError, UnsupportedError
 from goldenkit.core.structs import replace
-from goldenkit.device.clues import Clue, ClueKind, KernelFaultError, NoWitnessError
-from goldenkit.device.conditions import STANDARD_LAUNCHES, Order, Poison, Watch
-from goldenkit.device.launch import Launch, Variable
+from goldenkit.device.clues import Clue, ClueKind
+from goldenkit.device.conditions import Order, Poison, Watch
+from goldenkit.device.launch import Footprint, Launch, Readings, Variable
 from goldenkit.device.variables import Variables
 from goldenkit.sim import watching
-from goldenkit.sim.dependence import Dependence
-from goldenkit.sim.engine import abi
-from goldenkit.sim.engine.library import load_engine
+from goldenkit.sim.dependence import Dependence, bytes_at
+from goldenkit.sim.engine.abi import Event, Space, Stop
 from goldenkit.sim.executable import Executable, executable, module_of
-from goldenkit.sim.narration import Narrator
+from goldenkit.sim.narration import Run
 from goldenkit.sim.ptx.linking import initial_bytes
 from goldenkit.sim.ptx.parser import Variable as PtxVariable
-from goldenkit.sim.races import conflicts_of, race_clues, subject_of
-from goldenkit.sim.watching import watch_lines
+from goldenkit.sim.races import by_subject, clues_of
+from goldenkit.sim.rehearsal import Rehearsals
+from goldenkit.sim.replay import Replays
 
-
-class Meetings:
-    def __init__(self) -> None:
-        self._sites: dict[str, set[int]] = defaultdict(set)  # by the subject of their clue
-        self._blocks = (0, 0)
-        self._within_a_warp = False
-
-    def add(self, narrator: Narrator) -> None:
-        for conflict in conflicts_of(narrator.launch):
-            first, second = conflict.earlier, conflict.later
-            sites = {narrator.launch.code[each.instruction].site for each in (first, second)}
-            self._sites[subject_of(conflict, narrator.lines)] |= sites
-            if first.block != second.block:
-                self._blocks = self._blocks if any(self._blocks) else (first.block, second.block)
-            # The engine varies which lane of a single store wins without going lane by lane.
-            elif first.thread // 32 == second.thread // 32 and first.instruction != second.instruction:
-                self._within_a_warp = True
-
-    def prepare(self, build: Executable, call: Launch) -> Narrator:
-        order, stale = call.conditions.order, call.conditions.stale
-        pauses = {site for sites in self._sites.values() for site in sites if order is Order.INTERLEAVED}
-        narrator = build.prepare(call, pauses, {site for subject in stale for site in self._sites.get(subject, ())})
-        narrator.launch.lane_by_lane = self._within_a_warp and order is not Order.FORWARD and not stale
-        narrator.launch.leaders = self._blocks if order is Order.INTERLEAVED else (0, 0)
-        return narrator
-
-
-STAMP_BYTES = 2 << 30
-# Any other fault of a rehearsal may be the build's and not the kernel's, and the real launch will tell.
-_REHEARSED_FAULTS = (abi.Stop.OUT_OF_BOUNDS, abi.Stop.BAD_INDEX, abi.Stop.TIMEOUT)
+RECORD_BYTES = 2 << 30
+_ALWAYS_REPLAYED = 8  # launches with the same conflict; after them, the 16th, the 32nd and so on
+_HANG_STEPS, _HANG_SHARE = 20_000_000, 0.8
 
 
 class SimKernel:
     def __init__(
         self, optimised: Executable, unoptimised: Callable[[], Executable | None], notes: tuple[str, ...] = ()
     ) -> None:
-        self.notes, self._name, self._optimised = notes, optimised.lines.source.name, optimised
-        self._unoptimised: Executable | None = None
+        self._name, self._optimised = optimised.lines.source.name, optimised
+        self._notes = dict.fromkeys(notes)
+        self._rehearsals: Rehearsals | None = None
+        self._unrehearsed = ""
         try:
-            self._unoptimised = unoptimised()
+            self._rehearsals = Rehearsals(plain) if (plain := unoptimised()) else None
         except (CompileError, UnsupportedError) as error:
             cause = error.subject or error
-            self._note(f"{self._name} was not checked for faults that the optimiser erases, since with -G: {cause}")
-        self._meetings = {build: Meetings() for build in (optimised, self._unoptimised)}
-        self._most_steps = 0
+            self._unrehearsed = (
+                f"{self._name} was not checked for faults that the optimiser erases, since with -G: {cause}"
+            )
+            self._notes[self._unrehearsed] = None
         self._is_eventful = False  # so another order or poison may lead threads elsewhere
-        self._unset_locals: list[Clue] = []
+        self._meetings: Counter[str] = Counter()  # the launches in which each subject's conflict was seen
+        self._idle: set[str] = set()  # the subjects whose reads go nowhere
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self._notes, *(self._rehearsals.notes if self._rehearsals else ()))
 
     def launch(self, call: Launch) -> list[Clue]:
-        conditions = call.conditions
-        if conditions.watch is Watch.INDICES:
+        watch = call.conditions.watch
+        if watch is Watch.INDICES:
             watching.watch_indices(self._optimised, call)
-        elif conditions.watch and self._unoptimised:
-            watching.watch_lines(self._unoptimised, call)
-        elif conditions.watch:
-            raise UnsupportedError(self.notes[-1])
+        elif watch and self._unrehearsed:
+            raise UnsupportedError(self._unrehearsed)
+        elif watch:
+            watching.watch_lines(self._rehearsals.build if self._rehearsals else self._optimised, call)
         else:
             return self._checked_launch(call)
         return []
 
     def _checked_launch(self, call: Launch) -> list[Clue]:
-        conditions, build = call.conditions, self._optimised
-        if self._unoptimised and conditions == STANDARD_LAUNCHES[0]:
-            self._rehearse(self._unoptimised, call)
+        build, clues = self._rehearsed(call)
+        run = build.prepare(call)
+        run.request.finds_unwritten = True
+        run.request.record_budget = RECORD_BYTES if call.conditions.order is Order.FORWARD or self._is_eventful else 0
+        if call.footprint is not None:
+            _mark_footprint(run, call.footprint)
+        dependence = Dependence(build, run)
+        outcome = run.make().outcome
+        if run.printed:
+            os.write(1, run.printed)
+        if outcome.stop:
+            raise self._error(run, build)
+        if call.footprint is not None:
+            _finish_footprint(run, call.footprint)
+        if outcome.unnamed_lane.happened:
+            self._notes[run.unnamed_lane()] = None
+        clues += run.clues()
+        self._is_eventful |= any(clue.kind is not ClueKind.INPUT_WRITE for clue in clues)
+        dependence.require_harmless_writes()
+        if run.conflicts or outcome.early_read.happened:
+            clues += self._conflicts_and_witnesses(build, run, dependence)
+        # Without that cycle of references, a journal is freed with its session.
+        run.call = replace(call, readings=Readings())
+        call.readings.latest = build, run
+        return clues
+
+    def _rehearsed(self, call: Launch) -> tuple[Executable, list[Clue]]:
+        """Returns the build that is to run, and what the rehearsals have found."""
+        rehearsals, build = self._rehearsals, self._optimised
+        if rehearsals and call.conditions.is_first:
+            rehearsals.rehearse(call)
+        clues = [*rehearsals.unset_locals] if rehearsals else []
+        if build.has_local_arrays and (not rehearsals or rehearsals.is_partial):
+            clues.append(Clue(ClueKind.OTHER_LAUNCHES_MAY_DIFFER, "", str))
         # The optimiser gives an unset variable whichever value suits it, which is often the one that was meant.
-        if self._unoptimised and self._unset_locals and conditions.poison is not Poison.ONES:
-            build = self._unoptimised
-        met = self._meetings[build]
-        narrator = met.prepare(build, call)
-        launch = narrator.launch
-        launch.stamp_budget = STAMP_BYTES if conditions.order is Order.FORWARD or self._is_eventful else 0
-        if conditions.stale:
-            launch.most_steps = steps_until_hang(self._most_steps)
-        dependence = Dependence(narrator)
-        load_engine().run(launch)
-        if launch.stop:
-            raise self._with_stale_reads(narrator) if conditions.stale else _with_cause(narrator, build)
-        met.add(narrator)
-        self._most_steps = max(self._most_steps, launch.steps)
-        takes_turns = launch.atomics_met and build.signals
-        self._is_eventful |= bool(launch.conflict_count or takes_turns or launch.unset_shared.happened)
-        if launch.unnamed_lane.happened:
-            self._note(narrator.unnamed_lane())
-        return [
-            *narrator.clues(),
-            *race_clues(narrator),
-            *dependence.clues(),
-            *self._unset_locals,
-            *self._gaps_in_checking(launch),
+        if rehearsals and rehearsals.unset_locals and call.conditions.poison is not Poison.ONES:
+            build = rehearsals.build
+        return build, clues
+
+    def _conflicts_and_witnesses(self, build: Executable, run: Run, dependence: Dependence) -> list[Clue]:
+        conflicts, wanted = by_subject(run), run.call.conditions.witness
+        subjects = [*conflicts, *([dependence.subject] if run.outcome.early_read.happened else [])]
+        witnesses: list[Clue] = []
+        if subjects and run.outcome.used_heap:
+            self._notes[f"{self._name} uses malloc(), so its races were not replayed"] = None
+        elif wanted:
+            if wanted.kernel == self._name and wanted.subjects.intersection(subjects):
+                differences = Replays(build, run, conflicts, dependence).apply(wanted)
+                for span, differs in differences.items() if run.call.conditions.garbles else ():
+                    bytes_at(span)[differs] = run.call.conditions.poison
+        elif due := [subject for subject in subjects if self._is_due(subject, run.call)]:
+            replays = Replays(build, run, conflicts, dependence)
+            witnesses = [*replays.witnesses(due)]
+            self._idle.difference_update(due)
+            if not witnesses and replays.goes_nowhere(due):
+                self._idle.update(due)
+            if replays.untried:
+                self._notes[
+                    f"{self._name} has so many races that {len(replays.untried)} were replayed only together"
+                ] = None
+        clues = [
+            clue
+            for subject, each in conflicts.items()
+            if subject not in self._idle
+            for clue in clues_of(subject, each, run)
         ]
+        if run.outcome.early_read.happened:
+            clues.append(Clue(ClueKind.CONFLICT, dependence.subject, dependence.describe))
+        return [*clues, *witnesses]
 
-    def _gaps_in_checking(self, launch: abi.Request) -> list[Clue]:
-        if not launch.out_of_stamps and launch.conflict_count <= abi.MOST_CONFLICTS:
-            return []
-        excess = f"takes more than {STAMP_BYTES >> 30} GiB" if launch.out_of_stamps else "has too many to keep"
-        self._note(note := f"{self._name} was not fully checked for races: it {excess}")
-        return [Clue(ClueKind.UNCHECKED, "", lambda: note)]
+    def _is_due(self, subject: str, call: Launch) -> bool:
+        """A kernel may be launched thousands of times with the same harmless conflict, so replays of it thin out."""
+        if subject in self._meetings and not call.conditions.is_first:
+            return False
+        self._meetings[subject] += 1
+        return self._meetings[subject] <= _ALWAYS_REPLAYED or self._meetings[subject].bit_count() == 1
 
-    def _with_stale_reads(self, narrator: Narrator) -> BaseException:
-        if narrator.launch.stop in (abi.Stop.OUT_OF_STEPS, abi.Stop.BARRIER):
-            return NoWitnessError()
-        fault = narrator.fault().finding
-        if fault.kind is Kind.TIMEOUT:
-            return KernelFaultError(fault)
-        races = {clue.subject: clue.describe() for clue in reversed([*race_clues(narrator)])}
-        message = f"when a read sees an older value, as the memory model allows, {fault.message}"
-        return KernelFaultError(Finding(Kind.RACE, message, (*fault.details, *races.values())))
-
-    def _note(self, note: str) -> None:
-        self.notes = tuple(dict.fromkeys((*self.notes, note)))
-
-    def _rehearse(self, build: Executable, call: Launch) -> None:
-        """Looks for the faults that the optimiser erases, and leaves all memory as it was."""
-        narrator = build.prepare(call)
-        load_engine().run(launch := narrator.launch, rehearsal=True)
-        if launch.stop in _REHEARSED_FAULTS:
-            raise _with_cause(narrator, build)
-        if launch.unset_local.happened and not self._unset_locals:
-            self._unset_locals.append(Clue(ClueKind.UNSET_LOCAL, "", narrator.unset_local))
+    def _error(self, run: Run, build: Executable) -> BaseException:
+        outcome = run.outcome
+        if outcome.stop == Stop.OUT_OF_RECORDS:
+            return TooLargeError(
+                f"{self._name} was not checked, since the search for its races takes more than {RECORD_BYTES >> 30} "
+                "GiB. Make the case smaller, or run it on a GPU."
+            )
+        # One block of a right kernel seldom runs that long by itself.
+        hangs = outcome.steps > _HANG_STEPS and outcome.idle_seconds > _HANG_SHARE * run.call.seconds
+        if outcome.stop == Stop.OUT_OF_SECONDS and not hangs:
+            done = f"{outcome.blocks_ended:,} of its {math.prod(run.call.grid):,} blocks"
+            return TooLargeError(f"{self._name} had run {done}, and would not end in time")
+        return watching.fault_with_cause(run, build)
 
 
-def _with_cause(narrator: Narrator, build: Executable) -> KernelFaultError:
-    fault = narrator.fault()
-    if narrator.launch.stop == abi.Stop.OUT_OF_BOUNDS and (wrap := watching.wrap_behind(narrator, build)):
-        fault.finding = replace(fault.finding, details=(*fault.finding.details, f"the cause: {wrap}"))
-    return fault
+def _mark_footprint(run: Run, footprint: Footprint) -> None:
+    run.request.has_marks = True
+    for number in np.flatnonzero(run.regions["space"] < Space.PARAMETER):
+        run.regions["marks"][number] = footprint.of(run.spans[number]).ctypes.data
+
+
+def _finish_footprint(run: Run, footprint: Footprint) -> None:
+    for writes, touched in ((False, run.touched("first_read")), (True, run.written)):
+        for span, instruction in touched.items():
+            footprint.places[span, writes] = partial(run.lines.at, Event(instruction=instruction))
+    footprint.marks = {span: footprint.marks[span] for span, _ in footprint.places if span in footprint.marks}
 
 
 class SimProgram(SimKernel):
@@ -185,9 +205,3 @@ class EmittedProgram(SimKernel):
         super().__init__(build, lambda: None)
         build.image.globals.reset()
         self.sizes = [parameter.size for parameter in build.image.kernel.parameters]
-
-    def launch(self, call: Launch) -> list[Clue]:
-        if call.conditions.watch not in (Watch.LINES_OF_KERNELS, Watch.LINES_OF_FILES):
-            return super().launch(call)
-        watch_lines(self._optimised, call)
-        return []

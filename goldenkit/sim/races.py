@@ -1,21 +1,16 @@
 """Words the places where threads met with nothing to order them, and says what is missing there."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from goldenkit.compile.emitted import EmittedSource
 from goldenkit.device.clues import Clue, ClueKind
-from goldenkit.sim.engine.abi import MOST_CONFLICTS, SHARED_WINDOW, Action, Conflict, Gap, Request
+from goldenkit.sim.engine.abi import SHARED_WINDOW, Action, Conflict, Gap
 from goldenkit.sim.lines import Lines
-from goldenkit.sim.narration import VERBS, Narrator
+from goldenkit.sim.narration import VERBS, Run
 from goldenkit.sim.ptx.dataflow import dataflow_of
 from goldenkit.sim.ptx.forms import split_name
 from goldenkit.sim.ptx.parser import bits_of
-
-
-def conflicts_of(launch: Request) -> list[Conflict]:
-    conflicts: list[Conflict] = launch.conflicts[: min(launch.conflict_count, MOST_CONFLICTS)]
-    return conflicts
 
 
 def subject_of(conflict: Conflict, lines: Lines) -> str:
@@ -23,46 +18,57 @@ def subject_of(conflict: Conflict, lines: Lines) -> str:
     return lines.source.name + " and".join(sorted(map(lines.at, (conflict.earlier, conflict.later))))
 
 
-def race_clues(narrator: Narrator) -> Iterator[Clue]:
-    conflicts = conflicts_of(narrator.launch)
-    unwaited = {subject_of(each, narrator.lines) for each in conflicts if each.gap == Gap.WAIT}
+def by_subject(run: Run) -> dict[str, list[Conflict]]:
+    """Groups the conflicts of a run that its user can do something about. In each group the most telling is first."""
+    groups: dict[str, list[Conflict]] = {}
     # Of the conflicts between two lines, the one between the furthest threads says what would order them all.
-    for conflict in sorted(conflicts, key=lambda each: (not each.gap, -_distance(each))):
-        actions, subject = {conflict.earlier.action, conflict.later.action}, subject_of(conflict, narrator.lines)
-        if (subject in unwaited and conflict.gap != Gap.WAIT) or _is_compilers_own(conflict, narrator.lines):
-            continue
-        clue = partial(
-            Clue, subject=subject, describe=partial(describe, conflict, narrator), is_race=bool(conflict.gap)
-        )
+    for conflict in sorted(run.conflicts, key=lambda each: (not each.gap, each.gap != Gap.WAIT, -_distance(each))):
+        if not _is_compilers_own(conflict, run.lines):
+            groups.setdefault(subject_of(conflict, run.lines), []).append(conflict)
+    return groups
+
+
+def clues_of(subject: str, conflicts: Sequence[Conflict], run: Run) -> Iterator[Clue]:
+    for conflict in conflicts:
+        actions, kind = {conflict.earlier.action, conflict.later.action}, ClueKind.CONFLICT
+        if conflicts[0].gap == Gap.WAIT != conflict.gap:
+            return
         if Action.WRITE not in actions:
-            yield clue(ClueKind.READ_OF_ATOMIC)
+            kind = ClueKind.READ_OF_ATOMIC
         elif Action.READ in actions and conflict.later.address >= SHARED_WINDOW and conflict.gap == Gap.EVERYTHING:
-            yield clue(ClueKind.MISSING_BARRIER)
-        else:
-            yield clue(ClueKind.CONFLICT)
+            kind = ClueKind.MISSING_BARRIER
+        yield Clue(kind, subject, partial(describe, conflict, run), is_race=bool(conflict.gap))
 
 
 def _is_compilers_own(conflict: Conflict, lines: Lines) -> bool:
     """Triton has all the threads that hold a copy of a value store it in shared memory, by one instruction."""
     first, second = conflict.earlier, conflict.later
     is_one_store = first.instruction == second.instruction and first.action == second.action == Action.WRITE
-    return isinstance(lines.source, EmittedSource) and is_one_store and second.address >= SHARED_WINDOW
+    return (
+        isinstance(lines.source, EmittedSource)
+        and lines.source.by_triton
+        and is_one_store
+        and second.address >= SHARED_WINDOW
+    )
 
 
-def describe(conflict: Conflict, narrator: Narrator) -> str:
-    first, second, lines = conflict.earlier, conflict.later, narrator.lines
+def describe(conflict: Conflict, run: Run) -> str:
+    first, second, lines = conflict.earlier, conflict.later, run.lines
+    if conflict.gap == Gap.WGMMA_FENCE:
+        return f"{run.who(second)} began a wgmma{lines.at(second)} on registers that it had set. Missing: wgmma.fence"
     if not second.address:
+        deed = "used an accumulator" if second.action == Action.READ else "overwrote one of its registers"
         return (
-            f"{narrator.who(second)} used an accumulator{lines.at(second)}, while the wgmma{lines.at(first)} was in "
-            "flight. Missing: wgmma.wait_group"
+            f"{run.who(second)} {deed}{lines.at(second)}, while the wgmma{lines.at(first)} was in flight. "
+            "Missing: wgmma.wait_group"
         )
     between = "no barrier between" if first.block == second.block else "nothing to order the two blocks"
     between = {Gap.WAIT: "the first still in flight", Gap.PROXY_FENCE: "the second by the asynchronous proxy"}.get(
         conflict.gap, between
     )
     return (
-        f"{narrator.who(first)} {VERBS[first.action]} {_element(conflict, narrator)}{lines.at(first)}, and "
-        f"{narrator.who(second)} {VERBS[second.action]} it{lines.at(second)}, with {between}. "
+        f"{run.who(first)} {VERBS[first.action]} {_element(conflict, run)}{lines.at(first)}, and "
+        f"{run.who(second)} {VERBS[second.action]} it{lines.at(second)}, with {between}. "
         f"Missing: {_missing(conflict, lines)}"
     )
 
@@ -72,13 +78,13 @@ def _distance(conflict: Conflict) -> int:
     return 2 if first.block != second.block else int(first.thread // 32 != second.thread // 32)
 
 
-def _element(conflict: Conflict, narrator: Narrator) -> str:
+def _element(conflict: Conflict, run: Run) -> str:
     """PTX has the size of an array but not its type, so the access's own type stands in."""
-    event, statements = conflict.later, narrator.lines.image.statements
+    event, statements = conflict.later, run.lines.image.statements
     types = (split_name(statements[each.instruction].form).types for each in (conflict.earlier, event))
-    width, span = min((bits_of(each[0]) // 8 for each in types if each), default=1), narrator.nearest(event.address)
+    width, span = min((bits_of(each[0]) // 8 for each in types if each), default=1), run.nearest(event.address)
     index = f" ({width}-byte element {(event.address - span.address) // width})"
-    return narrator.place(event) + (index if width > 1 and span.element_bits == 8 else "")
+    return run.place(event) + (index if width > 1 and span.element_bits == 8 else "")
 
 
 def _missing(conflict: Conflict, lines: Lines) -> str:
@@ -89,6 +95,8 @@ def _missing(conflict: Conflict, lines: Lines) -> str:
         barrier = "cluster.sync()"
     if conflict.gap == Gap.WAIT:
         form = lines.image.statements[conflict.earlier.instruction].form
+        if form.startswith("cp.async.bulk") and "bulk_group" in form and conflict.earlier.action == Action.WRITE:
+            return "cp.async.bulk.wait_group, without .read"
         wait = "for this phase of its mbarrier" if "mbarrier" in form else "that covers its group"
         return f"a wait {wait}, and a barrier after that if another thread does the waiting"
     if conflict.gap == Gap.PROXY_FENCE:

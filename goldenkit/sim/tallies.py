@@ -10,7 +10,7 @@ from goldenkit.core.files import shown
 from goldenkit.device.launch import Peak
 from goldenkit.sim.engine.abi import Event, Tally
 from goldenkit.sim.lines import Lines
-from goldenkit.sim.narration import Narrator
+from goldenkit.sim.narration import Run
 from goldenkit.sim.ptx.indices import indices_of
 from goldenkit.sim.ptx.linking import Image
 from goldenkit.sim.ptx.parser import Function, Statement
@@ -35,14 +35,14 @@ def watching_indices(image: Image, access: int | None = None) -> Tallies:
     return tallies
 
 
-def peaks(tallies: Tallies, narrator: Narrator) -> Iterator[tuple[str, Peak]]:
+def peaks(tallies: Tallies, run: Run) -> Iterator[tuple[str, Peak]]:
     """Yields each watched step that ran, under a name that is the same in every launch of its kernel."""
-    lines, image = narrator.lines, narrator.lines.image
+    lines, image = run.lines, run.lines.image
     for number, tally in enumerate(tallies):
         if tally.watched and tally.active:
             place, text = lines.of(Event(instruction=number)) or (lines.source.name, "")
             from_data = image.statements[number] in indices_of(image.owners[number]).by_data
-            wrapped_in = narrator.who(tally.wrap) if tally.wrap.happened else ""
+            wrapped_in = run.who(tally.wrap) if tally.wrap.happened else ""
             peak = Peak(place, text, tally.peak, 32 - tally.is_signed, from_data, wrapped_in)
             yield f"{image.kernel.name} {number}", peak
 

@@ -2,8 +2,10 @@
 
 import struct
 from collections.abc import Sequence
-from ctypes import CFUNCTYPE, c_uint32, c_uint64, memmove
+from ctypes import CFUNCTYPE, c_uint32, c_uint64
+from functools import partial
 
+from goldenkit.device.launchers.runtime import Host
 from goldenkit.device.tensor_maps import DATA_TYPES, SWIZZLES, TensorMap
 
 _LAYOUT = struct.Struct("<Q4QI5I5HH5BBBB")
@@ -22,7 +24,7 @@ def encode(made: TensorMap) -> bytes:
     )
 
 
-def encode_tiled(*words: int) -> int:
+def encode_tiled(host: Host, *words: int) -> int:
     """Stands in for cuTensorMapEncodeTiled."""
     out, _, _, address, extents, strides, box, steps = words[:8]
     data_type, rank, interleave, swizzle, _, fill = (word % 2**32 for word in (*words[1:3], *words[8:]))
@@ -30,17 +32,12 @@ def encode_tiled(*words: int) -> int:
         return NOT_SUPPORTED
     if not 1 <= rank <= 5:
         return _INVALID_VALUE
-    kinds = (
-        (extents, c_uint64 * rank),
-        (strides, c_uint64 * (rank - 1)),
-        (box, c_uint32 * rank),
-        (steps, c_uint32 * rank),
-    )
-    a, b, c, d = ([*kind.from_address(at)] if at else [] for at, kind in kinds)
+    layouts = (extents, f"{rank}Q"), (strides, f"{rank - 1}Q"), (box, f"{rank}I"), (steps, f"{rank}I")
+    a, b, c, d = ([*host.load(at, layout)] if at else [] for at, layout in layouts)
     if (made := TensorMap(data_type, address, a, b, c, d, SWIZZLES[swizzle], bool(fill))).flaw:
         return _INVALID_VALUE
-    memmove(out, encode(made), 128)
+    host.write(out, encode(made))
     return 0
 
 
-ENCODE_TILED = CFUNCTYPE(c_uint32, *[c_uint64] * 12)(encode_tiled)
+ENCODE_TILED = CFUNCTYPE(c_uint32, *[c_uint64] * 12)(partial(encode_tiled, Host()))

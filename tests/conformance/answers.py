@@ -6,7 +6,7 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-from operands import DTYPES, EDGES, FLOATS, KINDS, THREADS, table
+from operands import DTYPES, EDGES, FLOATS, THREADS
 
 DIGESTS, SAMPLES = (Path(__file__).with_name(name) for name in ("digests.tsv", "samples.npz"))
 SAMPLED = np.union1d(np.arange(EDGES), np.arange(0, THREADS, 5))
@@ -69,6 +69,4 @@ def far_off(name, ours, theirs):
         got, wanted = values(ours), values(theirs)
         tiniest = 2.0 ** (2 - 2 ** (exponent - 1) - fraction)
         near = np.isclose(got, wanted, relative + 2.0 ** -(fraction + 1), absolute + tiniest, equal_nan=True)
-        if name.startswith(("sin", "cos")):  # the bound holds up to 2 pi, and beyond that the answer is only bounded
-            near |= (abs(values(table()[KINDS.index(scalar), 0, SAMPLED, 0])) > 2 * np.pi) & (abs(got - wanted) <= 2)
     return SAMPLED[~near.all(axis=1)]

@@ -214,6 +214,14 @@ def others():
     yield "malloc", "auto* p = (u64*)malloc(16); p[1] = IN(3, 0).x; r = *(volatile u64*)&p[1]; free(p);"
 
 
+# These need sm_90a, or a tensor map, so copy_checks.py has them.
+HOPPER_HINTS = (
+    *(name for name in forms.WITHOUT_EFFECT if name.startswith(("prefetch.tensormap", "cp.", "createpolicy"))),
+    "wgmma.fence.sync.aligned",
+    *forms.REGISTER_CHANGES,
+)
+
+
 def all_checks():
     """Returns the code of each check, by the name of its form."""
     builders = (
@@ -221,7 +229,7 @@ def all_checks():
         (forms.BARRIERS, barrier),
         (forms.SPACE_CHANGES, change_space),
         (forms.SPACE_TESTS, space_test),
-        (forms.FENCES + forms.WITHOUT_EFFECT, without_effect),
+        ([name for name in forms.FENCES + forms.WITHOUT_EFFECT if name not in HOPPER_HINTS], without_effect),
     )
     checks = {form.name: computing(form) for form in forms.all_forms()} | dict(accesses()) | dict(repacking())
     return checks | {name: build(name) for names, build in builders for name in names} | dict(others())

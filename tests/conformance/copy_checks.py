@@ -5,9 +5,9 @@ import re
 from typing import NamedTuple
 
 import numpy as np
-from checks import Asm
+from checks import HOPPER_HINTS, Asm
 
-from goldenkit.sim.ptx import asynchrony, forms
+from goldenkit.sim.ptx import asynchrony
 from goldenkit.sim.ptx.operands import CLUSTER_REGISTERS
 
 SIGNALS = "mbarrier::complete_tx::bytes"
@@ -216,4 +216,4 @@ def copy_checks():
     swizzled = bulk_load(f"cp.async.bulk.tensor.2d.shared.global.{SIGNALS}", BOXES[7], 1280)
     checks |= {"cp.async.bulk.tensor to row 2 of a swizzle": swizzled, "mbarrier of another block": remote_arrival()}
     checks |= {f"mov.u32 {name}": run(f"mov.u32 {{}}, %{name};", result="b32") for name in CLUSTER_REGISTERS}
-    return checks | {name: without_effect(name) for name in forms.HINTS_OF_HOPPER}
+    return checks | {name: without_effect(name) for name in HOPPER_HINTS}

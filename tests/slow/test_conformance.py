@@ -8,7 +8,8 @@ import pytest
 from harness import ROOT, messages
 
 from goldenkit.sim.engine.library import load_engine
-from goldenkit.sim.ptx import asynchrony, decoding, forms, matrix_forms
+from goldenkit.sim.ptx import asynchrony, forms, matrix_forms
+from goldenkit.sim.ptx.opcodes import OPCODES
 
 FOLDER = ROOT / "tests/conformance"
 
@@ -22,7 +23,7 @@ def test_the_answers_are_the_recorded_ones(project, backend):
 def test_every_form_has_a_recorded_answer():
     names = {form.name for form in forms.all_forms()}
     names.update(forms.COLLECTIVES, forms.BARRIERS, forms.SPACE_CHANGES, forms.SPACE_TESTS)
-    names.update(forms.FENCES, forms.WITHOUT_EFFECT, forms.HINTS_OF_HOPPER, asynchrony.FORMS)
+    names.update(forms.FENCES, forms.WITHOUT_EFFECT, forms.REGISTER_CHANGES, asynchrony.FORMS)
     names.update(matrix_forms.MMA, matrix_forms.WMMA, matrix_forms.WGMMA)
     names.update(matrix_forms.FRAGMENT_MOVES, matrix_forms.MATRIX_MOVES)
     names.update(f"{opcode}.{form}" for opcode in ("ld", "st") for form in forms.TRANSFERS)
@@ -30,12 +31,13 @@ def test_every_form_has_a_recorded_answer():
     assert names - answers.recorded().keys() == set()
     # The random kernels branch, call and return, and the twins in tests/cases trap.
     checked = {re.split(r"\W", name)[0] for name in answers.recorded()} | {"bra", "call", "ret", "exit", "trap"}
-    assert decoding._DECODERS.keys() - checked == set()
+    assert OPCODES.keys() - checked == set()
 
 
 @pytest.mark.parametrize("backend", ["sim"], indirect=True)
 def test_every_handler_for_a_number_has_a_recorded_answer(backend):
-    names = {form.name for form in forms.all_forms() if load_engine().handler(form.name, with_number=True)}
+    handlers = {form.name: load_engine().handler(form.name) for form in forms.all_forms()}
+    names = {name for name, handler in handlers.items() if handler and handler.with_number}
     assert "shl.b64" in names
     assert {f"{name} with numbers" for name in names} - answers.recorded().keys() == set()
 

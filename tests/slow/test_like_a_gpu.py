@@ -1,7 +1,6 @@
 """Code and options that a host's compiler would treat otherwise than CUDA's. All backends must give one verdict."""
 
 import resource
-from pathlib import Path
 
 import pytest
 from harness import DOUBLE_KERNEL, kinds, needs_gpu
@@ -113,7 +112,7 @@ def test_a_link_that_now_leads_to_another_header(project, backend):
 def test_a_damaged_cache_is_built_again(project, backend):
     project.environment["GOLDENKIT_CACHE"] = str(project.root / "cache")
     if backend == "sim":  # building the engine twice more would take a minute, so only the kernel's entries are damaged
-        engine = Path(load_engine()._library._name).parent
+        engine = load_engine().path.parent
         spared = project.root / "cache/entries" / engine.name
         spared.parent.mkdir(parents=True)
         spared.symlink_to(engine)

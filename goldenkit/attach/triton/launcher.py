@@ -21,7 +21,7 @@ from goldenkit.device.session import Session
 from goldenkit.device.spans import Span, Spans
 from goldenkit.sim.kernel import EmittedProgram
 
-_FLOATS = {"fp16": "float16", "bf16": "bfloat16", "fp32": "float32", "fp64": "float64"}
+_FLOATS = {"fp16": "float16", "fp32": "float32", "fp64": "float64"}
 _BEFORE_ARGUMENTS = 4  # two kinds of metadata and two hooks
 _SCRATCH_POINTERS = (0, 0)  # after the arguments
 
@@ -73,6 +73,8 @@ def _flattened(kind: Any, value: Any, layouts: Iterator[object]) -> Iterator[int
             yield from _flattened(each, item, layouts)
     elif kind.startswith("*"):
         yield value.data_ptr() if hasattr(value, "data_ptr") else value or 0
+    elif kind == "bf16":
+        yield np.float32(value).tobytes()[2:]  # Triton's own launcher cuts it
     elif kind in _FLOATS:
         yield np.array(float(value)).astype(resolve(_FLOATS[kind])).tobytes()
     elif re.fullmatch(r"[iu]\d+", kind):

@@ -8,7 +8,6 @@ from typing import Protocol, cast
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compile.nvrtc import status_name
 from goldenkit.compile.signature import Parameter
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.kinds import Kind
@@ -16,7 +15,7 @@ from goldenkit.core.structs import replace
 from goldenkit.device.arguments import Stream, pack_arguments
 from goldenkit.device.interface import Library
 from goldenkit.device.launchers.bridge import LoadedLibrary
-from goldenkit.device.launchers.runtime import Runtime, fault
+from goldenkit.device.launchers.runtime import Runtime, fault, status_name
 from goldenkit.device.session import Session, StartOverError
 
 _ALIGNMENT = 256  # of any argument

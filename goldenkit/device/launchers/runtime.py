@@ -29,6 +29,7 @@ _LEGACY_STREAM, PER_THREAD_STREAM = 1, 2
 PER_THREAD_SUFFIXES = ("_ptsz", "_ptds")
 _ALIGNMENT, _PITCH = 256, 512
 _LARGEST_ALLOCATION = 1 << 37
+_MOST_RETIRED = 256
 
 _Method = TypeVar("_Method", bound=Callable[..., int | None])
 
@@ -47,12 +48,32 @@ def fault(kind: Kind, message: str) -> KernelFaultError:
     return KernelFaultError(Finding(kind, message))
 
 
-def store(address: int, value: float, kind: Any = ctypes.c_uint64) -> None:
-    kind.from_address(address).value = value
+class Host:
+    """The process whose code calls the runtime. This class is for the case that it is the runtime's own."""
 
+    def read(self, address: int, size: int) -> bytes:
+        return ctypes.string_at(address, size)
 
-def text_at(address: int) -> str:
-    return ctypes.string_at(address).decode(errors="replace")
+    def write(self, address: int, data: bytes) -> None:
+        ctypes.memmove(address, data, len(data))
+
+    def text(self, address: int) -> str:
+        return ctypes.string_at(address).decode(errors="replace")
+
+    def call(self, function: int, *words: int) -> None:
+        ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * len(words))(function)(*words)
+
+    def share(self, allocation: Allocation) -> None:
+        """Lets host code use that memory, at the same address."""
+
+    def unshare(self, allocation: Allocation) -> None: ...
+
+    def load(self, address: int, layout: str) -> tuple[Any, ...]:
+        """Reads values in a layout of the `struct` module, with C's alignment."""
+        return struct.unpack(layout, self.read(address, struct.calcsize(layout)))
+
+    def store(self, address: int, layout: str, *values: object) -> None:
+        self.write(address, struct.pack(layout, *values))
 
 
 def int_of(word: int) -> int:
@@ -73,10 +94,11 @@ class Runtime:
     def __init__(self, session: Session) -> None:
         self.session, self.caller = session, "the launcher"
         self.library: Library | None = None  # the one that is being loaded or called
+        self.host = Host()
         self.called = ""  # the latest call that it served
         self.heap: dict[int, Allocation] = {}  # by address
         self.freed = Spans()
-        self._retired: list[Allocation] = []  # kept, so that no later one gets their addresses
+        self._retired: list[Allocation] = []  # the latest are kept, so that no later one gets their addresses
         self._allocations = self._default_stream = 0
 
     def __init_subclass__(cls) -> None:
@@ -117,18 +139,22 @@ class Runtime:
     def allocate(self, out: int, size: int) -> int:
         if size > _LARGEST_ALLOCATION:
             return OUT_OF_MEMORY
+        allocation = self.new_block(size) if size else None
+        self.host.store(out, "Q", allocation.span.address if allocation else 0)
+        return SUCCESS
+
+    def new_block(self, size: int) -> Allocation:
         self._allocations += 1
         name, dtype = f"{self.called}'s block {self._allocations}", np.dtype(np.int8)
         self.session.scratch_buffers += 1
         poison = self.session.conditions.scratch_byte(dtype)
-        allocation = self.session.allocate(name, dtype, (size,), poison, alignment=_ALIGNMENT) if size else None
-        store(out, allocation.span.address if allocation else 0)
-        self.heap.update({allocation.span.address: allocation} if allocation else {})
-        return SUCCESS
+        allocation = self.session.allocate(name, dtype, (size,), poison, alignment=_ALIGNMENT, poison_unit=4)
+        self.heap[allocation.span.address] = allocation
+        return allocation
 
-    def allocate_rows(self, out: int, pitch_out: int, width: int, height: int) -> int:
-        store(pitch_out, pitch := -(-width // _PITCH) * _PITCH)
-        return self.allocate(out, pitch * height)
+    def pitched_size(self, pitch_out: int, width: int, height: int) -> int:
+        self.host.store(pitch_out, "Q", pitch := -(-width // _PITCH) * _PITCH)
+        return pitch * height
 
     def release(self, address: int) -> bool:
         """Frees a block of the heap. Returns False for memory that it knows nothing of."""
@@ -140,6 +166,8 @@ class Runtime:
             self.freed += Spans([allocation.span])
             self._retired.append(allocation)
             allocation.mapping.retire()
+            if len(self._retired) > _MOST_RETIRED:
+                self.freed = self.freed.without(self._retired.pop(0).span)
         elif span := self.span_at(address):
             again = "a second time" if self.is_freed(span) else "which is no allocation of its own"
             raise fault(Kind.CRASH, f"{self.caller} freed {span.element(address)}, {again}")
@@ -167,11 +195,14 @@ class Runtime:
 
     @serves("threw")
     def _threw(self, message: int) -> None:
-        raise fault(Kind.CRASH, f"{self.caller} threw an exception: {text_at(message)}")
+        raise fault(Kind.CRASH, f"{self.caller} threw an exception: {self.host.text(message)}")
 
     @serves("failed_assert")
     def _failed_assert(self, condition: int, file: int, line: int) -> None:
-        raise fault(Kind.CRASH, f"{self.caller} failed assert({text_at(condition)}), at {shown(text_at(file))}:{line}")
+        raise fault(
+            Kind.CRASH,
+            f"{self.caller} failed assert({self.host.text(condition)}), at {shown(self.host.text(file))}:{line}",
+        )
 
     @serves("crashed")
     def _crashed(self, number: int, address: int) -> None:
@@ -197,8 +228,15 @@ class Configuration(Struct, frozen=True):
         return cls(dim3_of(*words[:2]), dim3_of(*words[2:4]), words[4], words[5])
 
     @classmethod
-    def at(cls, address: int) -> "Configuration":
+    def at(cls, address: int, host: Host) -> "Configuration":
         """Reads a cudaLaunchConfig_t."""
-        x, y, z, *block, shared_bytes, stream, first, count = _CONFIG.unpack(ctypes.string_at(address, _CONFIG.size))
-        entries = _ATTRIBUTE.iter_unpack(ctypes.string_at(first, count * _ATTRIBUTE.size)) if count else ()
+        x, y, z, *block, shared_bytes, stream, first, count = _CONFIG.unpack(host.read(address, _CONFIG.size))
+        entries = _ATTRIBUTE.iter_unpack(host.read(first, count * _ATTRIBUTE.size)) if count else ()
         return cls((x, y, z), tuple(block), shared_bytes, stream, {key: tuple(value) for key, *value in entries})
+
+
+def status_name(status: int) -> str:
+    """Returns the name of a cudaError_t."""
+    from cuda.bindings.runtime import cudaError_t
+
+    return next((str(each.name) for each in cudaError_t if each == status), f"error {status}")

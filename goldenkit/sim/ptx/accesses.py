@@ -30,14 +30,14 @@ def load(out: Emitter, name: Name, operands: list[str]) -> None:
     targets = out.halves(operands[0]) if kind == "b128" else [*map(out.register, elements(operands[0]))]
     handler = f"ld.{kind if kind in ('s8', 's16', 's32') else f'u{min(bits_of(kind), 64)}'}"
     handler = _in_frame(out, handler, base, offset, len(targets))
-    out.emit(handler, [*targets, base], modifiers, offset=offset, count=len(targets))
+    out.emit(handler, [*targets, base], {*modifiers, "loads"}, offset=offset, count=len(targets))
 
 
 def store(out: Emitter, name: Name, operands: list[str]) -> None:
     (base, offset, modifiers), kind = _access(out, name, operands[0], _TRANSFERS), name.types[0]
     sources = out.halves(operands[1]) if kind == "b128" else [out.value(each, kind) for each in elements(operands[1])]
     handler = _in_frame(out, f"st.u{min(bits_of(kind), 64)}", base, offset, len(sources))
-    out.emit(handler, [base, *sources], modifiers, offset=offset, count=len(sources))
+    out.emit(handler, [base, *sources], {*modifiers, "stores"}, offset=offset, count=len(sources))
 
 
 def _in_frame(out: Emitter, handler: str, base: int, offset: int, count: int) -> str:
@@ -50,6 +50,10 @@ def _in_frame(out: Emitter, handler: str, base: int, offset: int, count: int) ->
 def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
     target, address, *sources = (["_"] if name.opcode == "red" else []) + operands
     (base, offset, modifiers), kind = _access(out, name, address, _ATOMICS), name.types[0]
+    if dataflow_of(out.function).is_used(out.statement):
+        modifiers.add("used")
+    if modifiers & {"v2", "v4", "v8"}:
+        modifiers.add("only_global")
     del sources[2 if "cas" in modifiers else 1 :]  # a cache's policy may follow
     if kind == "b128":
         places = [*out.halves(target), base, *(half for source in sources for half in out.halves(source))]
@@ -61,14 +65,6 @@ def atomic(out: Emitter, name: Name, operands: list[str]) -> None:
         places = [out.register(result), base, *(out.value(source, kind) for source in (value, *sources[1:]))]
         fields = {"offset": offset + number * bits_of(kind) // 8, "count": 1 if number else len(values)}
         out.emit(handler, places, modifiers, name.types, **fields)
-
-
-def fence(out: Emitter, name: Name) -> None:
-    if "proxy" in name.modifiers:
-        out.emit("fence.proxy")
-        return
-    sides = name.modifiers & {"acquire", "release"} or {"acquire", "release"}
-    out.emit("fence", modifiers={*sides, *name.modifiers})
 
 
 def change_space(out: Emitter, name: Name, operands: list[str]) -> None:
@@ -84,7 +80,7 @@ def change_space(out: Emitter, name: Name, operands: list[str]) -> None:
     places = [out.register(operands[0]), out.value(operands[1], "u64")]
     if handler == "cvta" and "local" in spaces and all(place & WIDE for place in places):
         handler += ".local"
-    modifiers = {*spaces, *(["all"] if "shared::cluster" in name.modifiers else [])}
+    modifiers = {*spaces, *(["any_block"] if "shared::cluster" in name.modifiers else [])}
     out.emit(handler, places, modifiers)
 
 

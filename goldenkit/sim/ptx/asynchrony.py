@@ -3,8 +3,8 @@
 import re
 from functools import cache
 
-from goldenkit.sim.engine.abi import FlightKind
-from goldenkit.sim.ptx.emitter import Emitter, elements
+from goldenkit.sim.engine.abi import AsyncKind
+from goldenkit.sim.ptx.emitter import Emitter, UnknownFormError, elements
 from goldenkit.sim.ptx.forms import Name, expand, split_name
 from goldenkit.sim.ptx.operands import SINK
 
@@ -25,7 +25,7 @@ _UNHEEDED = re.compile(r"\.(L2::\w+|tile|cta|cluster|relaxed|release|acquire|ali
 
 
 @cache
-def is_listed(form: str) -> bool:
+def _is_listed(form: str) -> bool:
     return _essence(form) in set(map(_essence, FORMS))
 
 
@@ -40,8 +40,10 @@ def _essence(form: str) -> tuple[Name, tuple[str, ...]]:
 
 
 def decode(out: Emitter, name: Name, operands: list[str]) -> None:
+    if not _is_listed(out.statement.form):
+        raise UnknownFormError
     words = name.modifiers
-    kind = FlightKind.BULK_COPY if "bulk" in words else FlightKind.COPY
+    kind = AsyncKind.BULK_COPY if "bulk" in words else AsyncKind.COPY
     if name.opcode == "mbarrier":
         _mbarrier(out, name, operands)
     elif name.opcode == "barrier":
@@ -52,7 +54,7 @@ def decode(out: Emitter, name: Name, operands: list[str]) -> None:
     elif "commit_group" in words:
         out.emit("commit", [kind], ["raw"])
     elif words & {"wait_group", "wait_all"}:
-        out.emit("wait_group", [kind, int(operands[0], 0) if operands else 2**32 - 1], ["raw"])
+        out.emit("wait_group", [kind, int(operands[0], 0) if operands else 2**32 - 1], {"raw", *words & {"read"}})
     elif "mbarrier" in words:
         out.emit("mbarrier.after_copies", [SINK, out.pointer(operands[0])], words & {"noinc"})
     elif "bulk" in words:
@@ -86,9 +88,9 @@ def _bulk_copy(out: Emitter, name: Name, operands: list[str]) -> None:
         "raw",
         "async",
         "proxy",
-        *(["arrive"] if signals else []),
-        *(["all"] if to_many else []),
-        *(["both"] if within else []),
+        *(["to_shared"] if signals else []),
+        *(["multicast"] if to_many else []),
+        *(["from_shared"] if within else []),
     ]
     out.emit(
         "cp.async.bulk",
@@ -105,7 +107,7 @@ def _mbarrier(out: Emitter, name: Name, operands: list[str]) -> None:
     if words & {"arrive", "arrive_drop"}:
         action, modifiers = (
             "arrive",
-            {"counted", *words & {"relaxed", "expect_tx"}, *(["drop"] if "arrive_drop" in words else [])},
+            {"arrival", *words & {"relaxed", "expect_tx"}, *(["drop"] if "arrive_drop" in words else [])},
         )
     else:
         action, modifiers = next(iter(words & {"init", "inval", "expect_tx", "complete_tx"}), "wait"), set()

@@ -5,11 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from functools import lru_cache
 
+from goldenkit.sim.ptx.opcodes import Trait, has
 from goldenkit.sim.ptx.parser import Function, Statement
 
 _NAME = re.compile(r"[%A-Za-z_$][\w$]*")
-_WITHOUT_RESULT = ("st", "red", "bra", "brx", "call", "prefetch", "nanosleep")
-_PASSING_ON = ("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "sub", "shfl", "selp")
 _FURTHEST_TEST = 4  # statements from a read
 
 
@@ -18,7 +17,7 @@ def names_in(*operands: str) -> list[str]:
 
 
 def results_of(statement: Statement) -> list[str]:
-    has_none = statement.opcode in _WITHOUT_RESULT or "".join(statement.operands[:1]).startswith("[")
+    has_none = has(statement.opcode, Trait.NO_RESULT) or "".join(statement.operands[:1]).startswith("[")
     return [] if has_none else names_in(*statement.operands[:1])
 
 
@@ -30,7 +29,7 @@ class Dataflow:
             results = results_of(statement)
             for name in results:
                 self.setters[name].append(statement)
-            for name in names_in(*statement.operands[bool(results) :]):
+            for name in names_in(statement.guard, *statement.operands[bool(results) :]):
                 self.users[name].append(statement)
 
     def is_waited_for(self, read: Statement) -> bool:
@@ -40,8 +39,11 @@ class Dataflow:
             front = [user for statement in front for name in results_of(statement) for user in self.users[name]]
             if any(each.opcode == "setp" or (read.opcode == "atom" and "st.shared" in each.form) for each in front):
                 return True
-            front = [each for each in front if each.opcode in _PASSING_ON and ".f" not in each.form]
+            front = [each for each in front if has(each.opcode, Trait.RELAYS) and ".f" not in each.form]
         return False
+
+    def is_used(self, statement: Statement) -> bool:
+        return any(self.users[name] for name in results_of(statement))
 
     def is_update(self, store: Statement) -> bool:
         """Tells whether what a store writes comes from a load of the same address, as in `bins[x]++`."""

@@ -1,25 +1,28 @@
 """Turns each statement into the engine's instructions. A form that is not listed is refused, never guessed at."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Container, Sequence
 from functools import cache
 
 from goldenkit.sim.engine import abi
 from goldenkit.sim.engine import library as engine
 from goldenkit.sim.ptx import accesses, asynchrony, matrices
+from goldenkit.sim.ptx.desugaring import desugar
 from goldenkit.sim.ptx.emitter import Emitter, UnknownFormError, elements
 from goldenkit.sim.ptx.forms import (
     BARRIERS,
     COLLECTIVES,
+    CONTROL,
     FENCES,
-    HINTS_OF_HOPPER,
+    REGISTER_CHANGES,
     WITHOUT_EFFECT,
     Name,
     as_listed,
     find_form,
     split_name,
 )
-from goldenkit.sim.ptx.linking import DYNAMIC_SHARED, Image
+from goldenkit.sim.ptx.linking import Image
+from goldenkit.sim.ptx.opcodes import OPCODES, Family
 from goldenkit.sim.ptx.operands import SINK, literal
 from goldenkit.sim.ptx.parser import Function, Statement, Variable, bits_of
 
@@ -27,11 +30,12 @@ from goldenkit.sim.ptx.parser import Function, Statement, Variable, bits_of
 def decode(image: Image, refuse: Callable[[Statement, str], Exception]) -> list[abi.Function]:
     """Fills the image with the kernel and all that it calls. `refuse` makes the error for what is not known."""
     functions = [_decode_function(image, function, refuse) for function in image.functions]
-    image.storage.set_constant(DYNAMIC_SHARED, image.dynamic_shared)
+    image.lay_out_shared()
     return functions
 
 
 def _decode_function(image: Image, function: Function, refuse: Callable[[Statement, str], Exception]) -> abi.Function:
+    desugar(function)
     entry, first_register = len(image.code), len(image.storage.registers)
     out, starts = Emitter(image, function), []
     for out.statement in (*function.statements, Statement("ret", [], "", image.module.globals, ())):
@@ -54,30 +58,29 @@ def _decode_function(image: Image, function: Function, refuse: Callable[[Stateme
 
 
 def _decode_statement(out: Emitter, name: Name, operands: list[str]) -> None:
-    form = as_listed(out.statement.form)
-    if name.opcode == "mov" and form != "mov.b128" and "{" in "".join(operands):
-        _repack(out, name, operands)
-    elif form == "mov.b128":
+    if name.opcode not in OPCODES:
+        raise UnknownFormError
+    if as_listed(out.statement.form) not in WITHOUT_EFFECT:
+        _DECODERS[OPCODES[name.opcode].family](out, name, operands)
+
+
+def _listed(out: Emitter, forms: Container[str]) -> str:
+    if (form := as_listed(out.statement.form)) not in forms:
+        raise UnknownFormError
+    return form
+
+
+def _arithmetic(out: Emitter, name: Name, operands: list[str]) -> None:
+    form = out.statement.form
+    if form == "mov.b128":
         _copy_halves(out, *map(out.halves, operands))
+    elif name.opcode == "mov" and "{" in "".join(operands):
+        _repack(out, name, operands)
     elif form == "add.u64" and operands[1] == "%SP" and (size := out.local_sizes.get(operands[2])):
         sources = (out.value(text, "u64") for text in (*operands[1:], str(size)))
         out.emit("bounded", [out.register(operands[0]), *sources])
     elif known := find_form(name):
         _compute(out, name, operands, known.name, known.operands)
-    elif form in WITHOUT_EFFECT or form in HINTS_OF_HOPPER:
-        pass
-    elif name.opcode in _DECODERS:
-        _DECODERS[name.opcode](out, name, operands)
-    elif form in BARRIERS:
-        _barrier(out, name, operands)
-    elif form in FENCES:
-        accesses.fence(out, name)
-    elif form == "activemask.b32":
-        out.emit("activemask", [out.register(operands[0])])
-    elif form in COLLECTIVES:
-        _collective(out, name, operands)
-    elif asynchrony.is_listed(form):
-        asynchrony.decode(out, name, operands)
     else:
         raise UnknownFormError
 
@@ -98,7 +101,8 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
         other = out.image.storage.register((out.function, "carry"))
     # A register may be wider than its type, which the handlers for whole forms do not allow for.
     fits = all(bool(place & abi.WIDE) == (bits_of(kind) == 64) for place, kind in zip(places, types, strict=True))
-    out.emit(_handler(form, fits and not second), places, name.modifiers, name.types, second=other)
+    modifiers = {*name.modifiers, "moves"} if name.opcode == "mov" else name.modifiers
+    out.emit(_handler(form, fits and not second), places, modifiers, name.types, second=other)
 
 
 @cache
@@ -112,7 +116,7 @@ def _handler(form: str, whole: bool) -> str:
 
 def _copy_halves(out: Emitter, targets: list[int], sources: list[int]) -> None:
     for places in zip(targets, sources, strict=True):
-        out.emit("mov", places)
+        out.emit("mov", places, ["moves"])
 
 
 def _repack(out: Emitter, name: Name, operands: list[str]) -> None:
@@ -121,16 +125,21 @@ def _repack(out: Emitter, name: Name, operands: list[str]) -> None:
         raise UnknownFormError
     kind = f"b{bits_of(name.types[0]) // len(sources)}"
     places = [*map(out.register, targets), *(out.value(source, kind) for source in sources)]
-    out.emit("pack" if len(targets) == 1 else "unpack", places, types=name.types, count=len(places) - 1)
+    handler, roles = ("pack", ["moves"]) if len(targets) == 1 else ("unpack", ["moves", "loads"])
+    out.emit(handler, places, roles, name.types, count=len(places) - 1)
 
 
 def _collective(out: Emitter, name: Name, operands: list[str]) -> None:
+    if out.statement.form == "activemask.b32":
+        out.emit("activemask", [out.register(operands[0])])
+        return
+    number = COLLECTIVES[_listed(out, COLLECTIVES)]
     target, *sources = operands if name.types or name.opcode == "elect" else ["_", *operands]
     first, _, second = target.partition("|")
     types = name.types or ("u32",)
     places = [out.register(first), out.value(sources[0], types[0]), *map(out.value, sources[1:])]
     fields = {
-        "offset": COLLECTIVES[as_listed(out.statement.form)],
+        "offset": number,
         "count": len(sources),
         "second": out.register(second or "_"),
     }
@@ -138,12 +147,17 @@ def _collective(out: Emitter, name: Name, operands: list[str]) -> None:
 
 
 def _barrier(out: Emitter, name: Name, operands: list[str]) -> None:
+    if name.modifiers & {"warp", "cluster"}:
+        (_collective if "warp" in name.modifiers else asynchrony.decode)(out, name, operands)
+        return
+    _listed(out, BARRIERS)
     target, number, *count, vote = operands if "red" in name.modifiers else ["_", *operands, "0"]
     places = [out.register(target), out.value(number), out.value(count[0]) if count else SINK, out.value(vote, "pred")]
     out.emit("barrier", places, {*name.modifiers - {"aligned"}, *["counted"] * len(count)})
 
 
 def _branch_by_index(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, CONTROL)
     targets = out.label(operands[1]).targets
     out.emit("brx", [out.value(operands[0])], offset=len(targets))
     for target in targets:
@@ -151,6 +165,7 @@ def _branch_by_index(out: Emitter, name: Name, operands: list[str]) -> None:
 
 
 def _call(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, CONTROL)
     result, callee, arguments, *_ = [*(["()"] if not operands[0].startswith("(") else []), *operands, "()"]
     passed = [out.variable(each) for each in (elements(result) or [""]) + elements(arguments)]
     is_indirect = bool(out.variable(callee))
@@ -161,7 +176,7 @@ def _call(out: Emitter, name: Name, operands: list[str]) -> None:
     out.emit(
         "call",
         [out.value(callee, "u64"), out.frame],
-        ["any"] if is_indirect else [],
+        ["indirect"] if is_indirect else [],
         offset=first,
         count=len(passed) - 1,
     )
@@ -174,18 +189,45 @@ def _add_slots(out: Emitter, variables: Sequence[Variable | None]) -> None:
         out.image.slots.append(abi.Slot(out.offsets[variable], variable.size) if variable else abi.Slot())
 
 
-_DECODERS: dict[str, Callable[[Emitter, Name, list[str]], object]] = {
-    **dict.fromkeys(("ld", "ldu"), accesses.load),
-    **dict.fromkeys(("atom", "red"), accesses.atomic),
-    **dict.fromkeys(("cvta", "isspacep"), accesses.change_space),
-    **dict.fromkeys(("exit", "trap"), lambda out, name, _: out.emit(name.opcode)),
-    **dict.fromkeys(("ldmatrix", "stmatrix", "movmatrix"), matrices.move_matrices),
-    "mma": matrices.mma,
-    "wmma": matrices.wmma,
-    "wgmma": matrices.wgmma,
-    "st": accesses.store,
-    "bra": lambda out, _, operands: out.branch(operands[0]),
-    "brx": _branch_by_index,
-    "call": _call,
-    "ret": lambda out, _, __: out.emit("exit" if out.function is out.image.kernel else "ret"),
+def _branch(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, CONTROL)
+    out.branch(operands[0])
+
+
+def _end(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, CONTROL)
+    out.emit("exit" if name.opcode == "ret" and out.function is out.image.kernel else name.opcode)
+
+
+def _fence(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, FENCES)
+    sides = name.modifiers & {"acquire", "release"} or {"acquire", "release"}
+    out.emit("fence", modifiers={"proxy"} if "proxy" in name.modifiers else {*sides, *name.modifiers})
+
+
+def _set_registers(out: Emitter, name: Name, operands: list[str]) -> None:
+    _listed(out, REGISTER_CHANGES)
+    out.emit("setmaxnreg", [int(operands[0], 0)], {*name.modifiers, "raw"})
+
+
+_DECODERS: dict[Family, Callable[[Emitter, Name, list[str]], object]] = {
+    Family.COMPUTE: _arithmetic,
+    Family.LOAD: accesses.load,
+    Family.STORE: accesses.store,
+    Family.ATOMIC: accesses.atomic,
+    Family.SPACE: accesses.change_space,
+    Family.FENCE: _fence,
+    Family.HINT: lambda out, *_: _listed(out, WITHOUT_EFFECT),
+    Family.COLLECTIVE: _collective,
+    Family.BARRIER: _barrier,
+    Family.ASYNCHRONY: asynchrony.decode,
+    Family.BRANCH: _branch,
+    Family.BRANCH_BY_INDEX: _branch_by_index,
+    Family.CALL: _call,
+    Family.END: _end,
+    Family.REGISTERS: _set_registers,
+    Family.MATRIX_MOVE: matrices.move_matrices,
+    Family.MMA: matrices.mma,
+    Family.WMMA: matrices.wmma,
+    Family.WGMMA: matrices.wgmma,
 }

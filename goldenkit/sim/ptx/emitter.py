@@ -9,7 +9,7 @@ from itertools import pairwise
 from goldenkit.sim.engine.abi import CONSTANT, WIDE, Flow, Instruction, Slot
 from goldenkit.sim.engine.library import load_engine
 from goldenkit.sim.ptx.lifetimes import Lifetimes, is_followed
-from goldenkit.sim.ptx.linking import DYNAMIC_SHARED, GROUPS_SCRATCH, Image, pack
+from goldenkit.sim.ptx.linking import GROUPS_SCRATCH, Image, pack
 from goldenkit.sim.ptx.operands import (
     CLUSTER_REGISTERS,
     LANE_REGISTERS,
@@ -21,9 +21,11 @@ from goldenkit.sim.ptx.operands import (
 from goldenkit.sim.ptx.parser import Function, Label, Statement, Variable, bits_of
 
 _KEYWORDS = {"and": "both", "or": "either", "xor": "one", "const": "constant"}
-_STEERING = ("brx", "exit", "call", "ret", "collect", "barrier", "cluster.arrive", "cluster.wait")
-_FLOWS = {"bra": Flow.BRANCH, **dict.fromkeys(_STEERING, Flow.STEERS)}
-_ROLES = {"ld": "loads", "unpack": "loads moves", "st": "stores", "mov": "moves", "pack": "moves"}  # of its operands
+# Words of PTX that the choice of a handler has already heeded, or that name what a handler does unless told otherwise.
+_IMPLIED = {
+    *("abs", "ballot", "full", "idx", "noftz", "pack", "r", "sync", "warp", "wrap", "v2", "v4", "v8"),
+    *("cluster", "gl", "gpu", "sys", "sc", "acq_rel", "mbarrier_init"),
+}
 
 
 class UnknownFormError(Exception):
@@ -167,7 +169,7 @@ class Emitter:
             self.image.code[-1].offset = CLUSTER_REGISTERS.index(text)
             return place
         if text == "%reserved_smem_offset_1":
-            return storage.number(self.image.address(GROUPS_SCRATCH), bits)
+            return self.image.shared_address(GROUPS_SCRATCH, bits)
         if text.startswith("!"):
             return self.computed("not.pred", [self.value(text[1:], "pred")])
         if text in ("%clock", "%clock64", "%globaltimer"):
@@ -175,10 +177,8 @@ class Emitter:
         if (number := self.image.function_number(text)) is not None:
             return storage.number(number, bits)
         base, offset = self.address(text)
-        if variable and variable.space == "shared" and variable.count:
-            return storage.number(self.image.address(variable), bits)
-        if variable and variable.space == "shared" and bits == 32:
-            return self.computed("cvt.u32.u64", [base])
+        if variable and variable.space == "shared":
+            return self.image.shared_address(variable, bits)
         handler = f"add.s{bits}" if bits == (64 if base & WIDE else 32) else "add"
         return self.computed(handler, (base, storage.number(offset, 64 if base & WIDE else 32)), bits)
 
@@ -206,14 +206,19 @@ class Emitter:
             return self.register(base), offset
         if variable in self.offsets and variable:
             return self.frame, self.offsets[variable] + offset
-        if variable and variable.space == "shared" and not variable.count:
-            return self.image.storage.constant(DYNAMIC_SHARED, bits=64), offset
+        if variable and variable.space == "shared":
+            return self.image.shared_address(variable, 32), offset
         return self.image.storage.number(self.image.address(variable) if variable else absolute or 0, 64), offset
 
 
 def add_modifier(instruction: Instruction, name: str) -> None:
     word, bit = divmod(load_engine().modifiers[name], 64)
     instruction.modifiers[word] |= 1 << bit
+
+
+def has_modifier(instruction: Instruction, name: str) -> bool:
+    word, bit = divmod(load_engine().modifiers[name], 64)
+    return bool(instruction.modifiers[word] >> bit & 1)
 
 
 def elements(operand: str) -> list[str]:
@@ -230,11 +235,15 @@ def type_number(name: str) -> int:
 def _template(handler: str, modifiers: frozenset[str], types: tuple[str, ...], with_number: bool) -> bytes:
     engine = load_engine()
     words = {_KEYWORDS.get(word, word) for word in modifiers} | {"x2" for name in types if name.endswith("x2")}
-    words.update(_ROLES.get(handler.partition(".")[0], "").split())
-    flow = Flow.STEERS if "aligned" in words else _FLOWS.get(handler, Flow.STRAIGHT)
-    bits = sum(1 << engine.modifiers[word] for word in words if word in engine.modifiers)
-    first, last = type_number(types[0]), type_number(types[-1])
-    if not (address := engine.handler(handler, with_number=with_number) or engine.handler(handler)):
+    if not (found := engine.handler(handler)):
         raise UnknownFormError
+    if unknown := words - _IMPLIED - engine.modifiers.keys():
+        raise UnknownFormError(f".{min(unknown)}")
+    bits = sum(1 << engine.modifiers[word] for word in words - _IMPLIED)
+    first, last = type_number(types[0]), type_number(types[-1])
+    address, flow = (
+        (with_number and found.with_number) or found.handler,
+        Flow.STEERS if "aligned" in words else found.flow,
+    )
     flags = (bits % 2**64, bits >> 64)
     return bytes(Instruction(address, flags, second=SINK, type=first, source=last, flow=flow))

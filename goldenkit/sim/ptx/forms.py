@@ -74,7 +74,10 @@ _PATTERNS = {
         "cvt.{rn,rz}.{,relu}.{,satfinite}.{f16x2,bf16x2}.f32 cvt.rn.satfinite.{,relu}.{e4m3x2,e5m2x2}.f32",
         f"set.{_FLOAT_TEST}.{{u32.f32,f32.f32,u32.f64,f16.f16,f16x2.f16x2,u32.f16x2,bf16.bf16,bf16x2.bf16x2,u32.bf16x2}}",
         "set.{eq,ne,lt,le,gt,ge}.{u32,s32}.{u32,s32,u64,s64}",
+        f"set.{_FLOAT_TEST}.{{u16,s16,u32,s32}}.{{f16,bf16}} set.{_FLOAT_TEST}.s32.{{f16x2,bf16x2,f32}}",
+        f"set.{_FLOAT_TEST}.{{f16,bf16}}.f32 set.{_FLOAT_TEST}.ftz.{{f16.f16,f16x2.f16x2,u32.f16x2,u32.f32,f32.f32}}",
     ),
+    "TSSp": (f"set.{_FLOAT_TEST}.{{and,or,xor}}.{{f16.f16,f16x2.f16x2,u32.f16x2,bf16x2.bf16x2,u32.f32}}",),
 }
 
 
@@ -120,14 +123,11 @@ FENCES = expand(
 # Nothing is cached and nothing sleeps, so these have nothing to do.
 WITHOUT_EFFECT = expand(
     "nanosleep.u32 prefetchu.L1 prefetch.{,global}.{L1,L2} prefetch.global.{L2::evict_last,L2::evict_normal} "
-    "griddepcontrol.launch_dependents"
-)
-# Nor have these: registers are not counted, and a wgmma reads its own at once.
-HINTS_OF_HOPPER = expand(
-    "prefetch.tensormap cp.async.bulk.prefetch.L2.global wgmma.fence.sync.aligned "
-    "setmaxnreg.{dec,inc}.sync.aligned.u32 "
+    "griddepcontrol.launch_dependents prefetch.tensormap cp.async.bulk.prefetch.L2.global "
     "createpolicy.fractional.{L2::evict_first,L2::evict_last,L2::evict_normal,L2::evict_unchanged}.b64"
 )
+REGISTER_CHANGES = expand("setmaxnreg.{dec,inc}.sync.aligned.u32")
+CONTROL = expand("{bra,call,ret}.{,uni} brx.idx.{,uni} exit trap")
 
 
 class Name(NamedTuple):
@@ -152,7 +152,7 @@ def split_name(form: str) -> Name:
 
 @cache
 def _spellings() -> dict[Name, str]:
-    return {split_name(form): form for form in (*COLLECTIVES, *BARRIERS, *FENCES, *WITHOUT_EFFECT, *HINTS_OF_HOPPER)}
+    return {split_name(form): form for form in (*COLLECTIVES, *BARRIERS, *FENCES, *WITHOUT_EFFECT, *REGISTER_CHANGES)}
 
 
 def as_listed(form: str) -> str:

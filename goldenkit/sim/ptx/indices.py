@@ -8,12 +8,10 @@ from msgspec import Struct
 from goldenkit.sim.engine.abi import Arithmetic
 from goldenkit.sim.ptx.dataflow import dataflow_of, names_in, results_of
 from goldenkit.sim.ptx.forms import split_name
+from goldenkit.sim.ptx.opcodes import Trait, has
 from goldenkit.sim.ptx.operands import literal
 from goldenkit.sim.ptx.parser import Function, Statement
 
-_EXACT = ("add", "sub", "mul", "mad", "shl")  # whose result does not depend on how its operands are read
-_READS_SIGN = ("cvt", "div", "shr", "min", "max", "abs", "setp")
-_PASSING_ON = ("mov", "cvta", "selp", "neg", "or", "and")
 _LARGEST_STRIDE = 1 << 16  # an odd multiplier beyond it is a hash's
 _REMAINDER_STEPS = 7
 
@@ -54,7 +52,7 @@ class Indices:
                 if (operation := _operation(setter)) and not self._is_shortcut(setter):
                     found[setter] = Step(operation, is_signed or (setter in found and found[setter].is_signed))
                 _, modifiers, types = split_name(setter.form)
-                reads_sign = setter.opcode in _READS_SIGN or modifiers & {"wide", "hi"}
+                reads_sign = has(setter.opcode, Trait.READS_SIGN) or modifiers & {"wide", "hi"}
                 sign = types[-1][0] == "s" if reads_sign and types[-1][1:] == "32" else is_signed
                 new = {(source, sign) for source in names_in(*setter.operands[1 : 3 if setter.opcode == "selp" else 4])}
                 pending += new - seen
@@ -64,7 +62,9 @@ class Indices:
     def _keeps_magnitude(self, statement: Statement) -> bool:
         """A hash ends in a mask or a remainder, or mixes with xor and large multipliers. None of these leads on."""
         opcode, modifiers, types = split_name(statement.form)
-        if opcode not in (*_EXACT, *_READS_SIGN, *_PASSING_ON) or any(kind[0] not in "bsu" for kind in types):
+        if not has(opcode, Trait.EXACT | Trait.READS_SIGN | Trait.KEEPS_SIZE) or any(
+            kind[0] not in "bsu" for kind in types
+        ):
             return False
         constants = [number for text in statement.operands[2:3] if (number := literal(text, "s64")) is not None]
         if opcode == "and":
@@ -103,7 +103,7 @@ def _operation(statement: Statement) -> Arithmetic:
     opcode, modifiers, types = split_name(statement.form)
     if opcode == "cvt":
         return Arithmetic.CVT if [kind[1:] for kind in types] == ["32", "64"] else Arithmetic.NONE
-    is_plain = opcode in _EXACT and types[0][1:] == "32" and modifiers <= {"lo"}
+    is_plain = has(opcode, Trait.EXACT) and types[0][1:] == "32" and modifiers <= {"lo"}
     return Arithmetic[opcode.upper()] if is_plain else Arithmetic.NONE
 
 

@@ -4,15 +4,11 @@ import re
 from bisect import bisect_right
 from collections import defaultdict
 
+from goldenkit.sim.ptx.opcodes import Trait, has
 from goldenkit.sim.ptx.parser import Function, Label, Statement
 
 _REGISTER = re.compile(r"%[a-z]+\d+\b")  # as the compiler names them
 _COPY = re.compile(r"mov\.(pred|[bsuf](16|32|64))")
-_SURE_TO_SET = (
-    *("mov", "cvt", "and", "or", "xor", "shr", "bfe", "prmt", "add", "sub", "shfl", "selp"),
-    *("ld.", "mul", "mad", "fma", "setp", "shl", "not", "min", "max", "div", "ex2", "neg", "abs"),
-    *("atom", "bfi", "rem", "rcp", "sqrt", "rsqrt", "popc", "lop3", "mma", "ldmatrix", "wmma.load", "wmma.mma"),
-)
 
 
 class Lifetimes:
@@ -44,7 +40,7 @@ class Lifetimes:
         last: dict[str, int] = {}
         for number, statement in enumerate(self._statements):
             leading, *others = statement.operands or [""]
-            is_sure = not statement.guard and statement.form.startswith(_SURE_TO_SET)
+            is_sure = not statement.guard and has(statement.opcode, Trait.SETS) and not leading.startswith("[")
             for name in _REGISTER.findall(" ".join([statement.guard, *others])):
                 first.setdefault(name, -1)
                 last[name] = number

@@ -1,7 +1,9 @@
 """Lays out a kernel's variables and the functions that it may call, and has each decoded."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from graphlib import CycleError, TopologicalSorter
+from itertools import product
 
 import numpy as np
 
@@ -94,6 +96,7 @@ class Image:
         self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays
         self.variables: dict[Variable, tuple[Span, HostMapping]] = {}
         self._addresses: dict[Variable, int] = {}
+        self._shared_variables: dict[Variable, None] = {}
         for parameter in self.kernel.parameters:
             self.address(parameter)
 
@@ -105,15 +108,49 @@ class Image:
         return self.functions.index(function) if function else BUILT_INS.get(name)
 
     def address(self, variable: Variable) -> int:
-        """Returns where a variable that is in no frame lies, within its own state space."""
+        """Returns where a parameter of the kernel, or a variable in global or constant memory, lies."""
         if variable not in self._addresses:
-            if variable.space == "shared":
-                self._addresses[variable] = self._place_shared(variable)
-            else:
-                is_own = variable.space == "param"
-                self.variables[variable] = _mapped(variable) if is_own else self.globals.place(variable, self)
-                self._addresses[variable] = self.variables[variable][0].address
+            is_own = variable.space == "param"
+            self.variables[variable] = _mapped(variable) if is_own else self.globals.place(variable, self)
+            self._addresses[variable] = self.variables[variable][0].address
         return self._addresses[variable]
+
+    def shared_address(self, variable: Variable, bits: int) -> int:
+        """Returns the place of a constant that will hold the variable's address, once `lay_out_shared` has run."""
+        self._shared_variables[variable] = None
+        return self.storage.constant((variable, bits == 64), bits=bits)
+
+    def lay_out_shared(self) -> None:
+        """Aligns each variable as it would be on a card, which packs them in order. Gaps keep them apart here."""
+        static = sorted((each for each in self._shared_variables if each.count), key=lambda each: each.position)
+        offsets, self.static_shared = pack(each for each in static if each is not GROUPS_SCRATCH)
+        addresses, free = {}, _SHARED_GAP
+        for variable in static:
+            addresses[variable] = address = free + offsets.get(variable, 0) % _SHARED_GAP
+            self.shared.append(Span(f"shared array {_name(variable)}", abi.SHARED_WINDOW + address, variable.size))
+            free = aligned(address + variable.size + _SHARED_GAP, _SHARED_GAP)
+        alignment = max([16, *(each.alignment for each in self._shared_variables if not each.count)])
+        self.dynamic_shared = free + aligned(self.static_shared, alignment) % _SHARED_GAP
+        for variable, is_wide in product(self._shared_variables, (False, True)):
+            self.storage.set_constant((variable, is_wide), addresses.get(variable, self.dynamic_shared))
+
+    def calls(self) -> Iterator[tuple[str, str]]:
+        """Yields the caller and the callee of each call. A call through a pointer has its register for a callee."""
+        for function in self.functions:
+            for call in (each for each in function.statements if each.opcode == "call"):
+                yield function.name, next(operand for operand in call.operands if not operand.startswith("("))
+
+    def may_recurse(self) -> bool:
+        order = TopologicalSorter[str]()
+        for caller, callee in self.calls():
+            is_direct = callee in self.module.functions or callee in BUILT_INS
+            pointed_at = (each.name for each in self.functions[1 : 1 + len(self.globals.pointed_at)])
+            order.add(caller, *([callee] if is_direct else pointed_at))
+        try:
+            order.prepare()
+        except CycleError:
+            return True
+        return False
 
     def read(self, variable: Variable) -> bytes:
         return self.variables[variable][1].read(0, variable.size).tobytes()
@@ -130,14 +167,6 @@ class Image:
                 mask = int(found["mask"], 16) if found["mask"] else -1
                 return ((address + int(found["offset"] or 0)) & mask) // (mask & -mask)
         raise UnsupportedError(f"the sim backend cannot initialise a variable with {text}. Run this case on a GPU.")
-
-    def _place_shared(self, variable: Variable) -> int:
-        address = self.dynamic_shared
-        self.dynamic_shared = aligned(address + variable.size + _SHARED_GAP, _SHARED_GAP)
-        if variable is not GROUPS_SCRATCH:
-            self.static_shared += variable.size
-        self.shared.append(Span(f"shared array {_name(variable)}", abi.SHARED_WINDOW + address, variable.size))
-        return address
 
 
 def initial_bytes(variable: Variable, image: Image) -> bytes:

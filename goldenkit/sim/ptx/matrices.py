@@ -3,7 +3,7 @@
 import re
 from functools import cache
 
-from goldenkit.sim.engine.abi import FlightKind
+from goldenkit.sim.engine.abi import AsyncKind
 from goldenkit.sim.ptx.emitter import Emitter, UnknownFormError, elements, type_number
 from goldenkit.sim.ptx.forms import Name, split_name
 from goldenkit.sim.ptx.matrix_forms import FRAGMENT_MOVES, MATRIX_MOVES, MMA, WGMMA, WMMA
@@ -41,7 +41,7 @@ def _emit_product(
     d, a, b, c = types
     modifiers = {
         *_WHOLE_WARP,
-        *(word.partition("::")[0] for word in name.modifiers),
+        *{word.partition("::")[0] for word in name.modifiers} & {"sp", "satfinite"},
         *(["proxy"] if handler == "wgmma" else []),
     }
     operands = [*shape, bits_of(a), type_number(b), type_number(c)]
@@ -102,7 +102,7 @@ def _move_fragment(out: Emitter, name: Name, operands: list[str]) -> None:
     layout = [lines, length, bits_of(kind), run, int(role == "b" and not _is_transposed(rows, columns))]
     out.emit("wmma.load" if is_load else "wmma.store", layout, modifiers, offset=listing)
     for number in range(count, len(registers)):
-        out.emit("mov.b32", [registers[number], registers[number % count]])
+        out.emit("mov.b32", [registers[number], registers[number % count]], ["moves"])
 
 
 def move_matrices(out: Emitter, name: Name, operands: list[str]) -> None:
@@ -114,14 +114,18 @@ def move_matrices(out: Emitter, name: Name, operands: list[str]) -> None:
         return
     vector, address = operands if name.opcode == "ldmatrix" else operands[::-1]
     (base, offset), registers = out.address(address), _values(out, vector, "b32")
+    if name.opcode == "ldmatrix":
+        modifiers.add("loads")
     out.emit(name.opcode, [base, *registers], modifiers, offset=offset, count=len(registers))
 
 
 def wgmma(out: Emitter, name: Name, operands: list[str]) -> None:
     if name.modifiers == {"commit_group", "sync", "aligned"}:
-        out.emit("commit", [FlightKind.PRODUCT], ["raw"])
+        out.emit("commit", [AsyncKind.PRODUCT], ["raw"])
+    elif name.modifiers == {"fence", "sync", "aligned"}:
+        out.emit("wgmma.fence", (), ["raw"])
     elif name.modifiers == {"wait_group", "sync", "aligned"}:
-        out.emit("wgmma.wait_group", [FlightKind.PRODUCT, int(operands[0], 0)], _WHOLE_WARP)
+        out.emit("wgmma.wait_group", [AsyncKind.PRODUCT, int(operands[0], 0)], _WHOLE_WARP)
     else:
         _, columns, depth = _shape(out, re.sub(r"m64n\d+k", "m64nNk", out.statement.form))
         sums, a, b, keeps, *rest = operands

@@ -35,7 +35,7 @@ class Storage:
     def __init__(self) -> None:
         self.register_bytes = max(PLACE_REGISTERS.values()) + _NARROW_BYTES
         self.registers: list[Slot] = []  # with the bytes of one lane
-        self.constants = bytearray()
+        self.constants = bytearray(_NARROW_BYTES)  # never empty, so that it has an address
         self.numbers: set[int] = set()  # the places of the constants that are the same in all lanes
         self._places: dict[Hashable, int] = {}
 
@@ -61,7 +61,7 @@ class Storage:
                 self.numbers.add(self._places[key])
         return self._places[key]
 
-    def set_constant(self, key: str, value: int) -> None:
+    def set_constant(self, key: Hashable, value: int) -> None:
         """Changes a named constant, if any instruction uses it."""
         if place := self._places.get(key):
             start, data = place & ~(CONSTANT | WIDE), _packed([value], 64 if place & WIDE else 32) * 32

@@ -42,6 +42,8 @@ class Variable(Struct, eq=False):
     count: int  # of elements; 0 where the size is left open
     alignment: int
     values: list[str]
+    width: int = 1  # of a vector register
+    position: int = 0  # among the declarations of its module
 
     @property
     def element_size(self) -> int:
@@ -93,7 +95,7 @@ def bits_of(type_name: str) -> int:
 
 class Module:
     def __init__(self, text: str) -> None:
-        self.is_unoptimised = False
+        self.text, self.is_unoptimised, self._declared = text, False, 0
         self.files: dict[int, str] = {}
         self.functions: dict[str, Function] = {}  # those with a body
         self.globals: Scope = ChainMap()
@@ -148,6 +150,7 @@ class Module:
         elif text.startswith("."):
             for variable in _variables(text):
                 self._scope[variable.name] = variable
+                variable.position = self._declared = self._declared + 1
                 if variable.space in ("local", "param"):
                     self._function.frame.append(variable)
         elif instruction := _INSTRUCTION.fullmatch(text):
@@ -166,15 +169,16 @@ def _variables(text: str) -> list[Variable]:
     words = re.findall(r"\.(\w+)", declaration["words"])
     space = next((word for word in words if word in _SPACES), "")
     type_name = next((word for word in words if re.fullmatch(r"pred|(b|u|s|b?f)\d+(x2)?", word)), "")
-    if not (space and type_name) or {"v2", "v4"} & {*words}:
+    if not (space and type_name):
         return []  # such as a texture; whatever uses it is refused
+    width = next((int(word[1:]) for word in words if word in ("v2", "v4")), 1)
     # After .ptr, an alignment is that of what the parameter points at.
     aligned = re.search(r"\.align\s+(\d+)", declaration["words"].partition(".ptr")[0])
-    alignment = int(aligned[1]) if aligned else max(1, bits_of(type_name) // 8)
+    alignment = int(aligned[1]) if aligned else max(1, width * bits_of(type_name) // 8)
     values = re.findall(r"[^\s,{}]+", declaration["values"] or "")
     found = []
     for name in declaration["names"].split(","):
         count = math.prod(int(extent or len(values)) for extent in re.findall(r"\[\s*(\d*)\s*\]", name))
         bare = re.sub(r"\s|\[.*", "", re.sub(r"<.*>", "<>", name))
-        found.append(Variable(bare, space, type_name, count, alignment, values))
+        found.append(Variable(bare, space, type_name, width * count, alignment, values, width))
     return found

@@ -1,5 +1,6 @@
 """The kernels and variables of a launcher's files, each decoded when host code first wants it."""
 
+import re
 from functools import lru_cache
 
 from goldenkit.compile.host_compiler import find_toolchain
@@ -42,6 +43,10 @@ class SimLibrary:
     @property
     def notes(self) -> tuple[str, ...]:
         return tuple(note for kernel in self._kernels.values() for note in kernel.notes)
+
+    def ptx_version(self, unit: int) -> int:
+        """Returns 80 for PTX that was compiled for compute_80."""
+        return int(re.findall(r"\.target\s+sm_(\d+)", self._modules[unit].text)[0])
 
     def function(self, unit: int, symbol: str) -> Function:
         """`unit` numbers the .cu files."""

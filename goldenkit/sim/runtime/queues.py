@@ -1,46 +1,63 @@
-"""The runtime's calls on streams and events."""
+"""The runtime's calls on streams and events, and its last error."""
 
-import ctypes
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from itertools import count
 from typing import cast
 
+from msgspec import Struct, field
+
 from goldenkit.core.kinds import Kind
 from goldenkit.device.clues import Clue, ClueKind
 from goldenkit.device.host import HostMapping
-from goldenkit.device.launchers.runtime import PER_THREAD_STREAM, Runtime, fault, serves, store
+from goldenkit.device.launchers.runtime import PER_THREAD_STREAM, SUCCESS, Runtime, fault, int_of, serves
 from goldenkit.device.session import Session
-from goldenkit.sim.runtime.library import SimLibrary
 from goldenkit.sim.runtime.overlaps import Overlaps
-from goldenkit.sim.runtime.streams import Clock, Streams, Work
+from goldenkit.sim.runtime.statuses import Status
+from goldenkit.sim.runtime.streams import Action, Clock, Streams, Work
 
-_NON_BLOCKING = 1
-_FIRST_HANDLE = 1 << 62  # no address is this high
+_NON_BLOCKING = 1  # a flag of a stream
+_WITHOUT_TIMING = 2  # and one of an event
+_GREATEST_PRIORITY = -5
+FIRST_HANDLE = 1 << 62  # no address is this high
+
+
+class Event(Struct):
+    flags: int
+    clock: Clock = field(default_factory=dict)
+    seconds: float | None = None  # when it was last recorded
 
 
 class QueueingRuntime(Runtime):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
         self.streams = Streams(session.conditions.stream_order or session.conditions.order, self._perform)
-        self.handles = count(_FIRST_HANDLE, 8)
+        self.handles = count(FIRST_HANDLE, 8)
         self.stream = next(self.handles)
         self.streams.add(self.stream, "dev.stream", blocking=False)
         self.streams.add(PER_THREAD_STREAM, "the thread's own stream", blocking=True)
-        self.host_visible: set[int] = set()  # the addresses of pinned and managed allocations
-        self._overlaps = Overlaps(self.streams)
+        self.host_visible: dict[int, str] = {}  # "pinned" or "managed", by the address of such an allocation
+        self.overlaps = Overlaps(self.streams)
+        self.watches_streams = False  # which takes a footprint of all work
+        self.events: dict[int, Event] = {}
+        self._made: dict[int, tuple[int, int]] = {}  # the flags and the priority of each stream that host code made
         self._destroyed: set[int] = set()
-        self._events: dict[int, tuple[Clock, float]] = {}
         self._in_host_code = False
+        self._last_error = SUCCESS
+        self._queried: list[Clock] = []  # what the host has been told is not ready
 
-    @property
-    def current(self) -> SimLibrary:
-        return cast(SimLibrary, self.library)
+    def serve(self, name: str, words: Sequence[int]) -> int:
+        status = super().serve(name, words)
+        # Some calls return a handle or a text.
+        if 0 < status < 1000 and status != Status.NOT_READY and "LastError" not in name:
+            self._last_error = status
+        return status
 
     def call(self, function: Callable[[], None], *, on_stream: bool) -> None:
         """A caller that gives a stream waits for that alone, so work that has not been joined to it may never run."""
+        self.watches_streams |= bool(self.library and self.library.overlaps)
         if not on_stream:
             self.settle()
         with self.device_memory(hidden=True):
@@ -49,7 +66,8 @@ class QueueingRuntime(Runtime):
             self.wait_for_stream(self.stream)
         else:
             self.settle()
-        self.current.overlaps |= self.streams.overlapped
+        if self.library:
+            self.library.overlaps |= self.streams.overlapped
         for work in self.streams.waiting:
             words = (
                 f"a call of {work.name} on {self.streams.names[work.stream]} had yet to run when dev.stream was done"
@@ -59,6 +77,14 @@ class QueueingRuntime(Runtime):
 
     def settle(self) -> None:
         self.streams.wait_for_all()
+        self.overlaps.forget_finished()
+
+    def wait(self, clock: Clock) -> None:
+        self.streams.wait(clock)
+        self.overlaps.forget_finished()
+
+    def enqueue(self, stream: int, name: str, action: Action, *, is_lifetime: bool = False) -> None:
+        self.streams.enqueue(self.known_stream(stream), name, action, is_lifetime=is_lifetime)
 
     @contextmanager
     def device_memory(self, *, hidden: bool) -> Iterator[None]:
@@ -71,6 +97,8 @@ class QueueingRuntime(Runtime):
             self._protect(hidden=before)
 
     def _protect(self, *, hidden: bool) -> None:
+        if hidden == self._in_host_code:
+            return
         self._in_host_code = hidden
         for allocation in self.session.allocations:
             if allocation.span.address not in self.host_visible:
@@ -78,71 +106,147 @@ class QueueingRuntime(Runtime):
 
     def _perform(self, work: Work) -> None:
         with self.device_memory(hidden=False):
-            work.run(work.footprint if self.current.overlaps else None)
-        for clue in self._overlaps.add(work) if self.current.overlaps else ():
-            self.session.clues.append(clue)
-            if clue.kind == ClueKind.UNCHECKED:
-                self.session.notes.append(clue.describe())
+            work.run(work.footprint if self.watches_streams else None)
+        self.session.clues += self.overlaps.add(work)
 
     def known_stream(self, handle: int) -> int:
         if (stream := self.stream_meant(handle)) in self._destroyed or stream not in self.streams.names:
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} a stream that is destroyed or was never made")
         return stream
 
-    def _known_event(self, handle: int) -> tuple[Clock, float]:
-        if handle not in self._events:
+    def known_event(self, handle: int) -> Event:
+        if handle not in self.events:
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} an event that is destroyed or was never made")
-        return self._events[handle]
+        return self.events[handle]
+
+    def new_stream(self, flags: int = _NON_BLOCKING, priority: int = 0) -> int:
+        handle, self.watches_streams = next(self.handles), True
+        self._made[handle] = flags, min(max(priority, _GREATEST_PRIORITY), 0)
+        self.streams.add(handle, f"its own stream {len(self._made)}", blocking=not flags & _NON_BLOCKING)
+        return handle
+
+    @serves("cudaGetLastError", "cudaPeekAtLastError")
+    def _get_last_error(self) -> int:
+        status = self._last_error
+        if self.called == "cudaGetLastError":
+            self._last_error = SUCCESS
+        return status
 
     @serves("cudaStreamCreate")
-    def _create_blocking_stream(self, out: int) -> None:
-        self._create_stream(out, 0)
+    def _create_blocking_stream(self, out: int) -> int:
+        return self._create_with_priority(out, 0, 0)
 
-    @serves("cudaStreamCreateWithFlags", "cudaStreamCreateWithPriority")
-    def _create_stream(self, out: int, flags: int) -> None:
-        store(out, handle := next(self.handles))
-        self.streams.add(handle, f"its own stream {len(self.streams.names) - 2}", blocking=not flags & _NON_BLOCKING)
+    @serves("cudaStreamCreateWithFlags")
+    def _create_stream(self, out: int, flags: int) -> int:
+        return self._create_with_priority(out, flags, 0)
+
+    @serves("cudaStreamCreateWithPriority")
+    def _create_with_priority(self, out: int, flags: int, priority: int) -> int:
+        if int_of(flags) & ~_NON_BLOCKING:
+            return Status.INVALID_VALUE
+        self.host.store(out, "Q", self.new_stream(int_of(flags), int_of(priority)))
+        return SUCCESS
+
+    @serves("cudaStreamGetFlags", "cudaStreamGetPriority")
+    def _describe_stream(self, handle: int, out: int) -> None:
+        stream = self.known_stream(handle)
+        flags, priority = self._made.get(stream, (int(stream == self.stream), 0))
+        self.host.store(out, "i", flags if self.called == "cudaStreamGetFlags" else priority)
+
+    @serves("cudaStreamGetId")
+    def _stream_id(self, stream: int, out: int) -> None:
+        self.host.store(out, "Q", self.known_stream(stream))
+
+    @serves("cudaStreamGetDevice")
+    def _device_of_stream(self, stream: int, out: int) -> None:
+        self.known_stream(stream)
+        self.host.store(out, "i", 0)
+
+    @serves("cudaDeviceGetStreamPriorityRange")
+    def _priorities(self, least: int, greatest: int) -> None:
+        for out, priority in ((least, 0), (greatest, _GREATEST_PRIORITY)):
+            if out:
+                self.host.store(out, "i", priority)
 
     @serves("cudaStreamDestroy")
-    def _destroy_stream(self, stream: int) -> None:
-        self._destroyed.add(self.known_stream(stream))
+    def _destroy_stream(self, handle: int) -> int:
+        if (stream := self.known_stream(handle)) < FIRST_HANDLE:
+            return Status.INVALID_HANDLE
+        self._destroyed.add(stream)
+        return SUCCESS
 
-    # A query that never says "not yet" ends any loop that polls.
-    @serves("cudaStreamSynchronize", "cudaStreamQuery")
+    @serves("cudaStreamSynchronize")
     def wait_for_stream(self, stream: int) -> None:
-        self.streams.wait(self.streams.position(self.known_stream(stream)))
+        self.wait(self.streams.position(self.known_stream(stream)))
 
-    @serves("cudaDeviceSynchronize")
+    @serves("cudaStreamQuery")
+    def query_stream(self, stream: int) -> int:
+        return self._query(self.streams.position(self.known_stream(stream)))
+
+    @serves("cudaEventQuery")
+    def query_event(self, event: int) -> int:
+        return self._query(self.known_event(event).clock)
+
+    def _query(self, clock: Clock) -> int:
+        """A query is no wait, so work that has not run is not ready. At the second query it is, which ends a poll."""
+        if not self.streams.is_done(clock) and clock not in self._queried:
+            self._queried = [*self._queried[-64:], clock]
+            return Status.NOT_READY
+        self.wait(clock)
+        return SUCCESS
+
+    @serves("cudaDeviceSynchronize", "cudaThreadSynchronize")
     def _wait_for_device(self) -> None:
         self.settle()
 
-    @serves("cudaEventCreate", "cudaEventCreateWithFlags")
-    def _create_event(self, out: int) -> None:
-        store(out, handle := next(self.handles))
-        self._events[handle] = {}, 0.0
+    @serves("cudaLaunchHostFunc")
+    def _call_in_turn(self, stream: int, function: int, argument: int) -> None:
+        self.enqueue(stream, "a host function", lambda _: self.host.call(function, argument))
+
+    @serves("cudaStreamAddCallback")
+    def _add_callback(self, stream: int, function: int, argument: int) -> None:
+        self.enqueue(stream, "a callback", lambda _: self.host.call(function, stream, SUCCESS, argument))
+
+    @serves("cudaEventCreate")
+    def _create_plain_event(self, out: int) -> None:
+        self._create_event(out, 0)
+
+    @serves("cudaEventCreateWithFlags")
+    def _create_event(self, out: int, flags: int) -> None:
+        self.host.store(out, "Q", self.new_event(int_of(flags)))
+
+    def new_event(self, flags: int) -> int:
+        self.events[handle := next(self.handles)] = Event(flags)
+        return handle
 
     @serves("cudaEventDestroy")
     def _destroy_event(self, event: int) -> None:
-        self._known_event(event)
-        del self._events[event]
+        self.known_event(event)
+        del self.events[event]
 
     @serves("cudaEventRecord", "cudaEventRecordWithFlags")
-    def _record(self, event: int, stream: int) -> None:
-        self._known_event(event)
-        self._events[event] = self.streams.position(self.known_stream(stream)), time.monotonic()
+    def record(self, handle: int, stream: int) -> None:
+        event = self.known_event(handle)
+        event.clock, event.seconds = self.streams.position(self.known_stream(stream)), time.monotonic()
 
     @serves("cudaStreamWaitEvent")
-    def _follow(self, stream: int, event: int) -> None:
-        self.streams.follow(self.known_stream(stream), self._known_event(event)[0])
+    def follow(self, stream: int, event: int) -> None:
+        self.streams.follow(self.known_stream(stream), self.known_event(event).clock)
 
-    @serves("cudaEventSynchronize", "cudaEventQuery")
-    def _wait_for_event(self, event: int) -> None:
-        self.streams.wait(self._known_event(event)[0])
+    @serves("cudaEventSynchronize")
+    def wait_for_event(self, event: int) -> None:
+        self.wait(self.known_event(event).clock)
 
-    @serves("cudaEventElapsedTime")
-    def _elapsed(self, out: int, start: int, end: int) -> None:
-        store(out, 1e3 * (self._known_event(end)[1] - self._known_event(start)[1]), ctypes.c_float)
+    @serves("cudaEventElapsedTime", "cudaEventElapsedTime_v2")
+    def _elapsed(self, out: int, first: int, second: int) -> int:
+        start, end = self.known_event(first), self.known_event(second)
+        if start.seconds is None or end.seconds is None or (start.flags | end.flags) & _WITHOUT_TIMING:
+            return Status.INVALID_HANDLE
+        if not (self.streams.is_done(start.clock) and self.streams.is_done(end.clock)):
+            return Status.NOT_READY
+        self.host.store(out, "f", 1e3 * (end.seconds - start.seconds))
+        return SUCCESS
 
-    @serves("cudaStreamIsCapturing", "cudaStreamGetDevice")
-    def _zero_for_a_stream(self, stream: int, out: int) -> None:
-        store(out, 0, ctypes.c_int32)
+    @serves("cudaStreamIsCapturing")
+    def _is_capturing(self, stream: int, out: int) -> None:
+        self.host.store(out, "i", 0)

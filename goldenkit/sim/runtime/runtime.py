@@ -1,39 +1,48 @@
 """The runtime's calls that register and launch kernels, and those that ask about the device."""
 
 import ctypes
+import math
 import re
 from functools import partial
+from typing import cast
 
-from msgspec import Struct
+from msgspec import Struct, field
 
-from goldenkit.compile.nvrtc import find_nvrtc, status_name
+from goldenkit.compile.nvrtc import find_nvrtc
 from goldenkit.compile.symbols import demangled
 from goldenkit.core.errors import LaunchError, UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.structs import replace
-from goldenkit.device.launch import Launch
+from goldenkit.device.geometry import Dim3
+from goldenkit.device.launch import Footprint, Launch, Limits
 from goldenkit.device.launchers.runtime import (
     CLUSTER,
     COOPERATIVE,
     DEPENDENT,
+    SUCCESS,
     Configuration,
     fault,
     int_of,
     serves,
-    store,
-    text_at,
+    status_name,
 )
 from goldenkit.device.session import Session
 from goldenkit.device.spans import Spans
 from goldenkit.sim import card
 from goldenkit.sim.runtime.library import SimLibrary
-from goldenkit.sim.runtime.streams import Footprint
+from goldenkit.sim.runtime.statuses import Status
+from goldenkit.sim.runtime.streams import Action
 from goldenkit.sim.runtime.transfers import TransferringRuntime
 from goldenkit.sim.tensor_maps import ENCODE_TILED, NOT_SUPPORTED, encode_tiled
 
-_INVALID_DEVICE = 101
-_MOST_DYNAMIC_SHARED = 8  # a value of cudaFuncAttribute
-_REGISTERS = 32  # for each thread; PTX does not say how many the assembler will use
+# Values of cudaFuncAttribute and of cudaLimit.
+_MOST_DYNAMIC_SHARED, _CARVEOUT, _NEEDS_CLUSTER, _CLUSTER_X, _CLUSTER_Y, _CLUSTER_Z, _LARGE_CLUSTERS, _POLICY = range(
+    8, 16
+)
+_STACK, _PRINTF, _HEAP, _PENDING_LAUNCHES, _L2_GRANULARITY, _PERSISTING_L2 = 0, 1, 2, 4, 5, 6
+_LARGEST_STACK = 512 << 10
+# Those of a launch that change nothing but its speed: its window in L2, its policies, its priority and its carveout.
+_HINTS = (0, 1, 3, 5, 8, 9, 10, 11, 14)
 _CLOSED = re.compile(r"(cublas|cudnn|cufft|curand|cusolver|cusparse|nccl|nvrtc)\w+")
 _texts: dict[int, ctypes.Array[ctypes.c_char]] = {}
 
@@ -42,15 +51,24 @@ class _Registered(Struct):
     library: SimLibrary
     unit: int
     symbol: str
-    most_dynamic: int | None = None  # bytes of shared memory, if host code has asked for more than is usual
+    attributes: dict[int, int] = field(default_factory=dict)  # those that host code has set
 
     @property
     def static_shared(self) -> int:
-        return self.library.optimised(self.unit, self.symbol).image.static_shared
+        return self.fit.static_shared
+
+    @property
+    def fit(self) -> card.Fit:
+        return self.library.optimised(self.unit, self.symbol).fit
 
     @property
     def allowed_dynamic(self) -> int:
-        return card.USUAL_SHARED - self.static_shared if self.most_dynamic is None else self.most_dynamic
+        return self.attributes.get(_MOST_DYNAMIC_SHARED, card.USUAL_SHARED - self.static_shared)
+
+    @property
+    def cluster(self) -> Dim3 | None:
+        x, y, z = (self.attributes.get(axis, 0) for axis in (_CLUSTER_X, _CLUSTER_Y, _CLUSTER_Z))
+        return (x, y, z) if x or y or z else None
 
 
 class SimRuntime(TransferringRuntime):
@@ -59,6 +77,19 @@ class SimRuntime(TransferringRuntime):
         self._units: dict[int, tuple[SimLibrary, int]] = {}  # by handle
         self._kernels: dict[int, _Registered] = {}  # by the address of the host's stub
         self._configurations: list[Configuration] = []
+        self._limits = {
+            _STACK: 1024,
+            _PRINTF: 8 << 20,
+            _HEAP: 8 << 20,
+            _PENDING_LAUNCHES: 2048,
+            _L2_GRANULARITY: 64,
+            _PERSISTING_L2: 0,
+        }
+        self._flags = 0
+
+    @property
+    def current(self) -> SimLibrary:
+        return cast(SimLibrary, self.library)
 
     def lacking(self, name: str) -> UnsupportedError:
         if closed := _CLOSED.fullmatch(name):
@@ -83,24 +114,39 @@ class SimRuntime(TransferringRuntime):
 
     @serves("__cudaRegisterFunction")
     def _register_kernel(self, handle: int, stub: int, symbol: int) -> None:
-        self._kernels[stub] = _Registered(*self._units[handle], text_at(symbol))
+        self._kernels[stub] = _Registered(*self._units[handle], self.host.text(symbol))
 
     @serves("__cudaRegisterVar")
     def _register_variable(self, handle: int, stand_in: int, symbol: int) -> None:
         library, unit = self._units[handle]
-        self.symbols[stand_in] = partial(library.variable, unit, text_at(symbol))
+        self.symbols[stand_in] = partial(library.variable, unit, self.host.text(symbol))
 
     @serves(
-        *("__cudaRegisterFatBinaryEnd", "__cudaUnregisterFatBinary", "cudaGetLastError", "cudaPeekAtLastError"),
-        *("cudaFuncSetCacheConfig", "cudaDeviceSetCacheConfig", "cudaDeviceSetLimit", "cudaMemAdvise"),
-        *("cudaMemPrefetchAsync", "cudaProfilerStart", "cudaProfilerStop"),
+        *("__cudaRegisterFatBinaryEnd", "__cudaUnregisterFatBinary", "cudaFuncSetCacheConfig"),
+        *("cudaDeviceSetCacheConfig", "cudaProfilerStart", "cudaProfilerStop", "cudaCtxResetPersistingL2Cache"),
     )
     def _nothing(self) -> None:
-        """There is never a last error, since each has ended the case."""
+        """These change nothing but speed, or need no answer."""
+
+    @serves("cudaDeviceSetLimit")
+    def _set_limit(self, limit: int, value: int) -> int:
+        if int_of(limit) not in self._limits:
+            return Status.UNSUPPORTED_LIMIT
+        if int_of(limit) == _STACK and value > _LARGEST_STACK:
+            return Status.INVALID_VALUE
+        self._limits[int_of(limit)] = value
+        return SUCCESS
+
+    @serves("cudaDeviceGetLimit")
+    def _limit(self, out: int, limit: int) -> int:
+        if int_of(limit) not in self._limits:
+            return Status.UNSUPPORTED_LIMIT
+        self.host.store(out, "Q", self._limits[int_of(limit)])
+        return SUCCESS
 
     @serves("__cudaGetKernel", "cudaGetKernel")
     def _kernel_handle(self, out: int, stub: int) -> None:
-        store(out, stub)
+        self.host.store(out, "Q", stub)
 
     @serves("__cudaPushCallConfiguration")
     def _push(self, xy: int, z: int, block_xy: int, block_z: int, shared_bytes: int, stream: int) -> None:
@@ -110,9 +156,9 @@ class SimRuntime(TransferringRuntime):
     def _pop(self, grid: int, block: int, shared_bytes: int, stream: int) -> None:
         given = self._configurations.pop()
         for address, extent in ((grid, given.grid), (block, given.block)):
-            (ctypes.c_uint32 * 3).from_address(address)[:] = [*extent]
-        store(shared_bytes, given.shared_bytes)
-        store(stream, given.stream)
+            self.host.store(address, "3I", *extent)
+        self.host.store(shared_bytes, "Q", given.shared_bytes)
+        self.host.store(stream, "Q", given.stream)
 
     @serves("__cudaLaunchKernel", "cudaLaunchKernel", "cudaLaunchCooperativeKernel")
     def _launch_plainly(self, stub: int, a: int, b: int, c: int, d: int, places: int, shared: int, stream: int) -> None:
@@ -121,33 +167,42 @@ class SimRuntime(TransferringRuntime):
 
     @serves("cudaLaunchKernelExC")
     def _launch_configured(self, configuration: int, stub: int, places: int) -> None:
-        self._launch(stub, Configuration.at(configuration), places)
+        self._launch(stub, Configuration.at(configuration, self.host), places)
 
     def _launch(self, stub: int, given: Configuration, places: int) -> None:
+        self.enqueue(given.stream, *self.launching(stub, given, places))
+
+    def launching(self, stub: int, given: Configuration, places: int) -> tuple[str, Action]:
+        """Checks a launch and takes its arguments. Returns the kernel's name, and what makes the launch."""
         found, session = self._registered(stub), self.session
         name, parameters = demangled(found.symbol), found.library.function(found.unit, found.symbol).parameters
         self.check_launch(name, given.grid, given.block)
+        if unknown := given.attributes.keys() - {COOPERATIVE, CLUSTER, DEPENDENT, *_HINTS}:
+            raise self.lacking(f"cudaLaunchKernelEx with attribute {min(unknown)}")
         if given.shared_bytes > (most := found.allowed_dynamic):
             limit = f"{name}: {given.shared_bytes} bytes of dynamic shared memory are more than its {most}"
             raise self.refusal(f"{limit}. cudaFuncSetAttribute can raise that.")
-        addresses = (ctypes.c_uint64 * len(parameters)).from_address(places) if parameters else ()
-        arguments = [ctypes.string_at(at, each.size) for at, each in zip(addresses, parameters, strict=True)]
+        cluster = given.attributes.get(CLUSTER) or found.cluster
+        if cluster and (0 in cluster or found.cluster not in (None, cluster)):
+            raise self.refusal(
+                f"{name}: its attributes ask for clusters of {found.cluster}, and it was given {cluster}."
+            )
+        addresses = self.host.load(places, f"{len(parameters)}Q") if parameters else ()
+        arguments = [self.host.read(at, each.size) for at, each in zip(addresses, parameters, strict=True)]
         kernel = found.library.kernel(found.unit, found.symbol)
         together, dependent = (bool(given.attributes.get(each, (0,))[0]) for each in (COOPERATIVE, DEPENDENT))
+        largest_cluster = 16 if found.attributes.get(_LARGE_CLUSTERS) else card.PORTABLE_CLUSTER
+        limits = Limits(self._limits[_STACK], self._limits[_HEAP], largest_cluster)
         call = Launch(given.grid, given.block, given.shared_bytes, arguments, Spans(), session.conditions, {}, together)
-        call = replace(call, cluster=given.attributes.get(CLUSTER), dependent=dependent)
+        call = replace(call, cluster=cluster, dependent=dependent, limits=limits)
 
         def run(footprint: Footprint | None) -> None:
             try:
-                session.clues += kernel.launch(
-                    replace(
-                        call, buffers=session.spans, readings=session.readings, freed=self.freed, footprint=footprint
-                    )
-                )
+                session.launch(kernel, replace(call, freed=self.freed, footprint=footprint))
             except LaunchError as error:
                 raise self.refusal(error) from None
 
-        self.streams.enqueue(self.known_stream(given.stream), name, run)
+        return name, run
 
     def _registered(self, stub: int) -> _Registered:
         if stub not in self._kernels:
@@ -155,65 +210,93 @@ class SimRuntime(TransferringRuntime):
         return self._kernels[stub]
 
     @serves("cudaFuncSetAttribute")
-    def _set_attribute(self, stub: int, attribute: int, value: int) -> None:
-        found = self._registered(stub)
-        if int_of(attribute) != _MOST_DYNAMIC_SHARED:
-            return
-        if not 0 <= int_of(value) <= (most := card.MOST_SHARED - found.static_shared):
-            wish = f"{int_of(value)} bytes of dynamic shared memory for {demangled(found.symbol)}"
+    def _set_attribute(self, stub: int, attribute: int, value: int) -> int:
+        found, attribute, value = self._registered(stub), int_of(attribute), int_of(value)
+        if attribute == _MOST_DYNAMIC_SHARED and not 0 <= value <= (most := card.MOST_SHARED - found.static_shared):
+            wish = f"{value} bytes of dynamic shared memory for {demangled(found.symbol)}"
             raise fault(Kind.LAUNCH, f"{self.caller} asked for {wish}, and a block can have {most}")
-        found.most_dynamic = int_of(value)
+        is_known = _MOST_DYNAMIC_SHARED <= attribute <= _POLICY and attribute != _NEEDS_CLUSTER
+        if not is_known or (attribute == _CARVEOUT and not -1 <= value <= 100):
+            return Status.INVALID_VALUE
+        found.attributes[attribute] = value
+        return SUCCESS
 
     @serves("cudaFuncGetAttributes")
     def _attributes(self, out: int, stub: int) -> None:
-        found, version = self._registered(stub), int(card.ARCHITECTURE)
-        most_threads = card.most_threads(found.library.function(found.unit, found.symbol))
-        (ctypes.c_uint64 * 3).from_address(out)[:] = [found.static_shared, 0, 0]
-        numbers = most_threads, _REGISTERS, version, version, 0, found.allowed_dynamic, -1
-        (ctypes.c_int32 * len(numbers)).from_address(out + 24)[:] = [*numbers]
+        found = self._registered(stub)
+        fit, given = found.fit, found.attributes
+        sizes = found.static_shared, 0, fit.resources.stack_frames.get(found.symbol, 0)
+        versions = found.library.ptx_version(found.unit), int(card.ARCHITECTURE)
+        numbers = (
+            fit.most_threads,
+            fit.resources.registers,
+            *versions,
+            0,
+            found.allowed_dynamic,
+            given.get(_CARVEOUT, -1),
+        )
+        cluster = 0, *(fit.directive("reqnctapercluster") or found.cluster or (0, 0, 0))
+        self.host.store(out, "3Q13i", *sizes, *numbers, *cluster, given.get(_POLICY, 0), given.get(_LARGE_CLUSTERS, 0))
 
     @serves("cudaOccupancyMaxActiveBlocksPerMultiprocessor", "cudaOccupancyMaxActiveBlocksPerMultiprocessorWithFlags")
-    def _occupancy(self, out: int, stub: int, threads: int, dynamic: int) -> None:
-        found = self._registered(stub)
-        fits = 0 < int_of(threads) <= card.most_threads(found.library.function(found.unit, found.symbol))
-        blocks = fits and card.blocks_on_each(int_of(threads), found.static_shared + dynamic)
-        store(out, blocks if dynamic <= found.allowed_dynamic else 0, ctypes.c_int32)
+    def _occupancy(self, out: int, stub: int, threads: int, dynamic: int) -> int:
+        if int_of(threads) <= 0:
+            return Status.INVALID_VALUE
+        self.host.store(out, "i", self._blocks_on_each(self._registered(stub), int_of(threads), dynamic))
+        return SUCCESS
+
+    @serves("cudaOccupancyMaxActiveClusters")
+    def _cluster_occupancy(self, out: int, stub: int, configuration: int) -> None:
+        found, given = self._registered(stub), Configuration.at(configuration, self.host)
+        size = math.prod(
+            given.attributes.get(CLUSTER) or found.fit.directive("reqnctapercluster") or found.cluster or (1,)
+        )
+        each = self._blocks_on_each(found, math.prod(given.block), given.shared_bytes)
+        self.host.store(out, "i", sum(each * group // size for group in card.PROCESSING_CLUSTERS))
+
+    @staticmethod
+    def _blocks_on_each(found: _Registered, threads: int, dynamic: int) -> int:
+        fits = threads <= found.fit.most_threads and dynamic <= found.allowed_dynamic
+        return found.fit.blocks_on_each(threads, dynamic) if fits else 0
 
     @serves("cuTensorMapEncodeTiled")
     def _encode_tensor_map(self, *words: int) -> int:
-        if (status := encode_tiled(*words)) == NOT_SUPPORTED:
+        if (status := encode_tiled(self.host, *words)) == NOT_SUPPORTED:
             raise self.lacking("cuTensorMapEncodeTiled with an interleave, or with that type or swizzle")
         return status
 
     @serves("cudaGetDriverEntryPoint", "cudaGetDriverEntryPointByVersion")
     def _entry_point(self, name: int, out: int, a: int, b: int, c: int) -> None:
-        if text_at(name) != "cuTensorMapEncodeTiled":
-            raise self.lacking(text_at(name))
-        store(out, ctypes.cast(ENCODE_TILED, ctypes.c_void_p).value or 0)
+        if self.host.text(name) != "cuTensorMapEncodeTiled":
+            raise self.lacking(self.host.text(name))
+        self.host.store(out, "Q", ctypes.cast(ENCODE_TILED, ctypes.c_void_p).value or 0)
         if status := c if self.called.endswith("Version") else b:
-            store(status, 0, ctypes.c_int32)
+            self.host.store(status, "i", 0)
 
     @serves("cudaGetDevice")
     def _device(self, out: int) -> None:
-        store(out, 0, ctypes.c_int32)
+        self.host.store(out, "i", 0)
 
     @serves("cudaGetDeviceCount")
     def _device_count(self, out: int) -> None:
-        store(out, 1, ctypes.c_int32)
+        self.host.store(out, "i", 1)
 
-    @serves("cudaSetDevice")
+    @serves("cudaSetDevice", "cudaInitDevice")
     def _choose_device(self, number: int) -> int:
-        return _INVALID_DEVICE if int_of(number) else 0
+        return Status.INVALID_DEVICE if int_of(number) else SUCCESS
 
     @serves("cudaDriverGetVersion", "cudaRuntimeGetVersion")
     def _version(self, out: int) -> None:
         (major, minor), _ = find_nvrtc()
-        store(out, 1000 * major + 10 * minor, ctypes.c_int32)
+        self.host.store(out, "i", 1000 * major + 10 * minor)
 
-    @serves("cudaDeviceGetStreamPriorityRange")
-    def _priorities(self, least: int, greatest: int) -> None:
-        for out in filter(None, (least, greatest)):
-            store(out, 0, ctypes.c_int32)
+    @serves("cudaSetDeviceFlags")
+    def _set_flags(self, flags: int) -> None:
+        self._flags = int_of(flags)
+
+    @serves("cudaGetDeviceFlags")
+    def _get_flags(self, out: int) -> None:
+        self.host.store(out, "I", self._flags)
 
     @serves("cudaGetErrorName", "cudaGetErrorString")
     def _error_text(self, status: int) -> int:

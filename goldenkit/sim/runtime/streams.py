@@ -6,23 +6,23 @@ from typing import TypeAlias
 
 from msgspec import Struct, field
 
-from goldenkit.core.dtypes import Array
 from goldenkit.device.conditions import Order
-from goldenkit.device.spans import Span
+from goldenkit.device.launch import Footprint
 
 DEFAULT = 0
 _MOST_WAITING = 1000
 
 Clock: TypeAlias = dict[int, int]  # for each stream, the number of its last work that is known to be over
-Footprint: TypeAlias = dict[Span, Array]
+Action: TypeAlias = Callable[[Footprint | None], None]  # some work, which fills in the footprint if it is given one
 
 
 class Work(Struct, eq=False):
     name: str
     stream: int
     clock: Clock  # it includes this work
-    run: Callable[[Footprint | None], None]
-    footprint: Footprint = field(default_factory=dict)
+    run: Action
+    footprint: Footprint = field(default_factory=Footprint)
+    is_lifetime: bool = False  # it allocates or frees its footprint, so no result can excuse a race with it
 
     def is_before(self, clock: Clock) -> bool:
         return self.clock[self.stream] <= clock.get(self.stream, 0)
@@ -58,11 +58,11 @@ class Streams:
         self._clocks[stream] = joined(self.host, *(self._clocks[each] for each in (stream, *others)))
         return self._clocks[stream]
 
-    def enqueue(self, stream: int, name: str, run: Callable[[Footprint | None], None]) -> None:
+    def enqueue(self, stream: int, name: str, run: Action, *, is_lifetime: bool = False) -> None:
         self._count += 1
         clock = self._clocks[stream] = self.position(stream) | {stream: self._count}
         self.overlapped |= any(not work.is_before(clock) for work in self._latest.values())
-        self._latest[stream] = work = Work(name, stream, clock, run)
+        self._latest[stream] = work = Work(name, stream, clock, run, is_lifetime=is_lifetime)
         self._waiting.setdefault(stream, deque()).append(work)
         if self._order is Order.FORWARD or len(self._waiting[stream]) > _MOST_WAITING:
             self._run_until(clock)
@@ -74,6 +74,9 @@ class Streams:
         """Has the host wait. In reverse order only what it waits for runs, and otherwise all that can."""
         self._run_until(clock if self._order is Order.REVERSE else joined(*self._clocks.values()))
         self.host = joined(self.host, clock)
+
+    def is_done(self, clock: Clock) -> bool:
+        return not any(queue and queue[0].is_before(clock) for queue in self._waiting.values())
 
     def wait_for_all(self) -> None:
         self.wait(joined(*self._clocks.values()))

@@ -1,193 +1,182 @@
-"""The runtime's calls that allocate, free, fill and copy memory."""
+"""The runtime's calls that fill and copy memory. Which of them wait for what follows the runtime's own header."""
 
 import ctypes
-from collections.abc import Callable
-from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind
-from goldenkit.device.launchers.runtime import fault, int_of, serves, store
-from goldenkit.device.session import Session
-from goldenkit.device.spans import NEAR, Span, Spans
+from goldenkit.device.launch import Footprint
+from goldenkit.device.launchers.runtime import SUCCESS, fault, int_of, serves
 from goldenkit.sim.engine.abi import Action
-from goldenkit.sim.runtime.queues import QueueingRuntime
-from goldenkit.sim.runtime.streams import DEFAULT, Footprint
+from goldenkit.sim.runtime import streams
+from goldenkit.sim.runtime.allocations import PINNED, AllocatingRuntime
+from goldenkit.sim.runtime.statuses import Status
+from goldenkit.sim.runtime.streams import DEFAULT
 
 # The values of cudaMemcpyKind for which each side must be device memory.
-_TO_DEVICE, _FROM_DEVICE, _BY_ADDRESS = (1, 3), (2, 3), 4
-_CARD_BYTES = 80 << 30
+_TO_DEVICE, _FROM_DEVICE, BY_ADDRESS = (1, 3), (2, 3), 4
 
 
-class TransferringRuntime(QueueingRuntime):
-    def __init__(self, session: Session) -> None:
-        super().__init__(session)
-        self.symbols: dict[int, Callable[[], Span | None]] = {}  # by the address of the host's stand-in
-        self._variables: list[Span] = []  # those that host code has asked for
+class Rows(Struct, frozen=True):
+    """One side of a copy or a fill."""
 
-    @serves("cudaMalloc", "cudaMallocAsync")
-    def _allocate(self, out: int, size: int) -> int:
-        with self.device_memory(hidden=False):
-            return self.allocate(out, size)
+    address: int
+    pitch: int
+    width: int
+    height: int
 
-    @serves("cudaMallocPitch")
-    def _allocate_rows(self, out: int, pitch_out: int, width: int, height: int) -> int:
-        with self.device_memory(hidden=False):
-            return self.allocate_rows(out, pitch_out, width, height)
+    @property
+    def size(self) -> int:
+        return self.pitch * (self.height - 1) + self.width
 
-    @serves("cudaMallocHost", "cudaHostAlloc", "cudaMallocManaged")
-    def _allocate_for_both(self, out: int, size: int) -> int:
-        with self.device_memory(hidden=False):
-            status = self.allocate(out, size)
-            self.host_visible.add(ctypes.c_uint64.from_address(out).value)
-        return status
+    def within(self, memory: Array | bytes | bytearray, offset: int = 0) -> Array:
+        return np.ndarray((self.height, self.width), np.uint8, memory, offset, (self.pitch, 1))
 
-    @serves("cudaHostGetDevicePointer")
-    def _device_pointer(self, out: int, address: int) -> None:
-        store(out, address)
 
-    @serves("cudaFree", "cudaFreeHost")
-    def _free(self, address: int) -> None:
-        self.settle()
-        with self.device_memory(hidden=False):
-            self._release(address, None)
-
-    @serves("cudaFreeAsync")
-    def _free_in_turn(self, address: int, stream: int) -> None:
-        self.streams.enqueue(self.known_stream(stream), "cudaFreeAsync", partial(self._release, address))
-
-    def _release(self, address: int, footprint: Footprint | None) -> None:
-        if not self.release(address):
-            raise fault(Kind.CRASH, f"{self.caller} freed an address that no allocation starts at")
-
-    @serves("cudaMemGetInfo")
-    def _memory_left(self, free: int, total: int) -> None:
-        store(free, _CARD_BYTES - sum(span.size for span in self.session.spans))
-        store(total, _CARD_BYTES)
-
+class TransferringRuntime(AllocatingRuntime):
     @serves("cudaMemset")
-    def _fill(self, address: int, byte: int, size: int) -> None:
-        self._fill_rows_in_turn(address, size, byte, size, 1, DEFAULT)
+    def _fill(self, address: int, byte: int, size: int) -> int:
+        return self._fill_rows(address, size, byte, size, 1)
 
     @serves("cudaMemsetAsync")
-    def _fill_in_turn(self, address: int, byte: int, size: int, stream: int) -> None:
-        self._fill_rows_in_turn(address, size, byte, size, 1, stream)
+    def _fill_in_turn(self, address: int, byte: int, size: int, stream: int) -> int:
+        return self._fill_rows_in_turn(address, size, byte, size, 1, stream)
 
     @serves("cudaMemset2D")
-    def _fill_rows(self, address: int, pitch: int, byte: int, width: int, height: int) -> None:
-        self._fill_rows_in_turn(address, pitch, byte, width, height, DEFAULT)
+    def _fill_rows(self, address: int, pitch: int, byte: int, width: int, height: int) -> int:
+        status = self._fill_rows_in_turn(address, pitch, byte, width, height, DEFAULT)
+        if self.kind_of(address):
+            self.wait_for_stream(DEFAULT)
+        return status
 
     @serves("cudaMemset2DAsync")
-    def _fill_rows_in_turn(self, address: int, pitch: int, byte: int, width: int, height: int, stream: int) -> None:
+    def _fill_rows_in_turn(self, address: int, pitch: int, byte: int, width: int, height: int, stream: int) -> int:
+        if width > pitch and height > 1:
+            return Status.INVALID_VALUE
+        if width and height and not self.session.conditions.dry_run:
+            self.enqueue(stream, self.called, self.filling(Rows(address, pitch, width, height), bytes([byte % 256])))
+        return SUCCESS
+
+    def filling(self, rows: Rows, element: bytes) -> streams.Action:
         name = self.called
 
         def fill(footprint: Footprint | None) -> None:
-            self._rows(name, address, pitch, width, height, Action.WRITE, footprint)[...] = byte % 256
+            self._on_device(name, rows, Action.WRITE, footprint)[...] = np.resize(
+                np.frombuffer(element, np.uint8), rows.width
+            )
 
-        if width and height and not self.session.conditions.dry_run:
-            self.streams.enqueue(self.known_stream(stream), name, fill)
+        return fill
 
     @serves("cudaMemcpy")
-    def _copy(self, target: int, source: int, size: int, kind: int) -> None:
-        self._copy_rows(target, size, source, size, size, 1, kind)
+    def _copy(self, target: int, source: int, size: int, kind: int) -> int:
+        return self.copy_rows(target, size, source, size, size, 1, kind)
 
     @serves("cudaMemcpyAsync")
-    def _copy_in_turn(self, target: int, source: int, size: int, kind: int, stream: int) -> None:
-        self._copy_rows_in_turn(target, size, source, size, size, 1, kind, stream)
+    def _copy_in_turn(self, target: int, source: int, size: int, kind: int, stream: int) -> int:
+        return self.copy_rows_in_turn(target, size, source, size, size, 1, kind, stream)
 
     @serves("cudaMemcpy2D")
-    def _copy_rows(self, target: int, to: int, source: int, of: int, width: int, height: int, kind: int) -> None:
-        self._copy_rows_in_turn(target, to, source, of, width, height, kind, DEFAULT)
-        # Only a copy within the device returns before it is done.
-        if not all(self._span_near(each) and not self._is_host_visible(each) for each in (target, source)):
+    def copy_rows(self, target: int, to: int, source: int, of: int, width: int, height: int, kind: int) -> int:
+        """A copy within the device returns at once, and one from pageable memory once its bytes are staged."""
+        to_device = self.span_near(target) and not self.kind_of(target)
+        if self._is_pageable(source, int_of(kind) in _FROM_DEVICE):
             self.wait_for_stream(DEFAULT)
+        status = self.copy_rows_in_turn(target, to, source, of, width, height, kind, DEFAULT)
+        if not to_device or self.kind_of(source) or self.is_registered(source):
+            self.wait_for_stream(DEFAULT)
+        return status
 
     @serves("cudaMemcpy2DAsync")
-    def _copy_rows_in_turn(
+    def copy_rows_in_turn(
         self, target: int, to: int, source: int, of: int, width: int, height: int, kind: int, stream: int
-    ) -> None:
+    ) -> int:
         """`to` and `of` are the pitches. Pageable memory has been read or written by the time that the call returns."""
+        if not 0 <= (kind := int_of(kind)) <= BY_ADDRESS:
+            return Status.INVALID_DIRECTION
+        if width > min(to, of):
+            return Status.INVALID_PITCH
         if not (width and height) or self.session.conditions.dry_run:
-            return
-        name, to_pageable = self.called, not (self._span_near(target) or int_of(kind) in _TO_DEVICE)
-        from_pageable = not (self._span_near(source) or int_of(kind) in _FROM_DEVICE)
-        staged = _view(source, of, width, height).copy() if from_pageable else None
+            return SUCCESS
+        is_captured = self.is_capturing(stream)
+        is_staged = self._is_pageable(source, kind in _FROM_DEVICE) and not is_captured
+        between_hosts = all(self._is_pageable(each, False) or self.kind_of(each) == PINNED for each in (source, target))
+        if is_staged and between_hosts:
+            self.wait_for_stream(stream)
+        copy = self.copying(Rows(target, to, width, height), Rows(source, of, width, height), kind, is_staged=is_staged)
+        self.enqueue(stream, self.called, copy)
+        if not is_captured and (self._is_pageable(target, kind in _TO_DEVICE) or (between_hosts and not kind)):
+            self.wait_for_stream(stream)
+        return SUCCESS
+
+    def is_capturing(self, stream: int) -> bool:
+        return False
+
+    def copying(self, target: Rows, source: Rows, kind: int, *, is_staged: bool = False) -> streams.Action:
+        name = self.called
+        from_host = not (self.span_near(source.address) or kind in _FROM_DEVICE)
+        to_host = not (self.span_near(target.address) or kind in _TO_DEVICE)
+        staged = self._from_host(source) if is_staged else None
+        if not (from_host or to_host) and target.address != source.address and _overlap(target, source):
+            raise fault(
+                Kind.RACE, f"{name} in {self.caller} has a source and a target that overlap, which is undefined"
+            )
 
         def copy(footprint: Footprint | None) -> None:
-            data = self._rows(name, source, of, width, height, Action.READ, footprint) if staged is None else staged
-            if to_pageable:
-                _view(target, to, width, height)[...] = data
+            if from_host:
+                data = self._from_host(source) if staged is None else staged
             else:
-                self._rows(name, target, to, width, height, Action.WRITE, footprint)[...] = data
+                data = self._on_device(name, source, Action.READ, footprint)
+            if not to_host:
+                self._on_device(name, target, Action.WRITE, footprint)[...] = data
+                return
+            for number, row in enumerate([data] if target.pitch == target.width else data):
+                self.host.write(target.address + number * target.pitch, row.tobytes())
 
-        self.streams.enqueue(self.known_stream(stream), name, copy)
-        if to_pageable:
-            self.wait_for_stream(stream)
+        return copy
 
     @serves("cudaMemcpyToSymbol")
-    def _copy_to_symbol(self, symbol: int, source: int, size: int, offset: int) -> None:
-        self._copy(self._symbol(symbol).address + offset, source, size, _BY_ADDRESS)
+    def _copy_to_symbol(self, symbol: int, source: int, size: int, offset: int) -> int:
+        return self._copy(self.symbol(symbol).address + offset, source, size, BY_ADDRESS)
 
     @serves("cudaMemcpyToSymbolAsync")
-    def _copy_to_symbol_in_turn(self, symbol: int, source: int, size: int, offset: int, _: int, stream: int) -> None:
-        self._copy_in_turn(self._symbol(symbol).address + offset, source, size, _BY_ADDRESS, stream)
+    def _copy_to_symbol_in_turn(self, symbol: int, source: int, size: int, offset: int, _: int, stream: int) -> int:
+        return self._copy_in_turn(self.symbol(symbol).address + offset, source, size, BY_ADDRESS, stream)
 
     @serves("cudaMemcpyFromSymbol")
-    def _copy_from_symbol(self, target: int, symbol: int, size: int, offset: int) -> None:
-        self._copy(target, self._symbol(symbol).address + offset, size, _BY_ADDRESS)
+    def _copy_from_symbol(self, target: int, symbol: int, size: int, offset: int) -> int:
+        return self._copy(target, self.symbol(symbol).address + offset, size, BY_ADDRESS)
 
     @serves("cudaMemcpyFromSymbolAsync")
-    def _copy_from_symbol_in_turn(self, target: int, symbol: int, size: int, offset: int, _: int, stream: int) -> None:
-        self._copy_in_turn(target, self._symbol(symbol).address + offset, size, _BY_ADDRESS, stream)
+    def _copy_from_symbol_in_turn(self, target: int, symbol: int, size: int, offset: int, _: int, stream: int) -> int:
+        return self._copy_in_turn(target, self.symbol(symbol).address + offset, size, BY_ADDRESS, stream)
 
-    @serves("cudaGetSymbolAddress")
-    def _symbol_address(self, out: int, symbol: int) -> None:
-        store(out, self._symbol(symbol).address)
+    def _is_pageable(self, address: int, is_said_to_be_device: bool) -> bool:
+        return not (is_said_to_be_device or self.span_near(address) or self.is_registered(address))
 
-    @serves("cudaGetSymbolSize")
-    def _symbol_size(self, out: int, symbol: int) -> None:
-        store(out, self._symbol(symbol).size)
+    def _from_host(self, rows: Rows) -> Array:
+        return rows.within(self.host.read(rows.address, rows.size))
 
-    @serves("cudaPointerGetAttributes")
-    def _describe_pointer(self, out: int, address: int) -> None:
-        is_known, is_on_host = bool(self.span_at(address)), self._is_host_visible(address)
-        store(out, is_known * (1 if is_on_host else 2))  # its type, and device 0
-        store(out + 8, address * is_known)
-        store(out + 16, address * is_on_host)
-
-    def _symbol(self, address: int) -> Span:
-        if not (span := self.symbols.get(address, lambda: None)()):
-            raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} something that is no __device__ variable")
-        if span not in self._variables:
-            self._variables.append(span)
-        return span
-
-    def _is_host_visible(self, address: int) -> bool:
-        return (span := self.span_at(address)) is not None and span.address in self.host_visible
-
-    def _span_near(self, address: int) -> Span | None:
-        """Guards keep any other memory further away than NEAR."""
-        return (self.session.spans + Spans(self._variables) + self.freed).near(address, NEAR - 1)
-
-    def _rows(
-        self, name: str, address: int, pitch: int, width: int, height: int, action: Action, footprint: Footprint | None
-    ) -> Array:
+    def _on_device(self, name: str, rows: Rows, action: Action, footprint: Footprint | None) -> Array:
         """Returns a view of device memory, if all of it lies in one buffer."""
-        span, deed = self._span_near(address), f"{name} in {self.caller} {'wrote' if action else 'read'}"
-        if not span:
+        address, deed = rows.address, f"{name} in {self.caller} {'wrote' if action else 'read'}"
+        if not (span := self.span_near(address)):
             raise fault(Kind.OUT_OF_BOUNDS, f"{deed} an address that is no device memory")
         if self.is_freed(span):
             raise fault(Kind.OUT_OF_BOUNDS, f"{deed} {span.element(address)}, after it was freed")
-        if address < span.address or address + pitch * (height - 1) + width > span.address + span.size:
+        if address < span.address or address + rows.size > span.address + span.size:
             outside = address if address < span.address else max(address, span.address + span.size)
             raise fault(Kind.OUT_OF_BOUNDS, f"{deed} {span.describe(outside)}")
-        if footprint is not None:
-            marks = footprint.setdefault(span, np.zeros(span.size, np.uint8))
-            _view(marks.ctypes.data + address - span.address, pitch, width, height)[...] |= 1 << action
-        return _view(address, pitch, width, height)
+        if footprint:
+            rows.within(footprint.of(span), address - span.address)[...] |= 1 << action
+        return rows.within(np.ctypeslib.as_array((ctypes.c_uint8 * rows.size).from_address(address)))
 
 
-def _view(address: int, pitch: int, width: int, height: int) -> Array:
-    memory = (ctypes.c_uint8 * (pitch * (height - 1) + width)).from_address(address)
-    return np.ndarray((height, width), np.uint8, np.ctypeslib.as_array(memory), strides=(pitch, 1))
+def _overlap(one: Rows, other: Rows) -> bool:
+    start, end = min(one.address, other.address), max(one.address + one.size, other.address + other.size)
+    if end - start >= one.size + other.size:
+        return False
+    taken = np.zeros(end - start, np.uint8)
+    one.within(taken, one.address - start)[...] = 1
+    return bool(other.within(taken, other.address - start).any())
