@@ -73,7 +73,7 @@ class CauseSearch:
                 self._launch(replace(self._failed.conditions, witness=clue.witness))
             ):
                 return with_clues(
-                    Kind.RACE, f"the result is another when {clue.witness.replay.value}", [clue.describe()]
+                    Kind.RACE, f"the result differs when {clue.witness.replay.value}", [clue.describe()]
                 )
         return None
 

@@ -82,6 +82,8 @@ class SimKernel:
             os.write(1, run.printed)
         if outcome.stop:
             raise self._error(run, build)
+        if self._rehearsals and call.conditions.is_first:
+            self._rehearsals.count(call)
         if call.footprint is not None:
             _finish_footprint(run, call.footprint)
         if outcome.unnamed_lane.happened:

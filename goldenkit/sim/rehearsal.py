@@ -20,7 +20,7 @@ class Rehearsals:
     def __init__(self, build: Executable) -> None:
         self.build = build
         self.unset_locals: list[Clue] = []
-        self._steps = self._blocks = self._covered = 0
+        self._steps = self._blocks = self._covered = self._latest = 0
         self._seen: set[object] = set()
 
     @property
@@ -32,9 +32,14 @@ class Rehearsals:
         share = f"{self._covered:,} of the {counted(self._blocks, 'block')} of {self.build.lines.source.name}"
         return (f"the search for faults that the optimiser erases covered {share}",) if self.is_partial else ()
 
+    def count(self, call: Launch) -> None:
+        """Adds a launch that has ended to the note on coverage. Of one that failed, the failure says enough."""
+        self._blocks += math.prod(call.grid)
+        self._covered += self._latest
+
     def rehearse(self, call: Launch) -> None:
         """Leaves all memory as it was. Past the first budget, it passes over a geometry that it has met before."""
-        self._blocks += math.prod(call.grid)
+        self._latest = 0
         is_known = (call.grid, call.block) in self._seen
         if self._steps >= (SAMPLE_STEPS if is_known else MOST_STEPS):
             return
@@ -43,7 +48,7 @@ class Rehearsals:
         run.request.sample_steps, run.request.most_steps = max(SAMPLE_STEPS - self._steps, 1), MOST_STEPS - self._steps
         outcome = run.make(rehearsal=True).outcome
         self._steps += outcome.steps
-        self._covered += outcome.blocks_ended
+        self._latest = outcome.blocks_ended
         if outcome.stop in _FAULTS:
             raise fault_with_cause(run, self.build)
         if outcome.unset_local.happened and not self.unset_locals:

@@ -183,7 +183,7 @@ class Replays:
             one, other = (each.view(dtype).astype(np.float64) for each in (one, other))
             largest = np.abs(one[np.isfinite(one)]).max(initial=0)
             gap = float(abs(one - other)[unlike].max(initial=0))
-        return gap <= 2 * math.sqrt(float(scalar(dtype).limits.eps)) * float(largest)
+        return bool(gap <= 2 * math.sqrt(scalar(dtype).limits.eps) * largest)
 
 
 def _is_within_a_warp(conflict: Conflict) -> bool:

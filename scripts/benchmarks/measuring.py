@@ -1,5 +1,6 @@
 """Stopwatches and table rows."""
 
+import os
 import subprocess
 import sys
 import time
@@ -32,14 +33,19 @@ def slower(what, ours, peer, theirs):
     return Row(what, duration(ours), f"{peer}: {duration(theirs)}", f"{ours / theirs:.1f}× the time")
 
 
-def medians(*jobs, rounds, warm_ups=1):
+def cpu_seconds():
+    """Counts this process and the children that have ended."""
+    return sum(os.times()[:4])
+
+
+def medians(*jobs, rounds, warm_ups=1, clock=time.perf_counter):
     """The jobs take turns, so that a change in the machine's mood hits all alike."""
     seconds = [[] for _ in jobs]
     for _ in range(warm_ups + rounds):
         for job, laps in zip(jobs, seconds, strict=True):
-            started = time.perf_counter()
+            started = clock()
             job()
-            laps.append(time.perf_counter() - started)
+            laps.append(clock() - started)
     return [median(laps[warm_ups:]) for laps in seconds]
 
 

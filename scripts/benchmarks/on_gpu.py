@@ -16,7 +16,7 @@ HERE = Path(__file__).parent
 SAMPLED = 50
 ONE_CASE_A_PROCESS = """
 from goldenkit.cli.main import main
-from goldenkit.run import supervisor
+from goldenkit.suite.run import supervisor
 
 supervisor.MOST_SHARING = 1
 main()

@@ -1,44 +1,34 @@
-"""The sim backend beside the cpu backend, with every check on."""
+"""The sim backend with every check on, beside an earlier commit's."""
 
+import os
 import shutil
-from functools import partial
 from itertools import count
-from unittest.mock import patch
 
-from measuring import GOLDENKIT, ROOT, Row, command, faster, medians, slower
+from measuring import GOLDENKIT, ROOT, Row, command, cpu_seconds, faster, medians, slower
 
-from goldenkit.backends import BACKENDS
-from goldenkit.check.runner import Runner
 from goldenkit.cli.starter import write_starter
 from goldenkit.core.words import duration
-from goldenkit.device.conditions import STANDARD_LAUNCHES
-from goldenkit.sim import kernel
-from goldenkit.suite.catalog import cases_in
+
+# That commit's engine had fewer checks. Set BENCHMARK_AGAINST to compare with another.
+EARLIER = os.environ.get("BENCHMARK_AGAINST", "0e5238f")
 
 
-def suites(scratch):
-    where = ("--cases", ROOT / "cases", "--golden", scratch, "--jobs", 1)
-    totals = [0, 0]
-    command(*GOLDENKIT, "gen", "--all", *where[:4])()
-    for path in sorted(ROOT.glob("cases/*/suite.py")):
-        cases = [case for case in cases_in(path, ROOT / "cases") if not case.requires]
-        ids = [case.id for case in cases]
-        if not ids:
-            continue
-        runs = (command(*GOLDENKIT, "run", *ids, "--backend", backend, *where) for backend in ("sim", "cpu"))
-        times = medians(*runs, rounds=3 if any("large" in case.tags for case in cases) else 7)
-        totals = [total + time for total, time in zip(totals, times, strict=True)]
-        yield faster(f"warm `run` of cases/{path.parent.name}, sim backend", times[0], "cpu", times[1])
-    yield faster("all of these", totals[0], "cpu", totals[1])
-
-
-def tensor_cores(scratch):
-    where = ("--cases", ROOT / "scripts/benchmarks/cases/gemm", "--golden", scratch)
-    runs = (
-        command(*GOLDENKIT, "run", *case, *where) for case in (("halves", "--backend=sim"), ("floats", "--backend=cpu"))
-    )
-    halves, floats = medians(*runs, rounds=3)
-    yield faster("warm `run` of a 1024³ GEMM on tensor cores, sim backend", halves, "a 512³ SGEMM on cpu", floats)
+def beside_an_earlier_commit(scratch):
+    command("git", "-C", ROOT, "archive", "--output", scratch / "earlier.tar", EARLIER, "goldenkit")()
+    shutil.unpack_archive(scratch / "earlier.tar", scratch / "earlier")
+    gemms = ROOT / "scripts/benchmarks/cases/gemm"
+    for what, cases, selection in (
+        ("a tiled 768³ SGEMM", gemms, "floats"),
+        ("a 1024³ GEMM on tensor cores", gemms, "halves"),
+        ("the shipped suites", ROOT / "cases", "--all"),
+    ):
+        run = (GOLDENKIT[0], "-P", *GOLDENKIT[1:], "run", selection, "--cases", cases, "--backend=sim", "--jobs=1")
+        runs = (
+            command("env", f"PYTHONPATH={package}", *run, "--golden", scratch / f"golden-{package.name}")
+            for package in (ROOT, scratch / "earlier")
+        )
+        ours, theirs = medians(*runs, rounds=3, clock=cpu_seconds)
+        yield faster(f"warm `run` on sim of {what}, in CPU time", ours, EARLIER, theirs)
 
 
 def edit(scratch):
@@ -54,20 +44,6 @@ def edit(scratch):
     edited, warm = medians(edit_and_run, run, rounds=5)
     what = "`run` after an edit to a small kernel, sim backend"
     yield Row(what, duration(edited), f"with no edit: {duration(warm)}", f"{duration(edited - warm)} more")
-
-
-def races(scratch):
-    backend = BACKENDS["sim"].open(sanitized=False)
-    for folder, name in (("docs/examples/gemm", ""), ("docs/examples/attention", ""), ("cases/routing", "Device")):
-        case = next(each for each in cases_in(ROOT / folder / "suite.py", ROOT / folder) if name in each.name)
-        runner = Runner(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None)
-
-        def launches(budget, runner=runner):
-            with patch.object(kernel, "STAMP_BYTES", budget):
-                return [runner.launch(conditions) for conditions in STANDARD_LAUNCHES]
-
-        on, off = medians(partial(launches, kernel.STAMP_BYTES), partial(launches, 0), rounds=3)
-        yield slower(f"the launches of {case.id} on sim", on, "with no race detector", off)
 
 
 def launcher(scratch):

@@ -23,6 +23,14 @@ FINDINGS = {
     "neighbours_barrier": ("race", r"Missing: cluster\.sync\(\)"),
     "neighbours_exit": ("crash", "a block that had exited"),
     "dependent_wait": ("race", r"read scratch1\[0\] .* before its wait, and the previous kernel"),
+    "dependent_write": ("race", r"wrote output\[0\] .* before its wait, and the previous kernel"),
+    "copied_then_stored_fence": ("race", UNFENCED),
+    "copied_then_stored_size": ("crash", "a source size of 32"),
+    "round_trip_fence": ("race", UNFENCED),
+    "read_back_wait": ("race", "with the first still in flight"),
+    "traded_registers_too_many": ("barrier", "waits for ever in setmaxnreg for 256 registers"),
+    "products_wgmma_fence": ("race", r"Missing: wgmma\.fence"),
+    "products_register": ("race", r"overwrote one of its registers .*Missing: wgmma\.wait_group"),
     "products_fence": ("race", UNFENCED),
     "products_accumulator": ("race", r"used an accumulator .*Missing: wgmma\.wait_group"),
     "products_reuse": ("race", IN_FLIGHT),
@@ -38,7 +46,7 @@ def twins(tmp_path_factory):
 def test_right_kernels_pass_with_no_note(twins):
     right = {name: (case["status"], case["notes"]) for name, case in twins.items() if name.endswith("_ok")}
     assert right == {name: ("pass", ["generated its golden files"]) for name in right}
-    assert len(right) == len(twins) - len(FINDINGS) == 8
+    assert len(right) == len(twins) - len(FINDINGS) == 12
 
 
 @needs_gpu

@@ -11,8 +11,12 @@ FAULTS = {
     "bulk_loads": ("more_bytes", "fewer_bytes", "old_phase", "no_such_phase"),
     "bulk_stores": ("fence", "reuse", "exit"),
     "neighbours": ("barrier", "exit"),
-    "dependent": ("wait",),
-    "products": ("fence", "accumulator", "reuse"),
+    "dependent": ("wait", "write"),
+    "products": ("fence", "accumulator", "reuse", "wgmma_fence", "register"),
+    "copied_then_stored": ("fence", "size"),
+    "round_trip": ("fence",),
+    "read_back": ("wait",),
+    "traded_registers": ("too_many",),
 }
 
 
@@ -33,9 +37,11 @@ class Copy:
     def launch(self, dev, x, output):
         kernel = dev.kernel("kernels.cu", self.kernel, "-arch=sm_90a")
         if self.kernel == "dependent":
-            kernel(1, 128, (x, x := dev.empty(512, np.int32), 0))
+            kernel(1, 128, (x, output, 0))
+            kernel(1, 128, (output, x := dev.empty(512, np.int32), 0))
         blocks = 2 if self.kernel == "neighbours" else 1
-        kernel(blocks, 128, (x, output, self.bug), cluster=blocks, dependent=self.kernel == "dependent")
+        threads = 384 if self.kernel == "traded_registers" else 128
+        kernel(blocks, threads, (x, output, self.bug), cluster=blocks, dependent=self.kernel == "dependent")
 
 
 class Launched(Copy):

@@ -170,7 +170,7 @@ bool run_cluster(Cluster& cluster, Machine& machine) {
     });
     cluster.strong_turns = read_strongly ? cluster.strong_turns + 1 : 0;
     cluster.is_stalled = !moved || (idle && stuck);
-    if (machine.suspended.warp && machine.suspended.warp->block->cluster == &cluster) return true;
+    if (!machine.suspended.empty() && machine.suspended[0].first->block->cluster == &cluster) return true;
     if (alive && !moved) stop_at_deadlock(*alive);
     cluster.idle_turns = idle && stuck ? cluster.idle_turns + 1 : 0;
     if (cluster.idle_turns > kMostIdleTurns) stop_at_mbarrier(*stuck);
@@ -246,9 +246,9 @@ class Scheduler {
     bool is_another_due() {
         const bool has_room = queue_.left() && running_.size() * size_ < request_.resident_blocks;
         const bool all_wait = std::all_of(running_.begin(), running_.end(), is_waiting);
-        if (machine_.suspended.warp && all_wait) {
+        if (!machine_.suspended.empty() && all_wait) {
             auto is_awaited = [&](const Cluster& cluster) {
-                return cluster.holds(machine_.suspended.what.awaited_block);
+                return cluster.holds(machine_.suspended[0].second.awaited_block);
             };
             if (has_room && std::none_of(running_.begin(), running_.end(), is_awaited)) return true;
             if (++turns_awaited_ > kTurnsToAwait) machine_.resume();

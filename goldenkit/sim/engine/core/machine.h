@@ -193,13 +193,10 @@ struct Machine {
     bool is_rehearsal = false;
     std::shared_ptr<Product> product;  // the tensor cores' workspace, once one is needed
 
-    struct {
-        Warp* warp = nullptr;
-        Suspend what;
-    } suspended;
+    std::vector<std::pair<Warp*, Suspend>> suspended;  // all of one block
 
     void resume() {
-        if (Warp* warp = std::exchange(suspended.warp, nullptr)) warp->ready |= suspended.what.lanes;
+        for (auto& [warp, what] : std::exchange(suspended, {})) warp->ready |= what.lanes;
     }
     u32 number_of(const Region& region) const { return u32(&region - request.regions); }
 };

@@ -32,7 +32,7 @@ void run_or_suspend(Warp& warp, const Instruction& in, u32 active) {
     } catch (const Suspend& suspension) {
         move(warp, active, number_of(warp, in));
         warp.ready &= ~suspension.lanes;
-        warp.machine->suspended = {&warp, suspension};
+        warp.machine->suspended.emplace_back(&warp, suspension);
     }
 }
 

@@ -25,5 +25,5 @@ class Gemm:
 
 
 TENSOR_CORES = "../../../../docs/examples/tensor_cores/tensor_cores.cu"
-cases = {"halves": Gemm(TENSOR_CORES, 128, np.float16, 1024), "floats": Gemm("sgemm.cu", 256, np.float32, 512)}
+cases = {"halves": Gemm(TENSOR_CORES, 128, np.float16, 1024), "floats": Gemm("sgemm.cu", 256, np.float32, 768)}
 suite = gk.Suite("Gemm", cases)
