@@ -72,9 +72,7 @@ class CauseSearch:
             if clue.witness and self._failed.differs_from(
                 self._launch(replace(self._failed.conditions, witness=clue.witness))
             ):
-                return with_clues(
-                    Kind.RACE, f"the result differs when {clue.witness.replay.value}", [clue.describe()]
-                )
+                return with_clues(Kind.RACE, f"the result differs when {clue.witness.replay.value}", [clue.describe()])
         return None
 
     def _wrap(self) -> list[Finding]:

@@ -39,6 +39,7 @@ class Executable:
         self._slots = (abi.Slot * len(image.slots))(*image.slots)
         self.forms = {statement.form for function in image.functions for statement in function.statements}
         self.has_local_arrays = any(each.space == "local" for function in image.functions for each in function.frame)
+        self.uses_heap = not {"malloc", "free"}.isdisjoint(name for _, name in image.calls())
         self._grid_barrier = (ctypes.c_uint32 * 4)()
         self._strong = [number for number, each in enumerate(self.code) if has_modifier(each, "strong")]
         self._sites = np.array([each.site for each in self.code])
@@ -63,7 +64,7 @@ class Executable:
                 register_bytes=image.storage.register_bytes,
                 constant_bytes=len(image.storage.constants),
                 waits_in_clusters=any(form.startswith("barrier.cluster") for form in forms),
-                uses_heap=not {"malloc", "free"}.isdisjoint(name for _, name in image.calls()),
+                uses_heap=self.uses_heap,
                 has_listeners=any(has_modifier(each, "used") or has_modifier(each, "loads") for each in strong),
                 unoptimised=image.module.is_unoptimised,
                 by_triton=isinstance(self.lines.source, EmittedSource) and self.lines.source.by_triton,

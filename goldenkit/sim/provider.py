@@ -27,5 +27,7 @@ class SimProvider(HostProvider):
 
     def open(self, *, sanitized: bool) -> "Backend":
         from goldenkit.sim.backend import SimBackend
+        from goldenkit.sim.engine.library import load_engine
 
+        load_engine()  # now, since building it must not count as a case's time
         return SimBackend()

@@ -189,7 +189,7 @@ class Replays:
 def _is_within_a_warp(conflict: Conflict) -> bool:
     """The engine varies which lane of a single store wins without going lane by lane."""
     first, second = conflict.earlier, conflict.later
-    return (
+    return bool(
         first.block == second.block
         and first.thread // 32 == second.thread // 32
         and first.instruction != second.instruction

@@ -9,7 +9,6 @@ import on_gpu
 import on_host
 import shipped_kernels
 import simulator
-import triton_peers
 
 from goldenkit.backends import choose_backend
 
@@ -19,7 +18,6 @@ ON_HOST = {
     "jobs": on_host.jobs,
     "sim": simulator.beside_an_earlier_commit,
     "sim-edit": simulator.edit,
-    "sim-triton": triton_peers.measure,
     "launcher": simulator.launcher,
     "trees": on_host.trees,
     "files-beside-numpy": on_host.files_beside_numpy,

@@ -118,7 +118,7 @@ def test_a_counter_in_scratch_is_blamed_and_not_the_output_that_it_leaves_unwrit
     )
     case = project.run(backend=backend).only
     assert kinds(case).count("uninitialised") == 1
-    assert "what scratch memory held" in messages(case)
+    assert ("counts in scratch1[0]" if backend == "sim" else "what scratch memory held") in messages(case)
 
 
 @needs_gpu

@@ -36,14 +36,14 @@ def test_a_strided_input_and_an_ignored_option_are_noted(project):
         def inputs(self, rng): return {"src0": rng.random(128, np.float32)[::2]}
         def launch(self, dev, src0, output): dev.kernel("kernel.cu", "twice", "-G")(1, 64, (src0, output, 64))
     """
-    case = project.add_kernel(DOUBLE_KERNEL, methods).run().only
+    case = project.add_kernel(DOUBLE_KERNEL, methods).run(backend="cpu").only
     assert (case["status"], "contiguous" in str(case["notes"]), "ignores -G" in str(case["notes"])) == (
         "pass",
         True,
         True,
     )
     project.edit("cases/demo/suite.py", "-G", "--no-such")
-    assert kinds(project.run().only) == ["unsupported"]
+    assert kinds(project.run(backend="cpu").only) == ["unsupported"]
 
 
 def test_a_mask_that_leaves_nothing(project):

@@ -47,6 +47,15 @@ def with_numbers(form):
     return asm.code(" ".join(f"{form.name} {asm.target(form.operands[0])}, {first}, {each};" for each in numbers))
 
 
+def field_with_numbers(kind, given):
+    """The assembler has other ways to extract a field whose place it knows, some of them past the last bit."""
+    asm, bits = Asm(), bits_of(kind)
+    value, other = asm.source(kind, 0), asm.source("u32", 1)
+    fields = [(bits - 1, 4), (bits, 4), (bits + 8, 8), (255, 1), (bits - 4, 8), (0, bits + 8)]
+    operands = (f"{other if given == 'length' else at}, {other if given == 'start' else size}" for at, size in fields)
+    return asm.code(" ".join(f"bfe.{kind} {asm.target(kind)}, {value}, {each};" for each in operands))
+
+
 def move(steps):
     asm = Asm()
     start = f"mov.b32 %%x0, {asm.source('b32', 0)}; mov.b32 %%x1, {asm.source('b32', 1)};"
@@ -58,6 +67,9 @@ def shortcut_checks():
     for form in forms.all_forms():
         if WITH_NUMBERS.fullmatch(form.name):
             yield f"{form.name} with numbers", with_numbers(form)
+    for kind in ("s32", "u32", "s64"):
+        for given in ("both", "start", "length"):
+            yield f"bfe.{kind} with numbers for {given}", field_with_numbers(kind, given)
     swap = 'asm volatile("shfl.sync.bfly.b32 %0, %0, %1, 31, -1;" : "+r"(x) : "r"(distance));'
     steps = f"keep(r, __shfl_xor_sync(~0u, x, distance)); {swap} x += threadIdx.x;"
     yield (

@@ -36,6 +36,7 @@ def test_casts_saturate_or_are_refused(project, compiler):
         pytest.skip(f"{compiler} is not installed")
     project.environment["CXX"] = compiler
     test_like_a_gpu.test_casts_to_integers_saturate(project, "cpu")
+    shutil.rmtree(project.golden)
     case = run_on_cpu(project.add_kernel(test_like_a_gpu.UNSIGNED)).only
     assert ("out-of-range float to 'unsigned int' (twice at" in messages(case)) == (compiler == "g++")
     assert (case["status"] == "pass") == (compiler == "clang++")

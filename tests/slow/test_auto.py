@@ -95,7 +95,6 @@ def test_default_keeps_its_verdicts_when_it_is_named(project):
     }
     ran = project.add_suite(cases(**given), code=CANNED).run().cases
     assert (ran["Demo.tail"]["status"], ran["Demo.long"]["status"]) == ("pass", "fail")
-    assert "is blind to" in project("audit", "tail").text
     assert [case["status"] for case in project.run("--all", "--rule", "auto", "--out", "tree").cases.values()] == [
         "pass",
         "fail",

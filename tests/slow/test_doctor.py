@@ -49,6 +49,7 @@ def test_one_working_backend_is_enough_and_a_broken_one_gives_its_error(project)
     assert list(said) == ["GPU", "driver", "CuPy", "NVRTC", "nvcc", "compiler", "cache", "cuda", "sim", "cpu"]
     assert said["GPU"] == "ok: 2 × Fake A, sm_90"
     assert said["cache"] == f"ok: {project.root / 'cache'}"
+    assert said["sim"].startswith("ok"), said["sim"]
     assert said["cpu"].startswith("ok")
     assert said["cuda"].startswith("no")
     assert "libcudart.so is missing" in said["cuda"]

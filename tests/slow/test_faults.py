@@ -112,6 +112,8 @@ def test_every_twin_is_listed_here(twins):
 def test_fault(twins, backend, name):
     if (backend, name) == ("cuda", "MissingBarrier"):
         pytest.skip("one warp runs in step on a GPU, so only --sanitize sees this")
+    if (backend, name) == ("sim", "ComesAndGoes"):
+        pytest.skip("the twin imitates a card's luck with a counter in Python, and sim needs only one launch")
     assert_caught(twins, name, *(PLANTED | FAULTS)[name])
 
 

@@ -164,7 +164,7 @@ def test_variables_are_set_or_asked_for(project, backend):
 
 def test_a_missing_barrier_between_groups_is_a_race(project):
     project.copy_suite(TEST_CASES / "published").edit("cases/published/groups.cu", "block.sync();", "warp.sync();")
-    case = project.run("Collectives").only
+    case = project.run("Collectives", backend="cpu").only
     assert case["status"] == "fail"
     assert "race" in kinds(case)
     assert re.search(r"warp_totals at cases/published/groups\.cu:\d+", messages(case))
@@ -180,6 +180,6 @@ def test_a_missing_barrier_between_groups_is_a_race(project):
 def test_groups_beyond_a_warp_or_a_block_are_errors_that_say_so(project, code, words):
     kernel = DOUBLE_KERNEL.replace("int i", f"cooperative_groups::{code} int i")
     kernel = "#include <cooperative_groups.h>\n" + kernel.replace("(this_", "(cooperative_groups::this_")
-    case = project.add_suite(kernel=kernel).run().only
+    case = project.add_suite(kernel=kernel).run(backend="cpu").only
     assert case["status"] == "error"
     assert words in messages(case)

@@ -55,8 +55,11 @@ def ways(backend, tmp_path_factory):
 @on_both
 def test_right_launchers_pass_and_only_a_leak_is_noted(ways):
     assert {name: messages(ways[name]) for name in RIGHT if ways[name]["status"] != "pass"} == {}
-    notes = {name: ways[name]["notes"][1:] for name in RIGHT if ways[name]["notes"][1:]}
-    assert notes == {"leak": ["host code did not free 1 allocation, of 400 bytes"]}
+    # Those of CUB's kernels are so large that they are rehearsed only in part.
+    notes = {name: [note for note in ways[name]["notes"][1:] if "cub::" not in note] for name in RIGHT}
+    assert {name: each for name, each in notes.items() if each} == {
+        "leak": ["host code did not free 1 allocation, of 400 bytes"]
+    }
 
 
 @on_both
@@ -96,7 +99,7 @@ def test_a_wrong_call_is_refused(project, call, kind, words):
 
 
 def test_the_cpu_backend_names_sim(project):
-    case = project.add_kernel(LAUNCHER, CALLING).run().only
+    case = project.add_kernel(LAUNCHER, CALLING).run(backend="cpu").only
     assert (kinds(case), "--backend sim" in messages(case)) == (["unsupported"], True)
 
 

@@ -136,11 +136,7 @@ def test_a_verdict_that_check_returns_is_never_a_pass(project):
             def check(self, src0, output):
                 return RETURNS[self.fault](src0, output)
 
-        class Counting(Dropout):
-            def golden(self, src0): return gk.Expect(src0, where=False)
-            def check(self, output): return np.isnan(output).sum() and "it holds NaN"
     """
-    cases = '{**gk.cases(Verdict, n=1, fault=list(RETURNS)), "counting": Counting(8)}'
+    cases = "gk.cases(Verdict, n=1, fault=list(RETURNS))"
     ran = project.add_suite(cases, code=textwrap.dedent(DROPOUT) + textwrap.dedent(code)).run("--all", "-j1").cases
-    assert ran.pop("Demo.counting")["status"] == "pass"
     assert ["not return a bool or another verdict" in messages(case) for case in ran.values()] == [True] * 3

@@ -15,6 +15,7 @@ from goldenkit.core.errors import CompileError
 from goldenkit.cpu.backend import CpuBackend
 from goldenkit.device.conditions import STANDARD_LAUNCHES
 from goldenkit.suite.catalog import cases_in
+from goldenkit.suite.run.tasks import subject_of
 
 
 class CompileOnly(CpuBackend):
@@ -34,7 +35,7 @@ class CompileOnly(CpuBackend):
 def test_the_hopper_kernels_compile_and_their_calls_fit():
     backend, folder = CompileOnly(), ROOT / "cases/tile_copy"
     for case in (case for case in cases_in(folder / "suite.py", folder) if case.requires):
-        Runner(case, case.reference(case.draw_inputs(0)), backend, lambda phase: None).launch(STANDARD_LAUNCHES[0])
+        Runner(subject_of(case, case.reference(case.draw_inputs(0))), backend).launch(STANDARD_LAUNCHES[0])
     assert folder / "hopper.cu" in backend.files
 
 

@@ -223,4 +223,6 @@ def test_a_hang_at_a_large_size_is_not_taken_for_slowness(project):
         def launch(self, dev, src0, output): dev.kernel("kernel.cu", "twice")(1, 64, (src0, output, self.n))
     """
     outcome = project.add_kernel(kernel, methods)("probe", "--all", "--seconds", 0, "--timeout", 1)
-    assert (outcome.code, "timeout:" in outcome.text, "it fails for n = 65" in outcome.text) == (1, True, True)
+    assert (outcome.code, "timeout:" in outcome.text, "it fails for n = 65" in outcome.text) == (1, True, True), (
+        outcome.text
+    )

@@ -71,17 +71,14 @@ def test_strict_fails_a_race_with_no_witness_once(project):
     assert (refused.code, "needs the sim backend" in refused.text) == (2, True)
 
 
-def test_past_its_memory_the_detector_says_so(project):
-    kernel = DOUBLE_KERNEL.replace("int n)", "int n, char* large)").replace("2 * in[i]", "2 * in[i], large[i] = 0")
-    launch = """
-        def launch(self, dev, src0, output):
-            dev.kernel("kernel.cu", "twice")(1, 64, (src0, output, 64, dev.empty(2**28, np.int8)))
+def test_a_case_on_which_the_detector_does_not_finish_is_no_pass(project):
+    methods = """
+        from goldenkit.sim import kernel
+        kernel.RECORD_BYTES = 64
     """
-    project.add_kernel(kernel, launch)
-    case = project.run(backend="sim").only
-    assert case["status"] == "pass"
-    assert any("not fully checked for races" in note for note in case["notes"])
-    assert project.run("--all", "--races", "strict", backend="sim").only["status"] == "error"
+    case = project.add_kernel(DOUBLE_KERNEL, methods).run().only
+    assert case["status"] == "error"
+    assert "was not checked, since the search for its races" in messages(case)
 
 
 def test_mutants_of_the_memory_model_are_killed_on_sim_and_not_made_elsewhere(project):

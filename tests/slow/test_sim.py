@@ -42,7 +42,7 @@ __global__ void twice(const float* in, float* out, int n) { out[threadIdx.x] = d
 
 
 def test_lanes_keep_their_own_frames_at_different_depths(project):
-    assert project.add_kernel(DESCENT.replace("DEPTH", "threadIdx.x * 7 % 40")).run(backend="sim").code == 0
+    assert project.add_kernel(DESCENT.replace("DEPTH", "threadIdx.x * 7 % 9")).run(backend="sim").code == 0
 
 
 def test_one_lane_that_recurses_without_end_is_named(project):

@@ -85,7 +85,7 @@ def test_the_example_passes_and_fails_without_its_mask(project, backend):
 
 @pytest.mark.skipif(not gpu_missing(), reason="Triton would find the GPU")
 def test_the_cpu_backend_points_to_sim(project):
-    assert "Use --backend sim" in messages(project.run("Triton.add", "--cases", KERNELS).only)
+    assert "Use --backend sim" in messages(project.run("Triton.add", "--cases", KERNELS, backend="cpu").only)
 
 
 def test_probe_finds_an_index_that_wraps(project):

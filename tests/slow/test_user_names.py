@@ -53,5 +53,5 @@ def test_macros_do_not_reach_the_stand_in_headers(project, given):
     project.add_suite(kernel=kernel if given == "as options" else MACROS + kernel)
     if given == "as options":
         project.edit("cases/demo/suite.py", '"twice"', f'"twice", {[f"-D{name}=1+" for name in NAMES]}')
-    case = project.run().only
+    case = project.run(backend="cpu").only
     assert (case["status"], messages(case)) == ("pass", "")

@@ -8,6 +8,7 @@ int cuInit(unsigned) { return *getenv("FAKE_GPUS") ? 0 : 100; }
 int cuDriverGetVersion(int* version) { *version = atoi(getenv("FAKE_CUDA")); return 0; }
 int cuDeviceGetCount(int* count) { *count = strlen(getenv("FAKE_GPUS")); return 0; }
 int cuDeviceGet(int* device, int ordinal) { *device = ordinal; return 0; }
+int cuGetExportTable(const void**, const void*) { return 801; }  // NVRTC calls it without a test
 int cuDevicePrimaryCtxRetain(void**, int) { return 801; }
 
 int cuDeviceGetName(char* name, int size, int device) {

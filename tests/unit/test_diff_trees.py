@@ -102,11 +102,11 @@ def test_globs_give_a_dtype_shape_and_rule():
 @pytest.mark.parametrize(
     ("setting", "words"),
     [
-        ('"*" = { dtyp = "int8" }', "Did you mean dtype?"),
+        ('"*" = { dtyp = "int8" }', "unknown field `dtyp`"),
         ('"*" = { dtype = "flaot32" }', "float32"),
-        ('"*" = { shape = [1.5] }', "not a shape"),
+        ('"*" = { shape = [1.5] }', "shape[0]"),
         ('"*" = { rule = "close" }', "give a tolerance"),
-        ('"*" = "int8"', "takes quoted globs"),
+        ('"*" = "int8"', "Expected `object`"),
     ],
 )
 def test_a_bad_setting_is_named(setting, words):

@@ -8,6 +8,7 @@ import goldenkit as gk
 from goldenkit.core.dtypes import TABLE
 from goldenkit.cuda.user_arrays import cleared_on_device
 
+DEVICES = {"sim": "cpu", "cuda": "cuda"}
 FLOATS = ["float64", "float32", "float16", "bfloat16"]
 
 
@@ -79,7 +80,7 @@ def test_cupy_views_integers_and_shapes():
 def test_pytorch_tensors(backend, name):
     torch = pytest.importorskip("torch")
     values = np.arange(12).reshape(3, 4) % 5
-    golden, tensor = values.astype("f4").astype(TABLE[name].dtype), torch.tensor(values).float().to(backend)
+    golden, tensor = values.astype("f4").astype(TABLE[name].dtype), torch.tensor(values).float().to(DEVICES[backend])
     tensor = tensor.requires_grad_().to(getattr(torch, name))
     gk.assert_matches(tensor, golden)
     gk.assert_matches(tensor.T, golden.T)
@@ -94,7 +95,9 @@ def test_a_tensor_that_wraps_others_is_compared_by_its_values(backend):
     torch = pytest.importorskip("torch")
     from torch.testing._internal.two_tensor import TwoTensor
 
-    ones, zeros = (TwoTensor(*(torch.full((64,), value, device=backend) for _ in "ab")) for value in (1.0, 0.0))
+    ones, zeros = (
+        TwoTensor(*(torch.full((64,), value, device=DEVICES[backend]) for _ in "ab")) for value in (1.0, 0.0)
+    )
     try:
         assert not gk.compare(ones, zeros).ok
     except gk.GoldenkitError as error:

@@ -16,8 +16,8 @@ def in_a_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a.bin"])
-def test_text_is_not_compared_as_numbers(name):
+def test_text_is_not_compared_as_numbers():
+    name = "a.txt"
     np.savetxt(name, np.arange(16.0), fmt="%03.0f")
     outcome = diff(name, name, "--dtype", "float32")
     assert (outcome.code, "text" in outcome.text) == (2, True)

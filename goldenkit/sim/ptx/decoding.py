@@ -92,6 +92,9 @@ def _compute(out: Emitter, name: Name, operands: list[str], form: str, types: tu
     # On a GPU such a shift heeds only 16 bits of a number, though all 32 of a register.
     if name.opcode in ("shl", "shr") and bits_of(types[0]) == 16 and (distance := literal(operands[2], "u32")):
         operands = [*operands[:2], str(distance & 0xFFFF)]
+    # The assembler makes -1 of a signed field that it knows to start past the last bit. PTX says the sign's copies.
+    if form == "bfe.s32" and (literal(operands[2], "u32") or 0) & 0xFF > 31 and literal(operands[3], "u32"):
+        operands = [operands[0], "-1", *operands[2:]]
     sources = [*map(out.value, operands[1:], types[1:])]
     if name.opcode == "mov" and out.skips_copy(*sources):
         return

@@ -86,6 +86,7 @@ class SimRuntime(TransferringRuntime):
             _PERSISTING_L2: 0,
         }
         self._flags = 0
+        self._has_heap = False  # which the first kernel that uses malloc() makes, for good
 
     @property
     def current(self) -> SimLibrary:
@@ -132,7 +133,7 @@ class SimRuntime(TransferringRuntime):
     def _set_limit(self, limit: int, value: int) -> int:
         if int_of(limit) not in self._limits:
             return Status.UNSUPPORTED_LIMIT
-        if int_of(limit) == _STACK and value > _LARGEST_STACK:
+        if (int_of(limit) == _STACK and value > _LARGEST_STACK) or (int_of(limit) == _HEAP and self._has_heap):
             return Status.INVALID_VALUE
         self._limits[int_of(limit)] = value
         return SUCCESS
@@ -190,6 +191,7 @@ class SimRuntime(TransferringRuntime):
         addresses = self.host.load(places, f"{len(parameters)}Q") if parameters else ()
         arguments = [self.host.read(at, each.size) for at, each in zip(addresses, parameters, strict=True)]
         kernel = found.library.kernel(found.unit, found.symbol)
+        self._has_heap |= found.library.optimised(found.unit, found.symbol).uses_heap
         together, dependent = (bool(given.attributes.get(each, (0,))[0]) for each in (COOPERATIVE, DEPENDENT))
         largest_cluster = 16 if found.attributes.get(_LARGE_CLUSTERS) else card.PORTABLE_CLUSTER
         limits = Limits(self._limits[_STACK], self._limits[_HEAP], largest_cluster)

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from goldenkit.backends import BACKENDS
 from goldenkit.check.runner import Runner
-from goldenkit.core.errors import SuiteError
+from goldenkit.core.errors import SuiteError, UnsupportedError
 from goldenkit.core.files import shown
 from goldenkit.core.phases import Phase
 from goldenkit.device.interface import Backend
@@ -95,9 +95,19 @@ class TaskContext(Struct, frozen=True):
         return self.open_backend()
 
 
-@cache
 def _backend(name: str, sanitized: bool) -> Backend:
-    return BACKENDS[name].open(sanitized=sanitized)
+    if isinstance(opened := _opened(name, sanitized), UnsupportedError):
+        raise opened
+    return opened
+
+
+@cache
+def _opened(name: str, sanitized: bool) -> Backend | UnsupportedError:
+    """A failure is kept too, since it may be that of a long build."""
+    try:
+        return BACKENDS[name].open(sanitized=sanitized)
+    except UnsupportedError as error:
+        return error
 
 
 @cache

@@ -99,7 +99,9 @@ __global__ void through_the_heap(const float* x, float* y) {
     free(work);
 }
 cudaError_t heap_limit(const float* x, float* y, int bug) {
-    if (!bug) cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20);
+    size_t limit;
+    cudaDeviceGetLimit(&limit, cudaLimitMallocHeapSize);
+    if (!bug && limit < 64 << 20) cudaDeviceSetLimit(cudaLimitMallocHeapSize, 64 << 20);
     through_the_heap<<<1, 1>>>(x, y);
     return cudaGetLastError();
 }

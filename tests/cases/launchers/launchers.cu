@@ -98,7 +98,7 @@ cudaError_t run(Way way, const float* in, float* out, int n, cudaStream_t stream
         case Way::copy_too_long:
             cudaMemcpy(host.data(), in, (n + (way == Way::copy_too_long)) * sizeof(float), cudaMemcpyDeviceToHost);
             for (float& each : host) each *= 2;
-            return cudaMemcpy(out, host.data(), n * sizeof(float), cudaMemcpyHostToDevice);
+            return cudaMemcpyAsync(out, host.data(), n * sizeof(float), cudaMemcpyHostToDevice, stream);
         case Way::side_stream:
         case Way::not_forked:
         case Way::not_joined: by_side_stream(way, in, out, n, blocks, stream); break;

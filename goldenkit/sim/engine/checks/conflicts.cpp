@@ -15,7 +15,7 @@ void Conflicts::add(Warp& warp, const Instruction& in, u32 lane, Action action, 
     conflict.readers[reader / 32] |= 1u << reader % 32;
     const u64 before = latest_->count++;
     if (before & (before - 1)) return;
-    (before ? conflict.other_earlier : conflict.earlier) = {
-        past.block - 1, address, past.thread(), past.instruction(), past_action, 1, {}};
+    (before ? conflict.other_earlier : conflict.earlier) =
+        Event{past.block - 1, address, past.thread(), past.instruction(), past_action, 1, {}};
     (before ? conflict.other_later : conflict.later) = event(warp, in, lane, address, action);
 }

@@ -81,11 +81,23 @@ template <double (*function)(double)> u64 approximate(const Instruction& in, u64
 }
 
 // A GPU first converts the angle to turns, in a float that it rounds toward zero. So the error grows with the angle.
+// It keeps 25 bits of their fraction, so the sine of a tiny angle is 0.
 template <double (*function)(double)> u64 periodic(const Instruction& in, u64 a, u64, u64, u64) {
     const double exact = read(in, a) * 0.15915494f;
     float turns = exact;
     if (std::abs(turns) > std::abs(exact)) turns = std::nextafter(turns, 0.0f);
-    return written(in, function(2 * M_PI * std::fmod(double(turns), 1.0)));
+    return written(in, function(2 * M_PI * std::trunc(std::fmod(double(turns), 1.0) * 0x1p25) / 0x1p25));
+}
+
+// Near 1 a GPU's error is absolute, and so a large share of the result.
+double logarithm(double x) { return std::log2(x) + (x > 0.5 && x < 2 && x != 1 ? 0.6 * 0x1p-23 : 0); }
+
+// A GPU's is good to about 17 bits where the curve bends, and to 19 where it is flat.
+double hyperbolic_tangent(double x) {
+    if (!(std::abs(x) > 0x1p-8)) return std::tanh(x);
+    int power;
+    const double fraction = std::frexp(std::tanh(x), &power), steps = std::abs(x) < 2 ? 0x1p17 : 0x1p19;
+    return std::ldexp(std::nearbyint(fraction * steps) / steps, power);
 }
 
 u64 absolute(const Instruction& in, u64 a, u64, u64, u64) { return written(in, std::abs(read(in, a))); }
@@ -116,8 +128,8 @@ extern const Handlers kFloats = {
     {"mad.float", each<fused>},         {"div.float", each<divide>},
     {"rcp", each<reciprocal>},          {"sqrt", each<root>},
     {"rsqrt", each<inverse_root>},      {"sin", each<periodic<sin>>},
-    {"cos", each<periodic<cos>>},       {"lg2", each<approximate<log2>>},
-    {"ex2", each<approximate<exp2>>},   {"tanh", each<approximate<tanh>>},
+    {"cos", each<periodic<cos>>},       {"lg2", each<approximate<logarithm>>},
+    {"ex2", each<approximate<exp2>>},   {"tanh", each<approximate<hyperbolic_tangent>>},
     {"abs.float", each<absolute>},      {"neg.float", each<negate>},
     {"copysign", each<copy_sign>},      {"min.float", each<extreme<false>>},
     {"max.float", each<extreme<true>>}, {"testp", each<test>},
