@@ -68,13 +68,16 @@ class Repeats:
 
     def _make_round(self, standard: list[Conditions]) -> None:
         unwritten, witnesses = self._nothing_unwritten(), dict[Witness, tuple[Clue, Execution]]()
+        kinds = set[ClueKind]()
         for conditions in standard:
             execution = self.make(conditions)
+            kinds.update(clue.kind for clue in execution.clues)
             unwritten.add(execution)
             for clue in execution.clues:
                 if clue.witness:
                     witnesses.setdefault(clue.witness, (clue, execution))
-            if self._settles_it(execution, unwritten):
+            open_kinds = kinds if conditions.is_first else kinds - {ClueKind.REVERSE_MAY_DIFFER}
+            if not open_kinds and self._settles_it(unwritten):
                 return
         # Zero is the one value that no poison is below, when shared memory holds an unsigned minimum.
         if not self.failed and any(clue.kind is ClueKind.UNSET_SHARED for clue in execution.clues):
@@ -87,14 +90,14 @@ class Repeats:
             if not self.failed:
                 self._put_to_the_oracle(clue, usual)
 
-    def _settles_it(self, execution: Execution, unwritten: Unwritten) -> bool:
-        """Tells whether no other order or poison could give another result, as only sim can know."""
+    def _settles_it(self, unwritten: Unwritten) -> bool:
+        """Tells whether, with no clue left open, no other order or poison could give another result. Only sim knows."""
         runner = self.runner
-        if not (execution.conditions.is_first and BACKENDS[runner.backend.name].observes and execution.ok):
+        if self.failed or not BACKENDS[runner.backend.name].observes:
             return False
         is_unseen = runner.ran_host_code or runner.is_exposed or runner.triton.has_temporaries
         is_compared = runner.subject.is_deterministic or runner.held_to_first
-        return not (execution.clues or unwritten.has_suspects or is_unseen or is_compared)
+        return not (unwritten.has_suspects or is_unseen or is_compared)
 
     def _put_to_the_oracle(self, clue: Clue, usual: Execution) -> None:
         """Executes the subject with a witness applied. A result that differs and is right too stays a note."""

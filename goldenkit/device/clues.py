@@ -24,6 +24,7 @@ class ClueKind(Enum):
     UNSET_GLOBAL = auto()  # a read of global memory that held its poison
     WITNESS = auto()  # a replay gave other results. It is a race unless the order of atomics may explain that
     OTHER_LAUNCHES_MAY_DIFFER = auto()  # as when atomics met, or some memory is not watched
+    REVERSE_MAY_DIFFER = auto()  # atomics met only in shared memory, and none of them swaps
     UNCHECKED = auto()  # the search for races did not finish
 
 

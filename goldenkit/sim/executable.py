@@ -8,7 +8,6 @@ import numpy as np
 
 from goldenkit.compile.emitted import EmittedSource
 from goldenkit.compile.source import KernelSource
-from goldenkit.device.conditions import Order
 from goldenkit.device.launch import Launch
 from goldenkit.device.spans import Span, Spans
 from goldenkit.sim.card import MULTIPROCESSORS, WARPS_EACH, Fit
@@ -39,6 +38,7 @@ class Executable:
         self._slots = (abi.Slot * len(image.slots))(*image.slots)
         self.forms = {statement.form for function in image.functions for statement in function.statements}
         self.has_local_arrays = any(each.space == "local" for function in image.functions for each in function.frame)
+        self.swaps_atomically = any(".cas." in form or ".exch." in form for form in self.forms)
         self.uses_heap = not {"malloc", "free"}.isdisjoint(name for _, name in image.calls())
         self._grid_barrier = (ctypes.c_uint32 * 4)()
         self._strong = [number for number, each in enumerate(self.code) if has_modifier(each, "strong")]
@@ -105,9 +105,11 @@ class Executable:
             image.storage.set_constant(name, value)
         run = Run(self.lines, call, request, *self._regions(call, barrier))
         request.regions, request.region_count = run.regions.ctypes.data, len(run.regions)
-        if call.conditions.order is Order.INTERLEAVED and self._strong:
-            self.change(run, self._strong, _pause_after)
         return run
+
+    def pause_after_strong_accesses(self, run: Run) -> None:
+        """Gives other warps a turn after each atomic or volatile access, for one run."""
+        self.change(run, self._strong, _pause_after)
 
     def _regions(self, call: Launch, barrier: Span) -> tuple[Spans, np.ndarray[tuple[int], np.dtype[np.void]]]:
         image = self.image

@@ -30,6 +30,7 @@ from goldenkit.sim.replay import Replays
 
 RECORD_BYTES = 2 << 30
 _ALWAYS_REPLAYED = 8  # launches with the same conflict; after them, the 16th, the 32nd and so on
+_UNSET = (ClueKind.UNSET_SHARED, ClueKind.UNSET_GLOBAL, ClueKind.UNSET_LOCAL, ClueKind.ABSENT_LANE)
 _HANG_STEPS, _HANG_SHARE = 20_000_000, 0.8
 
 
@@ -73,6 +74,8 @@ class SimKernel:
         build, clues = self._rehearsed(call)
         run = build.prepare(call)
         run.request.finds_unwritten = True
+        if call.conditions.order is Order.INTERLEAVED and (self._is_eventful or build.swaps_atomically):
+            build.pause_after_strong_accesses(run)
         run.request.record_budget = RECORD_BYTES if call.conditions.order is Order.FORWARD or self._is_eventful else 0
         if call.footprint is not None:
             _mark_footprint(run, call.footprint)
@@ -88,8 +91,8 @@ class SimKernel:
             _finish_footprint(run, call.footprint)
         if outcome.unnamed_lane.happened:
             self._notes[run.unnamed_lane()] = None
-        clues += run.clues()
-        self._is_eventful |= any(clue.kind is not ClueKind.INPUT_WRITE for clue in clues)
+        clues += run.clues(swaps=build.swaps_atomically)
+        self._is_eventful |= bool(outcome.atomics_met or run.conflicts) or any(clue.kind in _UNSET for clue in clues)
         dependence.require_harmless_writes()
         if run.conflicts or outcome.early_read.happened:
             clues += self._conflicts_and_witnesses(build, run, dependence)

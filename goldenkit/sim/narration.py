@@ -98,7 +98,8 @@ class Run:
             details.append("this was seen without optimisation, which may hide it on a GPU")
         return Finding(kind, f"{message}, at {line[0]}" if line else message, tuple(details))
 
-    def clues(self) -> Iterator[Clue]:
+    def clues(self, *, swaps: bool) -> Iterator[Clue]:
+        """`swaps` tells whether the kernel has an atomic exchange or compare-and-swap."""
         outcome = self.outcome
         for kind, read in (
             (ClueKind.UNSET_SHARED, outcome.unset_shared),
@@ -106,8 +107,10 @@ class Run:
         ):
             if read.happened:
                 yield Clue(kind, "", partial(self._unset_read, read), lines=partial(self.lines.at, read))
-        if outcome.atomics_met or outcome.used_heap or self.conflicts:
+        if outcome.atomics_met or outcome.used_heap or self.conflicts or (outcome.shared_atomics_met and swaps):
             yield Clue(ClueKind.OTHER_LAUNCHES_MAY_DIFFER, "", str)
+        elif outcome.shared_atomics_met:
+            yield Clue(ClueKind.REVERSE_MAY_DIFFER, "", str)
         if outcome.unwaited_store.happened:
             yield Clue(ClueKind.CONFLICT, f"{self.lines.source.name} exits", self._unwaited_store, is_race=True)
         if outcome.absent_lane.happened:

@@ -24,7 +24,14 @@ def beside_an_earlier_commit(scratch):
     ):
         run = (GOLDENKIT[0], "-P", *GOLDENKIT[1:], "run", selection, "--cases", cases, "--backend=sim", "--jobs=1")
         runs = (
-            command("env", f"PYTHONPATH={package}", *run, "--golden", scratch / f"golden-{package.name}")
+            command(
+                "env",
+                "OPENBLAS_NUM_THREADS=1",
+                f"PYTHONPATH={package}",
+                *run,
+                "--golden",
+                scratch / f"golden-{package.name}",
+            )
             for package in (ROOT, scratch / "earlier")
         )
         ours, theirs = medians(*runs, rounds=3, clock=cpu_seconds)

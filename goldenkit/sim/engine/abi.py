@@ -131,7 +131,7 @@ class Outcome(Structure):
         *_each(c_uint64, "steps blocks_ended"),
         ("idle_seconds", c_double),
         ("atomics_digest", c_uint64),
-        *_each(c_uint32, "atomics_met used_heap"),
+        *_each(c_uint32, "atomics_met shared_atomics_met used_heap"),
         *_each(Event, "unset_shared unset_local unwritten_read absent_lane unnamed_lane"),
         *_each(Event, "early_read early_write unwaited_store"),
         ("conflicts", POINTER(Conflict)),

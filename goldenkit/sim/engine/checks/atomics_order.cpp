@@ -18,18 +18,16 @@ class AtomicsOrder final : public Check {
 
     // An atomic that changes nothing may be a poll, and how often a thread polls explains nothing.
     void atomic_done(Warp& warp, const Instruction& in, u32, const Places&, u32, u32 changed) override {
+        const u64 first_thread = warp.block->number << 10 | warp.thread(0);
+        u64 sum = 0;
         FOR_LANES(lane, in.has(Mod::used) ? changed : 0) {
-            const u64 thread = mixed(warp.block->number << 10 | warp.thread(lane));
-            outcome_.atomics_digest += mixed(thread ^ warp.get(in.operands[0], lane));
+            const u64 bits = ((first_thread + lane) << 32 ^ warp.get(in.operands[0], lane)) * 0x9e3779b97f4a7c15;
+            sum += bits ^ bits >> 29;
         }
+        outcome_.atomics_digest += sum;
     }
 
   private:
-    static u64 mixed(u64 bits) {
-        bits = (bits ^ bits >> 31) * 0x9e3779b97f4a7c15;
-        return (bits ^ bits >> 29) * 0xbf58476d1ce4e5b9;
-    }
-
     Outcome& outcome_;
 };
 

@@ -299,9 +299,10 @@ class RaceDetector final : public Check {
                     action == Action::write ? writes + cell : (action == Action::read ? reads : atomics) + 2 * cell;
                 if (action != Action::write && is_unordered(*kept)) {
                     kept[1] = present;
-                    if (action == Action::atomic && access.in.has(Mod::strong)) machine_.outcome.atomics_met = true;
-                    asm volatile(
-                        "");  // keeps this a branch, so that the next lane need not wait to learn where the store goes
+                    if (action == Action::atomic && access.in.has(Mod::strong))
+                        (shared ? machine_.outcome.shared_atomics_met : machine_.outcome.atomics_met) = true;
+                    // This keeps it a branch, so that the next lane need not wait to learn where the store goes.
+                    asm volatile("");
                 } else {
                     kept[0] = present;
                 }

@@ -143,7 +143,7 @@ struct Outcome {
     u64 steps, blocks_ended;
     double idle_seconds;  // since a block last ended, if the seconds ran out
     u64 atomics_digest;   // of the values that each thread's atomics returned
-    u32 atomics_met, used_heap;
+    u32 atomics_met, shared_atomics_met, used_heap;
     Event unset_shared, unset_local, unwritten_read, absent_lane, unnamed_lane, early_read, early_write, unwaited_store;
     // These last until the next launch.
     const Conflict* conflicts;
