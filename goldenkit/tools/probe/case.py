@@ -16,7 +16,7 @@ from goldenkit.suite.run.supervisor import located, skipped
 from goldenkit.tools.probe.attempts import Attempts, ProbeOptions
 from goldenkit.tools.probe.overflow import Overflows
 from goldenkit.tools.probe.plan import Plan
-from goldenkit.tools.probe.tasks import OwnData, survey_case
+from goldenkit.tools.probe.tasks import OwnData, Survey, survey_case
 from goldenkit.workers.pool import Worker
 
 SEARCH_SECONDS = 10.0
@@ -36,7 +36,7 @@ def probe_case(worker: Worker, case: Case, options: ProbeOptions, seconds: float
     started, seed = time.monotonic(), stored_seed(CaseDirectory(options.run.store.root / case.id))
     job = Job(case.module.path, case.id, options.run, survey_case, set_up=OwnData(seed))
     done = worker.perform(job)
-    if done.answer is None:
+    if not isinstance(done.answer, Survey):
         result = located(worker, job, done)
         result = replace(result, notes=(*result.notes, "the case itself does not pass, so no variation was tried"))
     else:
