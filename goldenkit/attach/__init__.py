@@ -1,1 +1,1 @@
-"""Connects other libraries, such as Triton, to a backend."""
+"""What stands between other libraries and a backend: PyTorch's device, Triton, and commands run under `exec`."""

@@ -145,7 +145,7 @@ class CauseSearch:
                 lines = (
                     _described(failed.clues, ClueKind.UNSET_SHARED)
                     if suspect == SHARED
-                    else _described(failed.clues, ClueKind.UNSET_GLOBAL)
+                    else _described(failed.clues, ClueKind.UNSET_GLOBAL, ClueKind.LEFT_UNWRITTEN)
                 )
                 # Without a GPU, such a shuffle gets the poison of shared memory.
                 if suspect == SHARED and (shuffles := _described(failed.clues, ClueKind.ABSENT_LANE)):

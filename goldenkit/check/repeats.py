@@ -43,6 +43,7 @@ class Repeats:
         self.used = dict.fromkeys(runner.tensors.outputs, 0.0)  # the largest share of each output's tolerance
         self.conflicts: dict[str, Clue] = {}  # races, and meetings at flags, by subject
         self.witnesses: dict[Witness, Clue] = {}
+        self._unlike: dict[str, Clue] = {}  # the configurations whose results are far from the first one's
         self._passed: dict[Conditions, bool] = {}
 
     def _nothing_unwritten(self) -> Unwritten:
@@ -54,6 +55,13 @@ class Repeats:
             self._make_round([replace(each, configuration=first.configuration) for each in STANDARD_LAUNCHES])
         if self.runner.triton.tuned and not self.failed:
             self.make(replace(STANDARD_LAUNCHES[0], tuning=True))
+        for choice, clue in self._unlike.items():
+            if choice not in self.runner.triton.chosen and self.shown and not self.failed:
+                message = (
+                    f"{clue.describe()}. No launch could be made with it, since the wrapper keeps its first choice"
+                )
+                self.faults[Kind.AUTOTUNE, choice] = Finding(Kind.AUTOTUNE, message)
+                self._fail(self.shown)
 
     def make_only(self, conditions: Conditions) -> None:
         """Makes one launch of each configuration, in place of a round."""
@@ -95,7 +103,7 @@ class Repeats:
         runner = self.runner
         if self.failed or not BACKENDS[runner.backend.name].observes:
             return False
-        is_unseen = runner.ran_host_code or runner.is_exposed or runner.triton.has_temporaries
+        is_unseen = runner.ran_host_code or runner.is_exposed or runner.made_tensors
         is_compared = runner.subject.is_deterministic or runner.held_to_first
         return not (unwritten.has_suspects or is_unseen or is_compared)
 
@@ -139,7 +147,9 @@ class Repeats:
 
     def _note_conflicts(self, execution: Execution) -> None:
         for clue in execution.clues:
-            if clue.witness:
+            if clue.kind is ClueKind.CONFIGURATION and clue.is_race:
+                self._unlike[clue.subject] = clue
+            if clue.witness or clue.kind is ClueKind.CONFIGURATION:
                 continue
             if (clue.is_replayable or clue.is_race) and (
                 clue.is_race > self.conflicts.setdefault(clue.subject, clue).is_race

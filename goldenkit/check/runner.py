@@ -100,6 +100,10 @@ class Runner:
         return bool(self._session and any(allocation.exposed for allocation in self._session.allocations))
 
     @property
+    def made_tensors(self) -> bool:
+        return bool(self._session and self._session.made_tensors)
+
+    @property
     def sources(self) -> list[KernelSource]:
         return list(self._programs)
 
@@ -146,7 +150,7 @@ class Runner:
             *filter(None, (allocation.overrun(self.backend.comparer) for allocation in session.allocations)),
             *filter(None, (each.write_in_gaps(contents[name].shape) for name, each in (inputs | outputs).items())),
         )
-        clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers) or self.triton.has_temporaries
+        clues, used_scratch = tuple(session.clues), bool(session.scratch_buffers) or session.made_tensors
         execution = Execution(conditions, self.tensors, before, clues, used_scratch, outputs, faults=faults)
         if unrecorded := self.tensors.unrecorded:
             execution.tensors = self.tensors = self.tensors.with_recordings(execution.outputs)

@@ -54,6 +54,7 @@ class Outputs:
         self.tree: RunTree | None = None  # stores each result that is added
         self._started, self._printer = time.monotonic(), CasePrinter(self.screen, verbose=verbose)
         self._files: dict[str, ReportFile] = {}
+        self.were_written = True
 
     @property
     def draws_passes(self) -> bool:
@@ -114,6 +115,7 @@ class Outputs:
             except GoldenkitError as error:
                 Screen(stderr=True).line(("error: ", "bold red"), str(error))
                 errors.append(Finding.of(error))
+        self.were_written = not errors
         if self.tree:
             self.tree.finish(run.cases, errors)
         return exit_code([*(case.status for case in run.cases), *(Status.ERROR for _ in errors)])

@@ -19,6 +19,7 @@ class Kind(StrEnum):
     TIMEOUT = "timeout"
     NONDETERMINISTIC = "nondeterministic"
     INVARIANT = "invariant"
+    TEST = "test"
     DRIFT = "drift"
     SLOWER = "slower"
     COUNTEREXAMPLE = "counterexample"

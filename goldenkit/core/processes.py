@@ -22,7 +22,7 @@ def run_tool(*command: str | Path, feed: str = "", folder: Path | None = None) -
 def python_environment() -> dict[str, str]:
     """Returns the environment for a Python process that imports what this one would, and that keeps its asserts."""
     folders = dict.fromkeys([*filter(None, sys.path), __file__.rsplit("/", 3)[0]])
-    return {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "PYTHONOPTIMIZE": ""}
+    return {**os.environ, "PYTHONPATH": os.pathsep.join(folders), "PYTHONOPTIMIZE": "", "GOLDENKIT_EXEC": ""}
 
 
 _MOST_DEFAULT_JOBS = 8

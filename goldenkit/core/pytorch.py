@@ -32,9 +32,9 @@ def torch_form(dtype: DType, shape: tuple[int, ...]) -> tuple[Any, tuple[int, ..
 
 
 def tensor_over(raw: Any, dtype: Any) -> Any:
-    """Returns a flat tensor over the bytes of a NumPy or CuPy array. The libraries cannot pass narrow types."""
+    """Returns a flat tensor over the bytes of a flat array or CUDA tensor. The libraries cannot pass narrow types."""
     torch, device = torch_module(), "cuda" if hasattr(type(raw), "__cuda_array_interface__") else "cpu"
-    if not raw.size:
+    if not len(raw):
         return torch.empty(0, dtype=dtype, device=device)
     return torch.as_tensor(raw, device=device).view(dtype)
 

@@ -1,7 +1,7 @@
 """The device buffers that `launch` receives."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ class Allocation:
         self.offset = span.address - mapping.address
         self.exposed = False  # its address has left goldenkit's hands, so anything may have written to it
         self.striding: Striding | None = None
+        self.as_tensor: Callable[[Any], Any] = lambda raw: raw  # puts an array of its bytes on the backend's device
 
     def read(self, dtype: DType, shape: tuple[int, ...]) -> Array:
         if self.striding:
@@ -143,7 +144,7 @@ class Buffer:
                 f"{self} is on the GPU, which PyTorch {torch.__version__} cannot use. Install a build for CUDA."
             )
         dtype, shape = form or (torch.uint8, raw.shape)
-        flat = tensor_over(raw, dtype)
+        flat = tensor_over(self._allocation.as_tensor(raw), dtype)
         return flat.as_strided(shape, [*map(abs, self.strides)]) if is_typed else flat.view(shape)
 
     def view(self, dtype: object) -> "Buffer":

@@ -22,12 +22,15 @@ class ClueKind(Enum):
     INPUT_WRITE = auto()
     STREAMS = auto()  # work on two streams that nothing orders
     UNSET_GLOBAL = auto()  # a read of global memory that held its poison
+    LEFT_UNWRITTEN = auto()  # the same by PyTorch, of a tensor that a kernel was given
+    CONFIGURATION = auto()  # an autotuned kernel gives other results with it. A race, if they are far apart
     WITNESS = auto()  # a replay gave other results. It is a race unless the order of atomics may explain that
     OTHER_LAUNCHES_MAY_DIFFER = auto()  # as when atomics met, or some memory is not watched
     REVERSE_MAY_DIFFER = auto()  # atomics met only in shared memory, and none of them swaps
     UNCHECKED = auto()  # the search for races did not finish
 
 
+TUNING = "tuning"  # the subject of a CONFIGURATION that is the first one again, after the tuner's own launches
 CONFLICTS = (ClueKind.MISSING_BARRIER, ClueKind.CONFLICT, ClueKind.READ_OF_ATOMIC)
 
 
@@ -40,6 +43,7 @@ class Clue(Struct, frozen=True):
     is_race: bool = False  # by the memory model, and not only a flag that threads are meant to meet at
     lines: Callable[[], Hashable] = tuple  # the source lines that it is about, if its subject does not say
     witness: Witness | None = None
+    details: tuple[str, ...] = ()  # on its launch, if that is not the present one
 
     @property
     def is_replayable(self) -> bool:

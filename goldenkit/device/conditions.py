@@ -69,6 +69,7 @@ class Conditions(Struct, frozen=True):
     watch: Watch | None = None
     dry_run: bool = False  # buffers are never filled or written, and only the blocks at the grid's corners run
     configuration: int = 0  # the one that each autotuned kernel takes, counting round its list
+    pinned: str = ""  # or this one, in the kernel that has it
     tuning: bool = False  # an autotuned kernel first runs as Triton's tuner would run it
     stream_order: Order | None = None  # decides when queued work runs, if that is not to follow `order`
 
@@ -77,6 +78,12 @@ class Conditions(Struct, frozen=True):
 
     def scratch_byte(self, dtype: DType) -> int:
         return self._byte(SCRATCH, dtype, 1)
+
+    @property
+    def tensor_poison(self) -> int:
+        """The 16 bits that fill another library's new memory. The first is a NaN that no program would write."""
+        byte = self._byte(SCRATCH, None, 1)
+        return 0xFFA5 if byte == Poison.ONES else byte * 0x101
 
     @property
     def shared_byte(self) -> int:

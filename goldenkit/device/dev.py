@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import cast
 
@@ -15,7 +14,7 @@ from goldenkit.device.buffer import Buffer, address_of
 from goldenkit.device.external import CaseFiles, run_program
 from goldenkit.device.geometry import Extent, checked_geometry, dim3, whole_numbers
 from goldenkit.device.launch import Launch, Program
-from goldenkit.device.launchers.function import Function, Launchers
+from goldenkit.device.launchers.function import Function, launchers_of
 from goldenkit.device.session import Session
 from goldenkit.device.spans import Spans
 from goldenkit.device.tensor_maps import DATA_TYPES, TensorMap
@@ -55,7 +54,7 @@ class Kernel:
             session.notes.append(f"{name} had a grid of no blocks, and ran nothing. From C++, that launch would fail")
             return
         call = Launch(blocks, threads, shared_bytes, packed, Spans(arrays), session.conditions, values, cooperative)
-        call = replace(call, file_variables=session.file_variables[self._source.unit])
+        call = replace(call, name=name, file_variables=session.file_variables[self._source.unit])
         clusters = None if cluster is None else dim3(name, "cluster", cluster, 1)
         session.run(self._program, replace(call, cluster=clusters, dependent=dependent))
 
@@ -63,11 +62,6 @@ class Kernel:
 class Device:
     def __init__(self, session: Session, suite_directory: Path, files: CaseFiles | None = None) -> None:
         self._session, self._directory, self._files = session, suite_directory, files
-
-    @cached_property
-    def _launchers(self) -> Launchers:
-        self._session.host_code = launchers = Launchers(self._session)
-        return launchers
 
     @property
     def backend(self) -> str:
@@ -79,12 +73,12 @@ class Device:
 
     def function(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Function:
         """Returns a C++ host function. `options` may also name more source files, and libraries."""
-        return self._launchers.function(KernelSource.of_function(self._directory, file, name, options))
+        return launchers_of(self._session).function(KernelSource.of_function(self._directory, file, name, options))
 
     @property
     def stream(self) -> Stream:
         """A stream to pass to a host function. It does not wait for the default stream."""
-        return Stream(self._launchers.runtime.stream)
+        return Stream(launchers_of(self._session).runtime.stream)
 
     def tensor_map(
         self, buffer: Buffer, box: Sequence[int], *, swizzle: int = 0, steps: Sequence[int] = (), nan: bool = False

@@ -69,6 +69,7 @@ class HostMapping:
 
 class HostBackend:
     reorders = True
+    torch_device = "cpu"
     comparer = None
     notes: tuple[str, ...] = ()
 
@@ -82,7 +83,7 @@ class HostBackend:
     def adopt(self, array: Any) -> tuple[int, int, DType] | None:
         if isinstance(array, np.ndarray) and array.flags.c_contiguous:
             return array.ctypes.data, array.nbytes, array.dtype
-        if is_torch_tensor(array) and (address := torch_address(array, "cpu")) is not None:
+        if is_torch_tensor(array) and (address := torch_address(array, self.torch_device)) is not None:
             return address, array.nbytes, resolve(array.dtype)
         return None
 

@@ -38,6 +38,7 @@ class Readings(Struct):
     coverage: list[FileCoverage] = field(default_factory=list)
     peaks: dict[str, Peak] = field(default_factory=dict)
     latest: Any = None  # what the backend keeps of the latest launch, for a dependent one
+    undoes: bool = False  # a launch that counts lines is to leave memory as it was
     cut_short: bool = False  # a dry run took too long
 
 
@@ -100,8 +101,9 @@ class Launch(Struct, frozen=True):
     freed: Spans = Spans()  # what it may no longer touch
     file_variables: FileVariables = field(default_factory=FileVariables)  # as earlier kernels left them
     footprint: Footprint | None = None  # for the backend to fill in
-
     limits: Limits = Limits()
+    name: str = ""  # of the kernel
+    argument_names: Sequence[str] = ()  # for the tensors that they point to
     seconds: float = 0.0  # if not 0, a launch that would take longer raises TooLargeError
 
     def too_many_blocks(self, kernel: str, most: int) -> LaunchError:

@@ -1,9 +1,11 @@
 """The memory and kernel launches of one execution of some work, such as a case's `launch`."""
 
+import weakref
 from collections import defaultdict
-from collections.abc import Callable
-from contextlib import ExitStack, suppress
-from typing import Protocol, TypeVar
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
+from functools import partial
+from typing import Any, Protocol, TypeVar
 
 from msgspec import Struct, field
 
@@ -34,12 +36,49 @@ class HostCode(Protocol):
     def unload(self) -> None: ...
 
 
+class Tensors(Protocol):
+    """PyTorch's side of a session."""
+
+    fault: BaseException | None  # that was met where it could not be raised
+    updated_in_place: bool  # the latest kernel may have read a tensor that it wrote
+
+    def begin(self) -> None:
+        """Takes up the session's conditions."""
+
+    def finish(self) -> None:
+        """Raises the fault, if there was one."""
+
+    def over(self, raw: Any) -> Any:
+        """Returns a flat CUDA tensor over an array of a buffer's bytes."""
+
+    def launch(self, call: Launch, make: Callable[[Launch], None]) -> None:
+        """Has `make` run a kernel, with the tensors that it may touch."""
+
+    def check_guards(self, kernel: str, tensors: Mapping[int, str]) -> None: ...
+
+    def reachable(self, words: Iterable[int]) -> Spans: ...
+
+    def quietly(self) -> AbstractContextManager[object]:
+        """Goes around goldenkit's own use of PyTorch."""
+
+    def is_kept(self, address: int, kernel: str) -> bool:
+        """Tells whether that tensor holds nothing but what earlier launches of the kernel wrote."""
+
+    def poison(self, address: int) -> None: ...
+
+
 class TritonUsage(Struct):
+    """What all executions of one case or test have shown."""
+
     on_choice: Callable[[tuple[str, ...]], None]  # is told before an autotuned kernel runs, since that may hang
+    # Takes a kernel's name and configurations, and returns the one to run and those to hold to it. If there is none,
+    # each gets an execution of its own.
+    share: Callable[[str, Sequence[str]], tuple[int, Sequence[int]]] | None = None
     configurations: int = 1  # the most that one of its autotuned kernels has
     tuned: set[str] = field(default_factory=set)  # the kernels that Triton's tuner would time
+    chosen: set[str] = field(default_factory=set)  # the configurations whose results went on to be judged
+    outputs: set[int] = field(default_factory=set)  # the tensors that kernels wrote, by their serial numbers
     has_kernels: bool = False
-    has_temporaries: bool = False  # a kernel was given memory that is none of goldenkit's buffers
 
 
 _Result = TypeVar("_Result")
@@ -68,6 +107,11 @@ class Session:
         self.triton: TritonUsage | None = None  # where the case is launched again and again
         self.choices: tuple[str, ...] = ()  # a line on each configuration that an autotuned kernel took
         self.host_code: HostCode | None = None
+        self.tensors: Tensors | None = None
+        self.lacks_tensors: GoldenkitError | None = None  # why PyTorch has no device here
+        self.made_tensors = False
+        self.has_buffers = True  # which Triton does not know
+        self.is_timed = False  # so autotuners do tune
 
     def perform(self, launch: Callable[[], None]) -> None:
         """Calls a case's `launch`, waits for its work, and unloads its libraries."""
@@ -93,17 +137,66 @@ class Session:
 
     def launch(self, kernel: Kernel, call: Launch) -> None:
         """Runs one kernel at once."""
-        self.clues += kernel.launch(replace(call, buffers=self.spans + call.buffers, readings=self.readings))
+        if self.tensors:
+            self.tensors.launch(call, partial(self._make, kernel))
+        else:
+            self._make(kernel, call)
         self.blocks.add(call.block)
+
+    def _make(self, kernel: Kernel, call: Launch) -> None:
+        self.add_clues(kernel.launch(replace(call, buffers=self.spans + call.buffers, readings=self.readings)))
+
+    def launched_elsewhere(self, kernel: str, tensors: Mapping[int, str]) -> None:
+        """Takes a launch that another library has made on a real card, with its tensors' names by their addresses."""
+        if self.tensors:
+            self.tensors.check_guards(kernel, tensors)
+
+    def add_clues(self, clues: Iterable[Clue]) -> None:
+        self.clues += clues
+
+    def stopped_by(self, error: BaseException) -> BaseException:
+        """Takes an error that has to cross another library's C++, and returns the one to show there."""
+        if self.tensors:
+            self.tensors.fault = self.tensors.fault or error
+        return error
+
+    def watching(self) -> AbstractContextManager[object]:
+        """Goes around a launch that another library makes, whose faults that library's caller may never pass on."""
+        return nullcontext()
+
+    def aside(self) -> AbstractContextManager[object]:
+        """Goes around work that the user did not ask for, and that may be left undone."""
+        return nullcontext()
 
     def reachable(self, *words: int) -> Spans:
         """Returns the memory that work may touch which was given those words."""
-        return self.spans
+        return self.spans + self.tensors.reachable(words) if self.tensors else self.spans
+
+    def tensor_over(self, raw: Any) -> Any:
+        """Returns a flat tensor over an array of a buffer's bytes, if PyTorch needs help to make one."""
+        if self.lacks_tensors:
+            raise self.lacks_tensors
+        return self.tensors.over(raw) if self.tensors else raw
 
     def choose(self, choices: tuple[str, ...]) -> None:
         self.choices = tuple(dict.fromkeys(choices))
         if self.triton:
             self.triton.on_choice(self.choices)
+
+    def configured(self, choice: str) -> AbstractContextManager[object]:
+        """Goes around the launch of an autotuned kernel in one configuration."""
+        return nullcontext()
+
+    def passed_over(self, choice: str, reason: str) -> None:
+        self.notes.append(f"{choice} was not checked, since it cannot run here: {reason}")
+
+    def circumstances(self) -> tuple[str, ...]:
+        """Returns lines for a finding about the present launch, where that is made only later."""
+        return ()
+
+    def wait_for(self, synchronise: Callable[[], object]) -> None:
+        """Waits for a real card, on which a kernel may hang."""
+        synchronise()
 
     def holds(self, address: int) -> bool:
         """Tells whether an address lies in one of its buffers, or at the end of one."""
@@ -138,7 +231,7 @@ class Session:
                 span, poison=content * 0x101, poison_unit=poison_unit or (1 if dtype.names else min(dtype.itemsize, 4))
             )
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
-        allocation.striding = striding
+        allocation.striding, allocation.as_tensor = striding, partial(Session.tensor_over, weakref.proxy(self))
         self.allocations.append(allocation)
         self.spans += Spans([span])
         if self.conditions.dry_run:

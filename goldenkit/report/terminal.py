@@ -101,7 +101,7 @@ def print_report(screen: Screen, run: RunResult, *, verbose: bool = False) -> No
 
 def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> None:
     _print_timings(screen, run)
-    _print_coverage(screen, run)
+    print_coverage(screen, run)
     print_notes(screen, run)
     if changes := by_change(run.cases):
         for change, cases in changes.items():
@@ -135,7 +135,7 @@ def _print_timings(screen: Screen, run: RunResult) -> None:
         screen.line((f"A copy on this device moves {fastest / 1e9:.0f} GB/s, counting reads and writes.", "dim"))
 
 
-def _print_coverage(screen: Screen, run: RunResult) -> None:
+def print_coverage(screen: Screen, run: RunResult) -> None:
     if not run.coverage:
         return
     unreached = [file.quote(lines) for file in run.coverage for lines in file.unreached]

@@ -39,7 +39,7 @@ def _unoptimised(source: KernelSource, optimised: Executable) -> Executable:
 class SimBackend(HostBackend):
     """It imports what host functions need only when a case calls one."""
 
-    name = "sim"
+    name, torch_device = "sim", "cuda"
 
     def begin(self, conditions: Conditions) -> None:
         load_engine().reset_card()

@@ -11,7 +11,7 @@ from goldenkit.device.geometry import Dim3
 from goldenkit.device.launch import Launch
 from goldenkit.sim.ptx.linking import RESERVED_SHARED, Image, aligned
 
-ARCHITECTURE = "90"
+NAME, ARCHITECTURE = "NVIDIA H100 (simulated)", "90"
 MULTIPROCESSORS, WARPS_EACH, _BLOCKS_EACH = 132, 64, 32
 MOST_SHARED, USUAL_SHARED, _SHARED_STEP = 227 * 1024, 48 * 1024, 128
 MEMORY_BYTES = 80 << 30

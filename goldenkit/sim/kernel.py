@@ -4,7 +4,7 @@ import math
 import os
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -20,9 +20,10 @@ from goldenkit.device.variables import Variables
 from goldenkit.sim import watching
 from goldenkit.sim.dependence import Dependence, bytes_at
 from goldenkit.sim.engine.abi import Event, Space, Stop
-from goldenkit.sim.executable import Executable, executable, module_of
+from goldenkit.sim.executable import Executable
 from goldenkit.sim.narration import Run
-from goldenkit.sim.ptx.linking import initial_bytes
+from goldenkit.sim.ptx.linking import Globals, initial_bytes
+from goldenkit.sim.ptx.parser import Module
 from goldenkit.sim.ptx.parser import Variable as PtxVariable
 from goldenkit.sim.races import by_subject, clues_of
 from goldenkit.sim.rehearsal import Rehearsals
@@ -206,7 +207,12 @@ class EmittedProgram(SimKernel):
     parameters: tuple[Parameter, ...] = ()  # its caller packs the arguments, by their `sizes`
 
     def __init__(self, source: EmittedSource) -> None:
-        build = executable(source, "", module_of(source.ptx), source.name, None)
+        build = _emitted(source)
         super().__init__(build, lambda: None)
         build.image.globals.reset()
         self.sizes = [parameter.size for parameter in build.image.kernel.parameters]
+
+
+@lru_cache(maxsize=256)
+def _emitted(source: EmittedSource) -> Executable:
+    return Executable(source, module := Module(source.ptx), source.name, Globals(module))

@@ -19,7 +19,9 @@ def watch_lines(build: Executable, call: Launch) -> None:
     run = _run(build, call, tallies := blank_tallies(build.image))
     other_kernels = call.conditions.watch is Watch.LINES_OF_FILES
     call.readings.coverage += coverage(tallies, build.lines, other_kernels=other_kernels)
-    if run.outcome.stop:
+    if call.readings.undoes:
+        run.journal.swap()
+    elif run.outcome.stop:
         raise run.fault()
 
 
@@ -36,12 +38,16 @@ def watch_indices(build: Executable, call: Launch) -> None:
 
 
 def fault_with_cause(faulted: Run, build: Executable) -> KernelFaultError:
-    """Runs the block of an overrun again, and adds a wrap on the way to its address, if there was one."""
+    """Runs the block of an overrun again, and adds a wrap on the way to its address, if there was one.
+
+    It leaves memory as it was before the launch.
+    """
     error, fault = faulted.fault(), faulted.outcome.fault
     if faulted.outcome.stop == abi.Stop.OUT_OF_BOUNDS:
         faulted.journal.swap()
         tallies = watching_indices(build.image, fault.instruction)
         run = _run(build, faulted.call, tallies, [fault.block])
+        run.journal.swap()
         causes = [f"the cause: {peak}" for _, peak in peaks(tallies, run) if peak.wrapped_in]
         error.finding = replace(error.finding, details=(*error.finding.details, *causes[:1]))
     return error

@@ -15,6 +15,8 @@ _COMPILERS = (
     "/triton/compiler/",
     "/triton/runtime/build.py",
     "/torch/utils/cpp_extension.py",
+    "/goldenkit/attach/pytorch/library.py",
+    "/goldenkit/attach/triton/compiling.py",
     "/torch/_dynamo/convert_frame.py",
     "/torch/_inductor/compile_fx.py",
     "/cupy/cuda/compiler.py",

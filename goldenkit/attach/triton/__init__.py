@@ -1,1 +1,1 @@
-"""Triton kernels that a case's `launch` calls. Triton itself is imported only once the suite has imported it."""
+"""Runs Triton's kernels in the current session. This is imported only once the user's code has imported Triton."""

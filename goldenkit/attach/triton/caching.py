@@ -21,6 +21,15 @@ from goldenkit.core.cache import entry_folder, recall, remember
 from goldenkit.core.digests import digest, file_digest
 
 
+def use_our_cache(*, assembles: bool) -> None:
+    """Unless it `assembles`, Triton stops at the PTX, which saves much of its time."""
+    source, own_key = triton.compiler.ASTSource, triton.compiler.ASTSource.hash
+    source.hash = lambda each: own_key(each) + rest_of_key(each) + ("" if assembles else "ptx")
+    triton.knobs.cache.manager_class = CheckedCache
+    if not assembles:
+        triton.backends.backends["nvidia"].compiler.make_cubin = lambda *_: b"sim takes the PTX"
+
+
 class CheckedCache(FileCacheManager):  # type: ignore[misc]
     """Triton's cache of one key. Its methods and their names are Triton's."""
 

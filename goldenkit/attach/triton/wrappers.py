@@ -1,17 +1,18 @@
-"""Stands between `kernel[grid](...)` and Triton for the length of one launch of a case."""
+"""Stands between `kernel[grid](...)` and Triton."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import cache, wraps
 from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import triton
 
+from goldenkit.attach import current
 from goldenkit.attach.triton.driver import SimDriver
-from goldenkit.attach.triton.pointers import with_pointers
-from goldenkit.attach.triton.temporaries import notice_temporaries, poisoning_temporaries
-from goldenkit.attach.triton.tuning import run_one_configuration
+from goldenkit.attach.triton.pointers import arrays_in, with_pointers
+from goldenkit.attach.triton.tuning import run_tuned
 from goldenkit.backends import BACKENDS
 from goldenkit.core.errors import CompileError, UnsupportedError
 from goldenkit.core.files import shown
@@ -21,57 +22,71 @@ TESTED_VERSIONS = ("3.6", "3.7", "3.8", "3.9")
 _SIGNS_OF_OTHER_INTERNALS = (AttributeError, ImportError, TypeError)
 
 
-def wrap_triton(session: Session, changes: ExitStack, *, timed: bool) -> None:
-    """Changes Triton until `changes` is closed. It raises nothing, since PyTorch imports Triton for its own ends."""
-    provider = BACKENDS[session.backend.name]
-    driver = SimDriver(session) if provider.runs_ptx and not provider.is_gpu else None
+@cache
+def wrap_triton(backend: str) -> None:
+    """Changes Triton for good. It raises nothing, since PyTorch imports Triton for its own ends."""
+    provider = BACKENDS[backend]
+    driver = SimDriver() if provider.runs_ptx and not provider.is_gpu else None
 
-    def run_kernel(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+    def run_kernel(session: Session, run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
         if not provider.runs_ptx:
             _require_a_driver(provider.name)
-        args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
-        notice_temporaries(session, (*args, *kwargs.values()))
-        with _compile_errors(kernel), ExitStack() as simulating:
+        if session.triton:
+            session.triton.has_kernels = True
+        with ExitStack() as translating:
+            if session.has_buffers:
+                args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
+                translating.enter_context(_compile_errors(kernel))
             if driver:
-                simulating.enter_context(_version_errors())
+                translating.enter_context(_version_errors())
                 driver.require_active()
-            return run(kernel, *args, **kwargs)
+            compiled = run(kernel, *args, **kwargs)
+        if provider.is_gpu and session.tensors and not kwargs.get("warmup"):
+            named = (dict(zip(kernel.arg_names, args, strict=False)) | kwargs).items()
+            addresses = {address: name for name, value in named for _, address in arrays_in([value])}
+            session.launched_elsewhere(f"{kernel.fn.__name__} at {_place_of(kernel)}", addresses)
+        return compiled
 
-    def run_autotuned(run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
-        args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
+    def run_autotuned(session: Session, run: Callable[..., Any], tuner: Any, *args: Any, **kwargs: Any) -> Any:
+        if session.has_buffers:
+            args, kwargs = with_pointers(args), {name: with_pointers(value) for name, value in kwargs.items()}
         with _version_errors():
-            return run_one_configuration(session, run, tuner, args, kwargs)
+            return run(tuner, *args, **kwargs) if session.is_timed else run_tuned(session, run, tuner, args, kwargs)
 
-    def run_interpreted(run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
-        if provider.runs_ptx:
-            raise UnsupportedError(
-                f"{kernel.fn.__name__} was defined with TRITON_INTERPRET set, so the {provider.name} backend would "
-                "never see it. Do not set that variable in the suite or its modules."
-            )
+    def run_interpreted(session: Session, run: Callable[..., Any], kernel: Any, *args: Any, **kwargs: Any) -> Any:
+        with session.watching():
+            if provider.runs_ptx:
+                raise UnsupportedError(
+                    f"{kernel.fn.__name__} was defined with TRITON_INTERPRET set, so the {provider.name} backend "
+                    "would never see it. Do not set that variable in your code."
+                )
         session.notes.append("Triton's interpreter ran its kernels, so no read, race or barrier of theirs was checked")
         return run(kernel, *args, **kwargs)
 
     with suppress(*_SIGNS_OF_OTHER_INTERNALS):
-        _wrap(triton.runtime.JITFunction, "run", run_kernel, changes)
-        if not timed:
-            _wrap(triton.runtime.Autotuner, "run", run_autotuned, changes)
+        _wrap(triton.runtime.JITFunction, run_kernel)
+        _wrap(triton.runtime.Autotuner, run_autotuned)
         if driver:
-            changes.enter_context(driver.active())
-        from goldenkit.attach.triton.caching import CheckedCache, rest_of_key
+            driver.activate()
+        from goldenkit.attach.triton.caching import use_our_cache
 
-        _wrap(triton.compiler.ASTSource, "hash", lambda key, source: key(source) + rest_of_key(source), changes)
-        changes.callback(setattr, triton.knobs.cache, "manager_class", triton.knobs.cache.manager_class)
-        triton.knobs.cache.manager_class = CheckedCache
-        _wrap(import_module("triton.runtime.interpreter").InterpretedFunction, "run", run_interpreted, changes)
-    if session.triton and session.triton.has_temporaries:
-        changes.enter_context(poisoning_temporaries(session.conditions))
+        use_our_cache(assembles=not driver)
+        _wrap(import_module("triton.runtime.interpreter").InterpretedFunction, run_interpreted)
 
 
-def _wrap(kind: Any, method: str, wrapper: Callable[..., Any], changes: ExitStack) -> None:
-    """Has `wrapper` take a method's calls, with the original as its first argument."""
-    original = getattr(kind, method)
-    changes.callback(setattr, kind, method, original)
-    setattr(kind, method, lambda *args, **kwargs: wrapper(original, *args, **kwargs))
+def _wrap(kind: Any, wrapper: Callable[..., Any]) -> None:
+    """Has `wrapper` take the calls of `run` that are made in a session, with that and the original first."""
+
+    @wraps(original := kind.run)
+    def run(*args: Any, **kwargs: Any) -> Any:
+        session = current.session()
+        return wrapper(session, original, *args, **kwargs) if session else original(*args, **kwargs)
+
+    kind.run = run
+
+
+def _place_of(kernel: Any) -> str:
+    return f"{shown(kernel.fn.__code__.co_filename)}:{kernel.fn.__code__.co_firstlineno}"
 
 
 def _require_a_driver(backend: str) -> None:

@@ -27,7 +27,7 @@ extern "C" cudaError_t gk_unknown_attribute(int attribute);
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {};
-    std::strcpy(properties->name, "a simulated H100");
+    std::strcpy(properties->name, "NVIDIA H100 (simulated)");
     properties->totalGlobalMem = size_t(80) << 30;
 #define SET(field, attribute, value) properties->field = value;
     BOTH(SET)

@@ -86,6 +86,12 @@ class Launchers:
                     stack.callback(loaded.unload)
 
 
+def launchers_of(session: Session) -> Launchers:
+    if not session.host_code:
+        session.host_code = Launchers(session)
+    return cast(Launchers, session.host_code)
+
+
 class Function:
     def __init__(self, launchers: Launchers, source: KernelSource, key: KernelSource, number: int) -> None:
         self._call = partial(launchers.call, source, key, number)

@@ -19,14 +19,16 @@ _MOST_OF_ONE_STREAM = 16
 class Overlaps:
     def __init__(self, streams: Streams) -> None:
         self._streams = streams
-        self._users: dict[Span, dict[int, list[tuple[Work, Array]]]] = {}
+        self._users: dict[tuple[int, int], dict[int, list[tuple[Work, Array]]]] = {}  # by address and size
 
     def add(self, work: Work) -> Iterator[Clue]:
         """Takes work that has just run, and yields a clue for each earlier one that it races with."""
         for span, marks in work.footprint.marks.items():
-            by_stream = self._users.setdefault(span, {})
+            by_stream = self._users.setdefault((span.address, span.size), {})
             for other, theirs in (pair for stream, each in by_stream.items() if stream != work.stream for pair in each):
-                if not other.is_before(work.clock) and (at := _first_clash(theirs, marks)) is not None:
+                if other.is_before(work.clock) or (other.is_library and work.is_library):
+                    continue
+                if (at := _first_clash(theirs, marks)) is not None:
                     yield self._race(span, at, (other, int(theirs[at])), (work, int(marks[at])))
             own = by_stream.setdefault(work.stream, [])
             own.append((work, marks))
@@ -39,20 +41,19 @@ class Overlaps:
     def forget_finished(self) -> None:
         """Drops the work that all that is yet to run comes after."""
         clocks = [self._streams.host, *(each.clock for each in self._streams.waiting)]
-        for span, by_stream in [*self._users.items()]:
+        for place, by_stream in [*self._users.items()]:
             for stream, users in by_stream.items():
                 by_stream[stream] = [each for each in users if not all(map(each[0].is_before, clocks))]
             if not any(by_stream.values()):
-                del self._users[span]
-
-    def forget(self, span: Span) -> None:
-        self._users.pop(span, None)
+                del self._users[place]
 
     def _race(self, span: Span, at: int, first: tuple[Work, int], second: tuple[Work, int]) -> Clue:
         def deed(work: Work, marks: int, what: str) -> str:
             action = next(each for each in (Action.WRITE, Action.ATOMIC, Action.READ) if marks >> each & 1)
             verb = ("freed" if "Free" in work.name else "allocated") if work.is_lifetime else VERBS[action]
-            place = work.footprint.places.get((span, action != Action.READ), str)()
+            places = work.footprint.places.items()
+            lines = (line for (at, writes), line in places if (at.address, writes) == (span.address, bool(action)))
+            place = next(lines, str)()
             return f"{work.name} on {self._streams.names[work.stream]} {verb} {what}{place}"
 
         words = (

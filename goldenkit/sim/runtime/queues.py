@@ -11,6 +11,7 @@ from msgspec import Struct, field
 
 from goldenkit.core.kinds import Kind
 from goldenkit.device.clues import Clue, ClueKind
+from goldenkit.device.conditions import Order
 from goldenkit.device.host import HostMapping
 from goldenkit.device.launchers.runtime import PER_THREAD_STREAM, SUCCESS, Runtime, fault, int_of, serves
 from goldenkit.device.session import Session
@@ -22,6 +23,7 @@ _NON_BLOCKING = 1  # a flag of a stream
 _WITHOUT_TIMING = 2  # and one of an event
 _GREATEST_PRIORITY = -5
 FIRST_HANDLE = 1 << 62  # no address is this high
+_FIRST_OF_A_LIBRARY = 3 << 61  # PyTorch's device makes its own handles, which outlive a session
 
 
 class Event(Struct):
@@ -41,6 +43,7 @@ class QueueingRuntime(Runtime):
         self.host_visible: dict[int, str] = {}  # "pinned" or "managed", by the address of such an allocation
         self.overlaps = Overlaps(self.streams)
         self.watches_streams = False  # which takes a footprint of all work
+        self.races_fail = False  # with no witness, where the work cannot be made again in another order
         self.events: dict[int, Event] = {}
         self._made: dict[int, tuple[int, int]] = {}  # the flags and the priority of each stream that host code made
         self._destroyed: set[int] = set()
@@ -75,6 +78,12 @@ class QueueingRuntime(Runtime):
             advice = "Missing: dev.stream in its place, or an event for dev.stream to wait on"
             self.session.clues.append(Clue(ClueKind.STREAMS, "", partial(str, f"{words}. {advice}")))
 
+    def serve_a_library(self) -> None:
+        """Goes along with PyTorch, whose own work cannot be put off."""
+        if not self.races_fail:
+            self.settle()
+            self.streams.order, self.races_fail = Order.FORWARD, True
+
     def settle(self) -> None:
         self.streams.wait_for_all()
         self.overlaps.forget_finished()
@@ -83,8 +92,10 @@ class QueueingRuntime(Runtime):
         self.streams.wait(clock)
         self.overlaps.forget_finished()
 
-    def enqueue(self, stream: int, name: str, action: Action, *, is_lifetime: bool = False) -> None:
-        self.streams.enqueue(self.known_stream(stream), name, action, is_lifetime=is_lifetime)
+    def enqueue(
+        self, stream: int, name: str, action: Action, *, is_lifetime: bool = False, is_library: bool = False
+    ) -> None:
+        self.streams.enqueue(self.known_stream(stream), name, action, is_lifetime=is_lifetime, is_library=is_library)
 
     @contextmanager
     def device_memory(self, *, hidden: bool) -> Iterator[None]:
@@ -107,14 +118,21 @@ class QueueingRuntime(Runtime):
     def _perform(self, work: Work) -> None:
         with self.device_memory(hidden=False):
             work.run(work.footprint if self.watches_streams else None)
-        self.session.clues += self.overlaps.add(work)
+        for clue in self.overlaps.add(work):
+            if self.races_fail:
+                raise fault(Kind.RACE, clue.describe())
+            self.session.add_clues([clue])
 
     def known_stream(self, handle: int) -> int:
+        if self.races_fail and handle >= _FIRST_OF_A_LIBRARY and handle not in self.streams.names:
+            self.streams.add(handle, "a side stream", blocking=False)
         if (stream := self.stream_meant(handle)) in self._destroyed or stream not in self.streams.names:
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} a stream that is destroyed or was never made")
         return stream
 
     def known_event(self, handle: int) -> Event:
+        if self.races_fail and handle >= _FIRST_OF_A_LIBRARY:
+            self.events.setdefault(handle, Event(0))
         if handle not in self.events:
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} an event that is destroyed or was never made")
         return self.events[handle]

@@ -23,6 +23,7 @@ class Work(Struct, eq=False):
     run: Action
     footprint: Footprint = field(default_factory=Footprint)
     is_lifetime: bool = False  # it allocates or frees its footprint, so no result can excuse a race with it
+    is_library: bool = False  # it is no kernel or copy of the user's
 
     def is_before(self, clock: Clock) -> bool:
         return self.clock[self.stream] <= clock.get(self.stream, 0)
@@ -34,7 +35,7 @@ def joined(*clocks: Clock) -> Clock:
 
 class Streams:
     def __init__(self, order: Order, perform: Callable[[Work], None]) -> None:
-        self._order, self._perform = order, perform
+        self.order, self._perform = order, perform
         self.names = {DEFAULT: "the default stream"}
         self.host: Clock = {}
         self.overlapped = False
@@ -58,13 +59,15 @@ class Streams:
         self._clocks[stream] = joined(self.host, *(self._clocks[each] for each in (stream, *others)))
         return self._clocks[stream]
 
-    def enqueue(self, stream: int, name: str, run: Action, *, is_lifetime: bool = False) -> None:
+    def enqueue(
+        self, stream: int, name: str, run: Action, *, is_lifetime: bool = False, is_library: bool = False
+    ) -> None:
         self._count += 1
         clock = self._clocks[stream] = self.position(stream) | {stream: self._count}
         self.overlapped |= any(not work.is_before(clock) for work in self._latest.values())
-        self._latest[stream] = work = Work(name, stream, clock, run, is_lifetime=is_lifetime)
+        self._latest[stream] = work = Work(name, stream, clock, run, is_lifetime=is_lifetime, is_library=is_library)
         self._waiting.setdefault(stream, deque()).append(work)
-        if self._order is Order.FORWARD or len(self._waiting[stream]) > _MOST_WAITING:
+        if self.order is Order.FORWARD or len(self._waiting[stream]) > _MOST_WAITING:
             self._run_until(clock)
 
     def follow(self, stream: int, clock: Clock) -> None:
@@ -72,7 +75,7 @@ class Streams:
 
     def wait(self, clock: Clock) -> None:
         """Has the host wait. In reverse order only what it waits for runs, and otherwise all that can."""
-        self._run_until(clock if self._order is Order.REVERSE else joined(*self._clocks.values()))
+        self._run_until(clock if self.order is Order.REVERSE else joined(*self._clocks.values()))
         self.host = joined(self.host, clock)
 
     def is_done(self, clock: Clock) -> bool:

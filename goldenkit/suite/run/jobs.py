@@ -6,6 +6,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from goldenkit.attach.cases import prepare_worker
 from goldenkit.backends import BACKENDS
 from goldenkit.check.runner import Runner
 from goldenkit.core.errors import SuiteError, UnsupportedError
@@ -67,6 +68,7 @@ class Job(Struct, frozen=True):
 
     def perform(self, send: Callable[[object], None]) -> Done:
         options = self.options
+        prepare_worker(options.backend)
         if options.journals:
             keep_journal(options.journals / self.case_id)
         case = _cases(self.suite_path, options.cases_root).get(self.case_id)

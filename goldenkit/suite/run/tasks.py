@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 
 from msgspec import Struct
 
-from goldenkit.attach.triton.arrival import attending_to_triton
+from goldenkit.attach.cases import attached
 from goldenkit.backends import BACKENDS
 from goldenkit.check.cause import CauseSearch
 from goldenkit.check.execution import Execution
@@ -160,7 +160,7 @@ def subject_of(case: Case, tensors: Tensors) -> Subject:
 
 def launch_case(case: Case, session: Session, buffers: Mapping[str, Buffer], files: CaseFiles | None = None) -> None:
     """Calls the operation's `launch`, with its kernels in that session."""
-    with attending_to_triton(session):
+    with attached(session):
         case.launch(Device(session, case.module.directory, files), buffers)
 
 

@@ -6,7 +6,7 @@ from functools import cache
 from statistics import quantiles
 from typing import TYPE_CHECKING, Any
 
-from goldenkit.attach.triton.arrival import attending_to_triton
+from goldenkit.attach.cases import attached
 from goldenkit.check.buffers import Layout
 from goldenkit.comparison.rules.tensors import Tensors
 from goldenkit.core.codec import byte_size, encode
@@ -77,7 +77,8 @@ class _Buffers:
             self._comparer.copy(span.address, start.address, span.size)
 
     def launch(self) -> None:
-        with attending_to_triton(self._session, timed=True):
+        self._session.is_timed = True
+        with attached(self._session):
             self._case.launch(self._device, self._buffers)
 
 

@@ -42,7 +42,7 @@ def take_sample(given: TaskContext) -> Done:
 
 def _only_passes_buffers_to_triton(given: TaskContext, runner: Runner, layout: Layout) -> bool:
     """The kernels of a dry run write nothing, so any change to an output is the work of `launch` itself."""
-    if not runner.triton.has_kernels or runner.triton.has_temporaries:
+    if not runner.triton.has_kernels or runner.made_tensors:
         return False
     session = Session(given.backend, replace(_WATCHING, dry_run=True), given.backend.compile)
     _, buffers = layout.allocate(session)

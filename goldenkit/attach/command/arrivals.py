@@ -1,0 +1,43 @@
+"""What happens when a process under `exec` imports one of the libraries that goldenkit attends to."""
+
+import os
+import sys
+
+
+def arrive(library: str) -> None:
+    """It imports no more than it must, since every test runner imports unittest."""
+    if library == "unittest":
+        from goldenkit.attach.command.unittests import judge_unittests
+
+        judge_unittests()
+    elif library == "torch":
+        _attach_torch()
+    elif library == "triton":
+        from goldenkit.attach.command.exchange import settings
+        from goldenkit.attach.command.process import outside_tests
+        from goldenkit.attach.triton.wrappers import wrap_triton
+
+        outside_tests()
+        wrap_triton(settings().backend)
+
+
+def _attach_torch() -> None:
+    from goldenkit.attach.command.exchange import settings
+    from goldenkit.attach.command.process import outside_tests
+    from goldenkit.attach.pytorch import guarded, takeover
+    from goldenkit.attach.pytorch.tensors import SimTensors
+    from goldenkit.backends import SIM
+    from goldenkit.core.errors import UnsupportedError
+
+    session, torch = outside_tests().session, sys.modules["torch"]
+    seconds = session.seconds_left
+    with session.watching():
+        (takeover if settings().backend == SIM else guarded).attach(session)
+        if not session.tensors:
+            raise session.lacks_tensors or UnsupportedError(
+                f"PyTorch {torch.__version__} cannot be given guards on the card. --backend cuda needs its CUDA build."
+            )
+    if isinstance(session.tensors, SimTensors):
+        workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1)
+        session.tensors.device.state.most_resident_bytes, session.seconds_left = settings().memory // workers, seconds
+        torch.set_num_threads(max(1, torch.get_num_threads() // workers))

@@ -1,0 +1,93 @@
+"""`goldenkit exec`."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import click
+
+from goldenkit.attach.command.exchange import Settings
+from goldenkit.backends import BACKENDS, SIM, choose_backend
+from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
+from goldenkit.core.coverage import merged
+from goldenkit.core.results import ExitCode, RunResult, Status
+from goldenkit.core.structs import replace
+from goldenkit.report.console import Screen, one_line
+from goldenkit.report.terminal import CasePrinter, print_coverage, tally
+from goldenkit.tools.command import Ending, notes_on, run_command, usable_memory
+
+DEFAULT_BUDGET = 10.0
+PASSES_THE_REST_ON = {"allow_interspersed_args": False}
+
+
+def takes_a_command(function: Callable[..., Any]) -> Callable[..., Any]:
+    backend = click.option(
+        "--backend",
+        type=click.Choice([name for name, each in BACKENDS.items() if each.runs_ptx]),
+        default=SIM,
+        help="sim, also where there is a GPU; or cuda, the real card with poisoned and guarded tensors.",
+    )
+    return backend(click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED)(function))
+
+
+@click.command("exec", context_settings=PASSES_THE_REST_ON)
+@takes_a_command
+@click.option(
+    "--budget",
+    type=click.FloatRange(min=0, min_open=True),
+    default=DEFAULT_BUDGET,
+    show_default=True,
+    metavar="SECONDS",
+    help="Of simulated work for one test. A test past it is skipped and counted.",
+)
+@takes_outputs_and_coverage
+def execute(command: tuple[str, ...], backend: str, budget: float, outputs: Outputs) -> int:
+    """Run any command with a checked H100 in it, as in `goldenkit exec pytest tests/`.
+
+    Options end at the first word of the command. The exit code is the command's own if that failed; else 1 after a
+    finding, and 2 if pytest judged nothing.
+    """
+    outputs.claim()
+    if "coverage" in outputs.paths and backend != SIM:
+        raise click.UsageError("--coverage needs the sim backend.")
+    return run_and_report(command, Settings(backend, budget, usable_memory(), "coverage" in outputs.paths), outputs)
+
+
+def run_and_report(command: tuple[str, ...], settings: Settings, outputs: Outputs) -> int:
+    choice = choose_backend(settings.backend)
+    if settings.backend == SIM:
+        BACKENDS[SIM].open(sanitized=False)  # so that no test waits for its engine
+    ending = run_command(command, settings)
+    results = [record.result for record in ending.records]
+    run = RunResult(choice.backend, choice.device, (), 0.0, command="exec", notes=tuple(notes_on(ending.records)))
+    run = replace(run, coverage=merged(part for record in ending.records for part in record.coverage))
+    outputs.results.update((result.id, result) for result in results)
+    outputs.finish(run, partial(_summarise, ending))
+    statuses = {result.status for result in results}
+    if ending.code or Status.FAIL in statuses:
+        return ending.code or ExitCode.FAILED
+    has_judged = Status.PASS in statuses or not (ending.ran_pytest or statuses)
+    return (
+        ExitCode.PASSED if has_judged and outputs.were_written and Status.ERROR not in statuses else ExitCode.NO_VERDICT
+    )
+
+
+def _summarise(ending: Ending, _: Screen, run: RunResult) -> None:
+    """Standard output is the command's own."""
+    screen, records = Screen(stderr=True), ending.records
+    printer = CasePrinter(screen)
+    for record in records:
+        if not record.is_shown:
+            printer(record.result)
+    printer.close()
+    print_coverage(screen, run)
+    for note in run.notes:
+        screen.line(("note: ", "bold"), one_line(note))
+    if not (records or ending.ran_pytest):
+        return
+    idle = sum(each.result.status is Status.PASS and not each.result.launches for each in records)
+    large, launches = sum(each.is_too_large for each in records), sum(case.launches for case in run.cases)
+    remarks = [f"{idle} of the passes launched no kernel of their own"] if idle else []
+    remarks += [f"{large} of the skips {'was' if large == 1 else 'were'} for size"] if large else []
+    totals = f" on {run.backend}, with {launches:,} launch{'' if launches == 1 else 'es'}"
+    screen.line(("goldenkit: ", "bold"), *tally(run.cases), "; ".join([totals, *remarks]))
