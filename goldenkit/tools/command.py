@@ -31,9 +31,13 @@ _ON_SIM = {
 
 
 class Ending(Struct, frozen=True):
-    code: int  # the command's own
+    code: int  # the command's own; negative after a signal
     records: list[Record]
     ran_pytest: bool
+
+    @property
+    def exit_code(self) -> int:
+        return self.code if self.code >= 0 else 128 - self.code
 
 
 def run_command(command: Sequence[str], settings: Settings) -> Ending:
@@ -49,7 +53,7 @@ def run_command(command: Sequence[str], settings: Settings) -> Ending:
         signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
         code = process.wait()
         records = [_with_suspicions(each) if code else each for each in exchange.records_in(home)]
-        return Ending(code if code >= 0 else 128 - code, records, exchange.marker("pytest ran").exists())
+        return Ending(code, records, exchange.marker("pytest ran").exists())
 
 
 def _environment(settings: Settings) -> Mapping[str, str]:

@@ -39,6 +39,8 @@ def install() -> None:
         for name in ("mm", "bmm", "addmm", "baddbmm"):
             for overload in {"dtype", "dtype_out"}.intersection(getattr(torch.ops.aten, name).overloads()):
                 library.impl(f"{name}.{overload}", partial(_with_out_dtype, getattr(torch, name)), "CUDA")
+        for overload in ("", ".Tensor"):
+            library.impl(f"_use_cudnn_ctc_loss{overload}", lambda *_: False, "CUDA")
         for key in ("CUDA", "AutogradCUDA"):
             library.impl("scaled_dot_product_attention", _attention, key)
             library.impl("rms_norm", _rms_norm, key)

@@ -1,5 +1,6 @@
 """`goldenkit exec`."""
 
+import signal
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -65,7 +66,7 @@ def run_and_report(command: tuple[str, ...], settings: Settings, outputs: Output
     outputs.finish(run, partial(_summarise, ending))
     statuses = {result.status for result in results}
     if ending.code or Status.FAIL in statuses:
-        return ending.code or ExitCode.FAILED
+        return ending.exit_code or ExitCode.FAILED
     has_judged = Status.PASS in statuses or not (ending.ran_pytest or statuses)
     return (
         ExitCode.PASSED if has_judged and outputs.were_written and Status.ERROR not in statuses else ExitCode.NO_VERDICT
@@ -83,6 +84,8 @@ def _summarise(ending: Ending, _: Screen, run: RunResult) -> None:
     print_coverage(screen, run)
     for note in run.notes:
         screen.line(("note: ", "bold"), one_line(note))
+    if ending.code < 0:
+        screen.line(f"The command ended by a signal: {signal.strsignal(-ending.code)}.")
     if not (records or ending.ran_pytest):
         return
     idle = sum(each.result.status is Status.PASS and not each.result.launches for each in records)

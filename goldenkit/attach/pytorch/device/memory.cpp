@@ -1,5 +1,6 @@
 // The allocator. sim checks each access of a kernel to the byte, so a tensor's guard is only distance: allocations lie
 // far apart, at uneven steps, and an address is not used again for a long time.
+#include <ATen/ops/zeros.h>
 #include <c10/core/CPUAllocator.h>
 #include <c10/core/CachingDeviceAllocator.h>
 #include <sys/mman.h>
@@ -197,6 +198,8 @@ void take_memory(const at::Tensor& from_host, const at::Tensor& onto_card) {
 at::Tensor moved_to_the_card(const at::Tensor& host) {
     TORCH_CHECK_NOT_IMPLEMENTED(host.layout() == c10::kStrided && !host.is_quantized() && !host.is_nested(),
                                 "goldenkit's cuda device has only dense tensors");
+    // Autograd makes such tensors, which have no memory.
+    if (host._is_zerotensor()) return moved_to_the_card(at::zeros(host.sizes(), host.scalar_type()));
     c10::Storage storage(c10::Storage::use_byte_size_t(), 0, card_allocator(), true);
     auto card = at::detail::make_tensor<c10::TensorImpl>(std::move(storage),
                                                          c10::DispatchKeySet(c10::DispatchKey::CUDA), host.dtype());

@@ -18,21 +18,16 @@ using s64 = std::int64_t;
 #define GK_TYPES(X) \
     X(u8) X(u16) X(u32) X(u64) X(s8) X(s16) X(s32) X(s64) X(f16) X(bf16) X(f32) X(f64) X(tf32) X(e4m3) X(e5m2) X(pred)
 // These are PTX's own.
-#define GK_PTX_MODIFIERS(X)                                                                                            \
-    X(rn)                                                                                                              \
-    X(rz)                                                                                                              \
-    X(rm)                                                                                                              \
-    X(rp)                                                                                                              \
-    X(rna)                                                                                                             \
-    X(rni)                                                                                                             \
-    X(rzi)                                                                                                             \
-    X(rmi) X(rpi) X(ftz) X(sat) X(satfinite) X(relu) X(approx) X(x2) X(lo) X(hi) X(wide) X(cc) X(NaN) X(xorsign) X(eq) \
-        X(ne) X(lt) X(le) X(gt) X(ge) X(ls) X(hs) X(equ) X(neu) X(ltu) X(leu) X(gtu) X(geu) X(num) X(nan) X(both)      \
-            X(either) X(one) X(shiftamt) X(l) X(clamp) X(finite) X(infinite) X(number) X(notanumber) X(normal)         \
-                X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up) X(down) X(bfly) X(all) X(any) X(uni)     \
-                    X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive) X(red) X(global) X(shared)     \
-                        X(local) X(constant) X(param) X(cta) X(acquire) X(release) X(relaxed) X(aligned) X(async)      \
-                            X(proxy) X(trans) X(parity) X(expect_tx) X(noinc) X(sp) X(read) X(multicast)
+// clang-format off
+#define GK_PTX_MODIFIERS(X) \
+    X(rn) X(rz) X(rm) X(rp) X(rna) X(rni) X(rzi) X(rmi) X(rpi) X(ftz) X(sat) X(satfinite) X(relu) X(approx) X(x2) \
+    X(lo) X(hi) X(wide) X(cc) X(NaN) X(xorsign) X(eq) X(ne) X(lt) X(le) X(gt) X(ge) X(ls) X(hs) X(equ) X(neu) X(ltu) \
+    X(leu) X(gtu) X(geu) X(num) X(nan) X(both) X(either) X(one) X(shiftamt) X(l) X(clamp) X(finite) X(infinite) \
+    X(number) X(notanumber) X(normal) X(subnormal) X(f4e) X(b4e) X(rc8) X(ecl) X(ecr) X(rc16) X(up) X(down) X(bfly) \
+    X(all) X(any) X(uni) X(add) X(min) X(max) X(inc) X(dec) X(exch) X(cas) X(popc) X(arrive) X(red) X(global) \
+    X(shared) X(local) X(constant) X(param) X(cta) X(acquire) X(release) X(relaxed) X(aligned) X(async) X(proxy) \
+    X(trans) X(parity) X(expect_tx) X(noinc) X(sp) X(read) X(multicast)
+// clang-format on
 
 // These are the decoder's.
 #define GK_FLAGS(X)                                                          \
