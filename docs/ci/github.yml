@@ -1,7 +1,10 @@
 # Copy to .github/workflows/kernels.yml, and set GOLDENKIT_SOURCE.
 name: Kernels
 
-on: [push, pull_request]
+on:
+  push:
+  pull_request:
+    types: [opened, synchronize, reopened, labeled, unlabeled]
 
 permissions:
   contents: read
@@ -15,8 +18,6 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v6
-        with:
-          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is the base branch
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -32,20 +33,61 @@ jobs:
         run: >
           goldenkit run --all --backend sim --out results/sim --keep failed
           --html results/sim.html --markdown "$GITHUB_STEP_SUMMARY"
-      - name: Compare with the base branch
-        if: ${{ !cancelled() && github.event_name == 'pull_request' }}
-        run: |
-          git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
-          # The base may have failures of its own, or no cases yet.
-          (cd "$RUNNER_TEMP/base" && goldenkit run --all --backend sim --out ../base-results --keep failed) || true
-          if [ -d "$RUNNER_TEMP/base-results" ]; then
-            goldenkit diff "$RUNNER_TEMP/base-results" results/sim --allow-missing \
-              --html results/changes.html --markdown "$GITHUB_STEP_SUMMARY"
-          fi
       - uses: actions/upload-artifact@v6
         if: ${{ !cancelled() }}
         with:
           name: sim
+          path: results
+
+  changes:
+    if: ${{ github.event_name == 'pull_request' }}
+    runs-on: ubuntu-latest
+    permissions:
+      contents: read
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@v6
+        with:
+          fetch-depth: 2 # a pull request is checked out as a merge, whose first parent is the base branch
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.12"
+      - name: Install goldenkit
+        run: python -m pip install "goldenkit[sim] @ $GOLDENKIT_SOURCE"
+      - name: Keep the simulator and compiled kernels between jobs
+        uses: actions/cache@v5
+        with:
+          path: ~/.cache/goldenkit
+          key: goldenkit-${{ github.job }}-${{ github.sha }}
+          restore-keys: goldenkit-${{ github.job }}-
+      - name: Compare outputs, goldens and rules with the base branch
+        env:
+          # This label passes goldens that moved and rules that got looser.
+          ACCEPT: ${{ contains(github.event.pull_request.labels.*.name, 'accept-goldens') && '--accept' || '' }}
+        run: |
+          git worktree add --detach "$RUNNER_TEMP/base" HEAD^1
+          # Failures are for diff to report, and the base may have no cases yet.
+          (cd "$RUNNER_TEMP/base" && goldenkit run --all --backend sim --out ../before) || true
+          goldenkit run --all --backend sim --out "$RUNNER_TEMP/after" || true
+          if [ -d "$RUNNER_TEMP/before" ]; then
+            goldenkit diff "$RUNNER_TEMP/before" "$RUNNER_TEMP/after" --allow-missing ${ACCEPT:+"$ACCEPT"} \
+              --html results/changes.html --markdown results/changes.md
+          fi
+      - name: Put the summary on the pull request
+        if: ${{ !cancelled() && hashFiles('results/changes.md') != '' }}
+        continue-on-error: true # the token of a fork cannot comment
+        env:
+          GH_TOKEN: ${{ github.token }}
+          GH_REPO: ${{ github.repository }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          cat results/changes.md >> "$GITHUB_STEP_SUMMARY"
+          gh pr comment "$NUMBER" --body-file results/changes.md --edit-last --create-if-none
+      - uses: actions/upload-artifact@v6
+        if: ${{ !cancelled() }}
+        with:
+          name: changes
           path: results
 
   probe:

@@ -47,21 +47,28 @@ probe:
 
 changes:
   extends: .goldenkit
-  needs: [sim]
   rules:
     - if: $CI_MERGE_REQUEST_DIFF_BASE_SHA
-      when: always
   variables:
     GIT_DEPTH: "0"
   script:
-    - base=$(mktemp -d)
-    - git worktree add --detach "$base/tree" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
-    # The base may have failures of its own, or no cases yet.
-    - (cd "$base/tree" && goldenkit run --all --backend sim --out ../results --keep failed) || true
+    - work=$(mktemp -d)
+    - git worktree add --detach "$work/base" "$CI_MERGE_REQUEST_DIFF_BASE_SHA"
+    # Failures are for diff to report, and the base may have no cases yet.
+    - (cd "$work/base" && goldenkit run --all --backend sim --out ../before) || true
+    - goldenkit run --all --backend sim --out "$work/after" || true
+    # This label passes goldens that moved and rules that got looser.
+    - case ",$CI_MERGE_REQUEST_LABELS," in *,accept-goldens,*) accept=--accept ;; esac
     - |
-      if [ -d "$base/results" ]; then
-        goldenkit diff "$base/results" results/sim --allow-missing --html results/changes.html
+      if [ -d "$work/before" ]; then
+        goldenkit diff "$work/before" "$work/after" --allow-missing $accept \
+          --html results/changes.html --markdown results/changes.md --junit results/changes.xml
       fi
+  artifacts:
+    expose_as: Changes to goldens and outputs # a link on the merge request
+    paths: [results/changes.md, results/changes.html]
+    reports:
+      junit: results/changes.xml
 
 # Set the CI/CD variable GPU_RUNNER to the tag of your GPU runners.
 gpu:

@@ -38,7 +38,8 @@ class ResultBuilder:
         bases = (f"{name} had no golden, so each launch was held to the first" for name in unsteady)
         notes = tuple(dict.fromkeys([*self.notes, *repeats.runner.notes, *harmless, *bases]))
         outputs = tuple(self._outputs(repeats, repeats.shown, status)) if repeats.shown else ()
-        return CaseResult(repeats.runner.subject.name, status, tuple(findings), notes, outputs, repeats.count)
+        result = CaseResult(repeats.runner.subject.name, status, tuple(findings), notes, outputs, repeats.count)
+        return replace(result, kernels=tuple(dict.fromkeys(source.name for source in repeats.runner.sources)))
 
     def _outputs(self, repeats: Repeats, execution: Execution, status: Status) -> Iterator[OutputResult]:
         for name, expect in execution.tensors.outputs.items():

@@ -1,5 +1,6 @@
 """What happened, as frozen plain data. Every report reads these and nothing else."""
 
+from collections import Counter
 from collections.abc import Iterable
 from enum import IntEnum, StrEnum
 from typing import Annotated, TypeAlias
@@ -18,6 +19,8 @@ RuleSpec: TypeAlias = str | dict[str, str]  # a dict gives a record's rules by f
 # The bounds hold for what is read from a file.
 Count: TypeAlias = Annotated[int, msgspec.Meta(ge=0, le=2**63 - 1)]
 Real: TypeAlias = Annotated[float, msgspec.Meta(ge=-1e300, le=1e300)]
+# The findings of a review, which `diff --accept` lets pass.
+NEEDS_CONSENT = (Kind.GOLDEN_MOVED, Kind.RULE_LOOSENED, Kind.UNMEASURED)
 
 
 class Status(StrEnum):
@@ -91,6 +94,9 @@ class Picture(Struct, frozen=True):
     wrong_slices: Count
     planes: tuple[Plane, ...]  # of the worst slices; none when a large report had no room for them
     histogram: Histogram
+    # The smallest errors above zero, which no cell of several elements shows. Earlier releases did not keep them.
+    least_wrong: Real | None = None
+    least_right: Real | None = None
 
 
 class Drift(Struct, frozen=True):
@@ -112,10 +118,25 @@ class OutputResult(Struct, frozen=True):
     pictures: tuple[Picture, ...] = ()  # one for each field that differs from its golden
     axes: tuple[str, ...] | None = None  # the names of the axes of `shape`
     drift: Drift | None = None  # set by a diff of two trees
+    counterexample: Count | None = None  # set by probe: which of the case's it comes from, counting from 1
 
     @property
     def all_pictures(self) -> tuple[Picture, ...]:
         return (*self.pictures, *(self.drift.pictures if self.drift else ()))
+
+
+class Revision(Struct, frozen=True):
+    """What became of an output's golden and rule between two trees. Its pictures set the new golden against the old."""
+
+    name: str
+    rule_before: str  # in words, with the options that widen it
+    rule: str
+    compared: Count = 0  # 0 where the goldens are the same, or could not be compared
+    moved: Count = 0
+    beyond: Count = 0  # the old rule
+    furthest: Real | None = None  # the largest move over its old limit; None where that is infinite
+    pictures: tuple[Picture, ...] = ()
+    axes: tuple[str, ...] | None = None
 
 
 class Fate(StrEnum):
@@ -224,6 +245,8 @@ class CaseResult(Struct, frozen=True):
     timing: Timing | None = None  # set by bench
     probe: Probe | None = None  # set by probe
     checked_on_sim: bool | None = None  # set for a case that passed on a GPU, if sim was to check it too
+    revisions: tuple[Revision, ...] = ()  # set by a diff of two trees
+    kernels: tuple[str, ...] = ()  # the names of those that it launched
 
     @classmethod
     def of_error(cls, case_id: str, error: GoldenkitError) -> "CaseResult":
@@ -237,6 +260,11 @@ class CaseResult(Struct, frozen=True):
 
     def has(self, *kinds: Kind) -> bool:
         return any(finding.kind in kinds for finding in self.findings)
+
+    @property
+    def all_pictures(self) -> tuple[Picture, ...]:
+        of_outputs = (picture for output in self.outputs for picture in output.all_pictures)
+        return (*of_outputs, *(picture for revision in self.revisions for picture in revision.pictures))
 
     @property
     def is_broken_suite(self) -> bool:
@@ -274,9 +302,17 @@ class RunResult(Struct, frozen=True):
     versions: dict[str, str] = field(default_factory=dict)  # of libraries, by name
     goldenkit: str = VERSION
     coverage: tuple[FileCoverage, ...] = ()
+    goldens_only: bool = False  # a diff that judged no output
+    accepted: bool = False  # a diff was given --accept
 
     def count(self, status: Status) -> int:
         return sum(case.status is status for case in self.cases)
+
+    @property
+    def objections(self) -> dict[Kind, int]:
+        """Counts the changes to goldens and rules that need consent, whether or not they have it."""
+        counts = Counter(finding.kind for case in self.cases for finding in case.findings)
+        return {kind: counts[kind] for kind in NEEDS_CONSENT if counts[kind]}
 
 
 def exit_code(statuses: Iterable[Status]) -> ExitCode:

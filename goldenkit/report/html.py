@@ -5,12 +5,15 @@ import hashlib
 import re
 from collections import Counter
 from importlib.resources import files
+from itertools import pairwise
+from textwrap import dedent
 from typing import Any
 
 from jinja2 import Environment, StrictUndefined
 from msgspec.structs import asdict
 
-from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, RunResult
+from goldenkit.core.kinds import Kind
+from goldenkit.core.results import CaseResult, Change, Finding, OutputResult, Picture, Revision, RunResult
 from goldenkit.core.words import shape_text
 from goldenkit.report.console import one_line, printable
 from goldenkit.report.coverage import coverage_text, marked_lines
@@ -21,15 +24,19 @@ from goldenkit.report.wording import (
     by_urgency,
     change_text,
     circumstances,
+    consent_text,
     headline,
     margin_text,
     needs_attention,
+    objections_text,
     status_counts,
 )
 from goldenkit.store.formats.report import with_maps_that_fit
+from goldenkit.store.names import golden_name
 
 _SCRIPTS = ("dom.js", "heatmap.js", "histogram.js", "detail.js", "page.js")
 _MOST_WITHOUT_SCRIPT = 100  # cases, for servers such as Jenkins that forbid a page's scripts
+_OF_VALUES = (Kind.MISMATCH, Kind.UNWRITTEN, Kind.OVERWRITTEN)
 _CLAUSE = re.compile(r"(?<=\.) (Where|Among them|Looks like): ")
 
 
@@ -49,6 +56,8 @@ def html_report(run: RunResult) -> bytes:
     page = environment.from_string(_asset("report.html")).render(
         run=run,
         headline=headline(run),
+        objections=objections_text(run),
+        consent=consent_text(run),
         facts={heading: text for heading, text in facts.items() if text},
         statuses=[(status, count, STATUS_WORDS[status]) for status, count in status_counts(cases).items()],
         changes=[(change, len(group), CHANGE_WORDS[change]) for change, group in by_change(cases).items()],
@@ -83,6 +92,11 @@ def _kinds(case: CaseResult) -> list[str]:
 
 
 def _case(case: CaseResult) -> dict[str, Any]:
+    findings = [_finding(finding) for finding in case.findings]
+    outputs = [_output(output, bool(case.change)) for output in case.outputs]
+    if case.probe and case.has(Kind.COUNTEREXAMPLE):
+        _place_under_counterexamples(case, findings, outputs)
+        outputs = []
     return {
         "id": one_line(case.id),
         "status": case.status,
@@ -91,12 +105,42 @@ def _case(case: CaseResult) -> dict[str, Any]:
         "changeText": change_text(case),
         "marginText": margin_text(case),
         "kinds": _kinds(case),
-        "findings": [_finding(finding) for finding in case.findings],
+        "findings": findings,
+        "kernels": one_line(", ".join(case.kernels)),
         "notes": [printable(note) for note in case.notes],
-        "outputs": [_output(output, bool(case.change)) for output in case.outputs],
+        "outputs": [*map(_revision, case.revisions), *outputs],
         "printed": printable(case.printed),
         "rerun": printable(case.rerun or ""),
     }
+
+
+def _place_under_counterexamples(
+    case: CaseResult, findings: list[dict[str, Any]], outputs: list[dict[str, Any]]
+) -> None:
+    """Numbers the counterexamples, and puts each map after the last finding that tells of its values."""
+    starts = [place for place, finding in enumerate(case.findings) if finding.kind is Kind.COUNTEREXAMPLE]
+    for number, (start, end) in enumerate(pairwise([*starts, len(findings)]), 1):
+        title = f"counterexample {number}" if len(starts) > 1 else "counterexample"
+        findings[start]["kind"] = title
+        last = max((place for place in range(start, end) if case.findings[place].kind in _OF_VALUES), default=start)
+        findings[last]["outputs"] = [
+            described | {"name": f"{described['name']} of {title}"}
+            for output, described in zip(case.outputs, outputs, strict=True)
+            # Earlier releases kept the first one's alone.
+            if (output.counterexample or 1) == number and output.wrong
+        ]
+
+
+def _to_paste(finding: Finding) -> list[tuple[str, str]]:
+    """Returns each piece of code that a finding of probe or sweep offers, after the line that leads to it."""
+    if not (finding.kind in (Kind.COUNTEREXAMPLE, Kind.WEAK) and finding.details):
+        return []
+    lines = printable("\n".join(finding.details)).split("\n")
+    if finding.message.endswith(":"):
+        return [("", "\n".join(lines))]
+    pieces = re.findall(r"(?m)^(\S.*:)\n((?:  .*\n)+)", text := "".join(f"{line}\n" for line in lines))
+    is_all_code = "".join(f"{lead}\n{code}" for lead, code in pieces) == text
+    return [(lead, dedent(code).removesuffix("\n")) for lead, code in pieces if is_all_code]
 
 
 def _finding(finding: Finding) -> dict[str, Any]:
@@ -106,6 +150,8 @@ def _finding(finding: Finding) -> dict[str, Any]:
         "lead": lead,
         "clauses": list(zip(clauses[::2], clauses[1::2], strict=True)),
         "details": printable("\n".join(finding.details)),
+        "code": _to_paste(finding),
+        "outputs": [],
         "hasTextMap": any(line.startswith("map (") for line in finding.details),
     }
 
@@ -129,9 +175,25 @@ def _output(output: OutputResult, of_two_trees: bool) -> dict[str, Any]:
         "facts": one_line(" · ".join(filter(None, facts))),
         "axes": axes,
         "counts": counts,
-        "pictures": [
-            asdict(picture) | {"field": one_line(picture.field), "against": against}
-            for against in counts
-            for picture in pictures[against]
-        ],
+        "rules": [],
+        "pictures": [_picture(picture, against) for against in counts for picture in pictures[against]],
     }
+
+
+def _revision(revision: Revision) -> dict[str, Any]:
+    moved = f"{revision.moved:,} of {revision.compared:,} moved, {revision.beyond:,} beyond the old rule"
+    same_rule = revision.rule == revision.rule_before
+    return {
+        "name": one_line(golden_name(revision.name)),
+        "facts": one_line(f"rule {revision.rule}") if same_rule else "",
+        "axes": [*map(one_line, revision.axes or ())],
+        "counts": {"old": moved} if revision.compared else {},
+        "rules": []
+        if same_rule
+        else [("Old rule", one_line(revision.rule_before)), ("New rule", one_line(revision.rule))],
+        "pictures": [_picture(picture, "old") for picture in revision.pictures],
+    }
+
+
+def _picture(picture: Picture, against: str) -> dict[str, Any]:
+    return asdict(picture) | {"field": one_line(picture.field), "against": against}

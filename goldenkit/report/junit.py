@@ -5,7 +5,7 @@ from xml.etree.ElementTree import Element, SubElement, indent, tostring
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, RunResult, Status
 from goldenkit.report.console import one_line, printable
-from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, margin_text
+from goldenkit.report.wording import STATUS_WORDS, case_lines, change_text, headline, margin_text
 
 # A case with none of these counts as passed.
 _TAGS = {Status.FAIL: "failure", Status.ERROR: "error", Status.SKIP: "skipped"}
@@ -25,11 +25,14 @@ def junit_report(run: RunResult) -> bytes:
         + (f" on {run.backend}" if run.backend else "")
     )
     suite = SubElement(root, "testsuite", totals, name=one_line(title), skipped=str(run.count(Status.SKIP)))
-    if run.rule:
-        SubElement(SubElement(suite, "properties"), "property", name="rule", value=one_line(run.rule))
+    given = {"rule": run.rule, "headline": headline(run) if run.objections else None}
+    if properties := {name: value for name, value in given.items() if value}:
+        SubElement(suite, "properties").extend(
+            Element("property", name=name, value=one_line(value)) for name, value in properties.items()
+        )
     suite.extend([_test_case(case) for case in run.cases])
-    if run.notes:
-        SubElement(suite, "system-out").text = printable("\n".join(run.notes))
+    if remarks := "\n".join(filter(None, [given["headline"], *run.notes])):
+        SubElement(suite, "system-out").text = printable(remarks)
     indent(root)
     document: bytes = tostring(root, encoding="utf-8", xml_declaration=True)
     return document + b"\n"

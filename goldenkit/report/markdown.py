@@ -19,6 +19,7 @@ from goldenkit.report.wording import (
     case_lines,
     change_text,
     circumstances,
+    consent_text,
     headline,
     kinds_text,
     margin_text,
@@ -29,7 +30,7 @@ from goldenkit.report.wording import (
 # In bytes. A comment holds 65,536; the rest is for the heading and a line or two in each section.
 _ROOM_FOR_DETAILS, _ROOM_FOR_FAILURES, _ROOM_FOR_OTHERS = 22_000, 7_000, 2_600
 _LONGEST_NAME, _LONGEST_CASE = 200, 4_000
-_MOST_OPEN, _MOST_NOTES, _MOST_NEAREST, _MOST_SAID = 3, 5, 5, 3
+_MOST_OPEN, _MOST_NOTES, _MOST_NEAREST, _MOST_SAID = 3, 5, 5, 4
 _WIDTH = 120
 
 
@@ -47,6 +48,7 @@ def _heading(run: RunResult) -> Iterator[str]:
     facts = [f"- {heading}: {_code(text)}" for heading, text in circumstances(run).items()]
     facts += [f"- Note: {_code(note)}" for note in run.notes[:_MOST_NOTES]]
     yield "\n".join([*facts, *_remainder(len(run.notes) - _MOST_NOTES)])
+    yield consent_text(run)
     if changes := by_change(run.cases):
         rows = [f"| {CHANGE_WORDS[change]} | {len(cases)} |" for change, cases in changes.items()]
         yield "\n".join(["| Change | Cases |", "|---|--:|", *rows])

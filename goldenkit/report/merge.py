@@ -43,6 +43,8 @@ def merge(runs: Mapping[str, RunResult], *, allow_missing: bool = False) -> RunR
         notes=tuple(dict.fromkeys([*(note for run in parts for note in run.notes), *_version_notes(parts)])),
         versions={name: version for run in reversed(parts) for name, version in run.versions.items()},
         shard=None,
+        goldens_only=all(run.goldens_only for run in parts),
+        accepted=all(run.accepted for run in parts),
         coverage=_joined_coverage(ordered),
     )
 

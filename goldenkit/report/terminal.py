@@ -15,9 +15,11 @@ from goldenkit.report.wording import (
     by_urgency,
     change_text,
     circumstances,
+    consent_text,
     kinds_text,
     needs_attention,
     notes_tell_the_change,
+    objections_text,
     score_text,
     share_text,
     status_counts,
@@ -121,7 +123,12 @@ def print_summary(screen: Screen, run: RunResult, *, verbose: bool = False) -> N
     if second := [case.checked_on_sim for case in run.cases if case.checked_on_sim is not None]:
         how += f"; {sum(second)} also checked on sim" + ("" if all(second) else f", {second.count(False)} not")
     how += f", every rule replaced by {run.rule}" if run.rule else ""
-    screen.line(*tally(run.cases), f" in {run.seconds:.1f} s{one_line(how)}")
+    if consent := consent_text(run):
+        screen.line(consent)
+    objections: list[str | tuple[str, str]] = (
+        [(text, "bold" if run.accepted else "bold red"), "; "] if (text := objections_text(run)) else []
+    )
+    screen.line(*objections, *tally(run.cases), f" in {run.seconds:.1f} s{one_line(how)}")
 
 
 def _print_timings(screen: Screen, run: RunResult) -> None:

@@ -3,8 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Change, Probe, RunResult, Status, Timing
-from goldenkit.core.words import duration
+from goldenkit.core.words import duration, listed
 
 # The most urgent first.
 STATUS_WORDS = {Status.FAIL: "failed", Status.ERROR: "not judged", Status.PASS: "passed", Status.SKIP: "skipped"}
@@ -18,6 +19,11 @@ CHANGE_WORDS = {
     Change.ADDED: "added",
     Change.IDENTICAL: "identical",
 }
+_OBJECTIONS = {
+    Kind.GOLDEN_MOVED: ("1 golden moved beyond its old rule", "{} goldens moved beyond their old rules"),
+    Kind.RULE_LOOSENED: ("1 rule got looser", "{} rules got looser"),
+    Kind.UNMEASURED: ("1 change could not be measured", "{} changes could not be measured"),
+}
 
 
 def status_counts(cases: Iterable[CaseResult]) -> dict[Status, int]:
@@ -25,9 +31,21 @@ def status_counts(cases: Iterable[CaseResult]) -> dict[Status, int]:
     return {status: counts[status] for status in STATUS_WORDS if counts[status]}
 
 
+def objections_text(run: RunResult) -> str:
+    """Says what happened to goldens and rules that a reviewer must know of, or nothing."""
+    parts = [_OBJECTIONS[kind][count > 1].format(count) for kind, count in run.objections.items()]
+    return listed(parts) + (" (accepted)" if run.accepted else "") if parts else ""
+
+
 def headline(run: RunResult) -> str:
-    counts = status_counts(run.cases)
-    return ", ".join(f"{count} {STATUS_WORDS[status]}" for status, count in counts.items()) or "no cases"
+    counts = ", ".join(f"{count} {STATUS_WORDS[status]}" for status, count in status_counts(run.cases).items())
+    return "; ".join(filter(None, [objections_text(run), counts or "no cases"]))
+
+
+def consent_text(run: RunResult) -> str:
+    return "If these changes to goldens and rules are meant, give diff --accept." * bool(
+        run.objections and not run.accepted
+    )
 
 
 def needs_attention(case: CaseResult) -> bool:
@@ -131,7 +149,7 @@ def case_lines(case: CaseResult) -> list[str]:
 def circumstances(run: RunResult) -> dict[str, str]:
     """Says what was run or compared, where and how, by heading."""
     facts = {
-        "Compared": " with ".join(run.compared),
+        "Compared": " with ".join(run.compared) + (" (goldens and rules only; no output)" if run.goldens_only else ""),
         "Backend": run.backend + (f" ({run.device})" if run.backend and run.device else ""),
         "Shard": f"{run.shard.index} of {run.shard.count}" if run.shard else "",
         "Every rule replaced by": run.rule or "",

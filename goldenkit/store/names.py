@@ -48,6 +48,10 @@ def is_input(name: str) -> bool:
     return bool(_INPUT.fullmatch(name))
 
 
+def is_output(name: str) -> bool:
+    return bool(_OUTPUT.fullmatch(name))
+
+
 def is_golden_or_output(name: str) -> bool:
     return bool(_GOLDEN.fullmatch(name) or _OUTPUT.fullmatch(name))
 

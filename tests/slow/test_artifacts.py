@@ -225,6 +225,7 @@ def test_what_changed_around_the_cases_is_said(nights):
     outcome = diff(base, new)
     assert "the device changed from H100 to" in outcome.text and "numpy changed from 1.0 to" in outcome.text
     assert outcome.cases["Demo.same"]["notes"] == ["changed: the rule of output"]
+    assert "was exact and is now fitted" in messages(outcome.cases["Demo.same"])
     assert changes(outcome)["Demo.drifts"] == ("removed", "error")
 
 

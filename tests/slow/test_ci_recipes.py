@@ -40,11 +40,15 @@ def test_a_recipe_fits_its_services_schema(service, schema):
 class Repository(Project):
     def __init__(self, scratch, backend="sim"):
         super().__init__(scratch / "repository")
-        self.backend, self.summary = backend, scratch / "summary.md"
+        self.backend, self.summary, self.comment = backend, scratch / "summary.md", scratch / "comment.md"
         for folder in ("repository", "bin", "temp"):
             (scratch / folder).mkdir()
         (scratch / "bin/goldenkit").write_text(f'#!/bin/sh\nexec {shlex.join(COMMAND)} "$@"\n')
-        (scratch / "bin/goldenkit").chmod(0o755)
+        (scratch / "bin/gh").write_text(
+            f'#!/bin/sh\n[ "$1 $2 $4" = "pr comment --body-file" ] && cp "$5" {self.comment}\n'
+        )
+        for program in (scratch / "bin").iterdir():
+            program.chmod(0o755)
         self.environment |= {
             "PATH": f"{scratch / 'bin'}{os.pathsep}{os.environ['PATH']}",
             "GITHUB_STEP_SUMMARY": str(self.summary),
@@ -66,12 +70,13 @@ class Repository(Project):
         if service == "github":
             steps = [step for name in names for step in recipe(service)["jobs"][name]["steps"]]
             scripts = [step["run"] for step in steps if "pip install" not in step.get("run", "pip install")]
+            scripts = [f"[ ! -f results/changes.md ] || {{ {each} }}" if "gh pr" in each else each for each in scripts]
         else:
             scripts = ["\n".join(recipe(service)[name]["script"]) for name in names]
         return [self.shell(script, **variables) for script in scripts]
 
     def sim_jobs(self, service):
-        return self.jobs(service, *(["sim"] if service == "github" else ["sim", "changes"]))
+        return self.jobs(service, "sim", "changes")[:2]
 
     def junit_failures(self, job):
         report = ElementTree.parse(self.root / recipe("gitlab")[job]["artifacts"]["reports"]["junit"])
@@ -91,6 +96,35 @@ def test_a_change_that_breaks_a_kernel_fails_and_is_called_new(service, tmp_path
         assert "newly failing" in repository.summary.read_text().lower()
     else:
         assert repository.junit_failures("sim") == ["small"]
+
+
+@pytest.mark.parametrize(
+    ("service", "kept", "requires"),
+    [("github", "nothing", None), ("gitlab", "manifests", None), ("gitlab", "all", "cuda")],
+)
+def test_a_change_that_bends_the_golden_to_a_broken_kernel_fails_until_accepted(service, kept, requires, tmp_path):
+    cases = '{"small": Op(100), "other": Double(5)}'
+    repository = Repository(tmp_path).add_suite(cases, code=f"class Op(Double):\n    requires = {requires!r}\n")
+    repository.write(".gitignore", {"nothing": "golden", "manifests": "*.bin", "all": ""}[kept])
+    repository.write("pyproject.toml", '[tool.goldenkit]\ncommit = "manifests"' * (kept == "manifests"))
+    assert repository("gen", "--all").code == 0
+    repository.commit()
+    repository.edit("cases/demo/kernel.cu", "2 * in[i]", "(n > 5 ? 2.2f : 2) * in[i]")
+    golden = "def golden(self, src0):\n        return gk.Expect(2.2 * src0, atol=0.5)\n\n    requires ="
+    repository.edit("cases/demo/suite.py", "requires =", golden)
+    assert repository("gen", "--all").code == 0
+    repository.commit()
+    assert repository.shell("git clean -qfdx") == 0
+    assert repository.jobs(service, "changes")[0] == 1
+    why = "## goldenkit diff: 1 golden moved beyond its old rule and 1 rule got looser"
+    for file in (
+        [repository.summary, repository.comment] if service == "github" else [repository.root / "results/changes.md"]
+    ):
+        assert file.read_text().startswith(f"{why}; 1 failed, 1 passed\n")
+    assert service == "github" or repository.junit_failures("changes") == ["small"]
+    assert repository.shell('rm -rf "${RUNNER_TEMP:?}"/* && git worktree prune') == 0
+    assert repository.jobs(service, "changes", ACCEPT="--accept", CI_MERGE_REQUEST_LABELS="a,accept-goldens")[0] == 0
+    assert (repository.root / "results/changes.md").read_text().startswith(f"{why} (accepted); ")
 
 
 @pytest.mark.parametrize(("service", "base"), [("github", "empty"), ("gitlab", "broken")])

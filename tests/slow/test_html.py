@@ -1,6 +1,8 @@
 """The HTML report, in headless Chromium."""
 
+import json
 import shutil
+import sys
 from urllib.parse import unquote
 
 import numpy as np
@@ -336,3 +338,182 @@ def test_the_source_shows_the_lines_that_no_case_reached(show):
     assert page.locator("#coverage .partly").is_visible()
     page.keyboard.press("Escape")
     assert not page.locator("#coverage").is_visible()
+
+
+def open_case(page):
+    return page.locator("main h2").inner_text()
+
+
+def test_the_legend_starts_at_the_least_error_though_cells_show_their_worst(show, tmp_path, monkeypatch):
+    golden = np.zeros((256, 256), np.float32)
+    output = golden + np.tile(np.float32([5e-6, 1.5e-5]), 128)
+    run = run_of(judged("A.b", output, golden))
+    assert show(run).locator(".legend").inner_text() == "wrong, off by 5e-6 to 1.5e-5"
+    earlier = json.loads(report_format.report_bytes(run).replace(b'"least_', b'"unknown_'))
+    page = show(report_format.parse_report(json.dumps(earlier).encode(), "earlier.json"))
+    assert page.locator(".legend").inner_text() == "wrong, off by up to 1.5e-5"
+
+
+def test_each_counterexample_has_its_own_map_and_code_to_copy(show, project):
+    kernel = """
+        __global__ void twice(const float* in, float* out, int n) {
+            int i = blockIdx.x * blockDim.x + threadIdx.x;
+            if (i < n) out[i] = n == 1 || fabsf(in[i]) > 1000 ? 7 : 2 * in[i];
+        }
+    """
+    project.add_suite(kernel=kernel)("probe", "--all", "--backend", "sim", "--seconds", "0", "--html", "probe.html")
+    page = show((project.root / "probe.html").read_bytes(), permissions=["clipboard-read", "clipboard-write"])
+    assert page.locator(".kernels").inner_text() == "Launches twice"
+    titles = page.locator("main :is(.kind, h3)").all_inner_texts()
+    assert titles[:6] == [
+        *("counterexample 1", "mismatch", "output of counterexample 1"),
+        *("counterexample 2", "mismatch", "output of counterexample 2"),
+    ]
+    assert page.locator(".counts").first.inner_text() == "1 of 1 wrong"
+    assert page.locator(".output:has(.plot canvas)").count() == page.locator(".output").count()
+    page.get_by_role("button", name="Copy").first.click()
+    page.get_by_role("button", name="Copied").wait_for()
+    copied = page.evaluate("navigator.clipboard.readText()")
+    assert "Double(n=1)" in copied and copied == page.locator(".command pre").first.inner_text() == copied.strip()
+
+
+def test_the_open_case_outlasts_a_search_or_a_filter(show):
+    page = show(one_of_each_change())
+    page.fill("#search", "mended")
+    page.fill("#search", "mended nowhere")
+    page.fill("#search", "")
+    assert open_case(page) == "S.mended"
+    page.select_option("#kind", "race")
+    page.select_option("#kind", "")
+    assert (open_case(page), page.locator(".row[aria-current=true] .name").inner_text()) == ("S.old", "S.old")
+    for _ in ("pressed", "released"):
+        page.locator(".chips").get_by_role("button", name="passed").click()
+    assert open_case(page) == "S.regenerated"
+
+
+def test_back_returns_to_the_case_before(show):
+    page = show(one_of_each_change())
+    page.locator(".row", has_text="S.broke").click()
+    page.locator(".row", has_text="S.moved").click()
+    page.keyboard.press("j")
+    page.locator("#search").press_sequentially("s.same")
+    for earlier in ("S.mended", "S.moved", "S.broke"):
+        page.evaluate("history.back()")
+        page.locator("main h2", has_text=earlier).wait_for()
+    page.evaluate("history.forward()")
+    page.locator("main h2", has_text="S.moved").wait_for()
+    assert address(page).endswith("#S.moved")
+
+
+def test_the_keys_work_while_the_kind_filter_has_focus(show):
+    page = show(run_of(failed("S.a"), failed("S.b"), failed("S.c", "kind")))
+    for key, opened in (("j", "S.b"), ("k", "S.a")):
+        page.press("#kind", key)
+        assert (open_case(page), page.input_value("#kind")) == (opened, "")
+    page.press("#kind", "ArrowDown")
+    assert page.input_value("#kind") == "mismatch"
+    page.press("#kind", "/")
+    assert page.locator("#search:focus").input_value() == ""
+
+
+def test_search_finds_a_row_by_its_text_as_shown(show):
+    both = failed("S.both", "race")
+    page = show(run_of(failed("S.one"), replace(both, findings=both.findings + failed("").findings)))
+    page.fill("#search", shown := page.locator(".row .soft").last.inner_text())
+    assert (shown, names(page)) == ("race, mismatch", ["S.both"])
+
+
+def visible_height(page, selector):
+    measure = """(part) => {
+        const { top, bottom } = part.getBoundingClientRect();
+        return Math.min(bottom, innerHeight) - Math.max(top, 0);
+    }"""
+    return page.locator(selector).first.evaluate(measure)
+
+
+def test_a_phone_on_its_side_has_room_for_the_list_and_the_case(show):
+    page = show(one_of_each_change(), viewport={"width": 667, "height": 375}, has_touch=True, is_mobile=True)
+    assert visible_height(page, "#list") > 2.5 * visible_height(page, ".row")
+    assert visible_height(page, "main") > 200
+    assert page.locator("html").evaluate("(element) => element.scrollWidth <= element.clientWidth")
+
+
+def test_on_an_upright_phone_a_link_or_a_tap_shows_its_case(show):
+    page = show(
+        one_of_each_change(), "#S.moved", viewport={"width": 375, "height": 667}, has_touch=True, is_mobile=True
+    )
+    assert open_case(page) == "S.moved" and visible_height(page, "main") > 660
+    page.locator(".row", has_text="S.old").tap()
+    assert open_case(page) == "S.old" and visible_height(page, "main") > 660
+
+
+def test_a_rerun_line_breaks_only_between_options(show):
+    rerun = "goldenkit run Attention.causal --backend sim --strict-races --golden my-golden-files --repeat 3"
+    page = show(run_of(replace(failed("A.b"), rerun=rerun)))
+    lines_of = """(code, part) => {
+        const texts = document.createTreeWalker(code, NodeFilter.SHOW_TEXT), letters = [];
+        for (let node; (node = texts.nextNode()); ) for (let at = 0; at < node.length; at++) letters.push([node, at]);
+        const start = code.textContent.indexOf(part);
+        return new Set(letters.slice(start, start + part.length).map(([node, at]) => {
+            const range = new Range();
+            range.setStart(node, at);
+            range.setEnd(node, at + 1);
+            return Math.round(range.getBoundingClientRect().top);
+        })).size;
+    }"""
+    for width in range(300, 460, 20):
+        page.set_viewport_size({"width": width, "height": 800})
+        parts = ("--backend sim", "--strict-races", "--golden my-golden-files", rerun)
+        assert [page.locator(".command code").evaluate(lines_of, part) > 1 for part in parts] == [*[False] * 3, True]
+    assert page.locator(".command code").inner_text() == rerun
+
+
+def test_a_review_shows_both_rules_and_where_the_golden_moved(show, project):
+    project.add_suite()("gen", "--all", "--golden", "old")
+    project.edit("cases/demo/suite.py", "2 * src0", "gk.Expect(2 * src0 + (np.arange(100) == 70), atol=0.5)")
+    project.edit("cases/demo/suite.py", "== 70)", "== 70).astype('f4')")
+    project("gen", "--all")
+    project("diff", "old", "golden", "--html", "review.html")
+    page = show((project.root / "review.html").read_bytes())
+    assert page.locator("h1 span").first.inner_text() == "1 golden moved beyond its old rule and 1 rule got looser"
+    assert page.locator(".output dd").all_inner_texts() == ["fitted", "fitted with atol=0.5"]
+    assert page.locator(".counts").inner_text() == "1 of 100 moved, 1 beyond the old rule"
+    cursor(page)
+    assert tip(page).startswith("[70] beyond the rule new ")
+
+
+def test_a_page_from_sim_shows_a_race_and_its_source(show, project):
+    kernel = """
+        __global__ void twice(const float* in, float* out, int n) {
+            __shared__ float tile[64];
+            tile[63 - threadIdx.x] = in[63 - threadIdx.x];
+            out[threadIdx.x] = 2 * tile[threadIdx.x];
+        }
+    """
+    project.add_kernel(kernel).run("--all", "--html", "sim.html")
+    page = show((project.root / "sim.html").read_bytes())
+    page.select_option("#kind", "race")
+    page.fill("#search", "kernel.cu:5")
+    assert names(page) == ["Demo.a"] and page.locator(".plot canvas").is_visible()
+
+
+def test_a_page_from_exec_with_five_thousand_tests(show, project):
+    project.write(
+        "test_many.py",
+        """
+        import pytest
+
+        @pytest.mark.parametrize("n", range(5000), ids="size #{}%".format)
+        def test_size(n):
+            assert n != 4321, "<b>too</b> large"
+        """,
+    )
+    project("exec", "--html", "exec.html", sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    page = show((project.root / "exec.html").read_bytes())
+    assert page.locator("h1 span").all_inner_texts() == ["1 failed", "4999 passed"]
+    assert open_case(page) == "test_many.py::test_size[size #4321%]"
+    assert "<b>too</b> large" in page.locator(".finding p").inner_text() and page.locator("#app *").count() < 2000
+    page.fill("#search", "#4998%")
+    page.reload()
+    assert open_case(page) == "test_many.py::test_size[size #4998%]"
+    assert visible_height(page, ".row[aria-current=true]") > 20

@@ -111,6 +111,7 @@ class Painter:
         self._wrong_slices, self._last_wrong_slice = 0, -1
         self._bins = np.zeros((2, _DECADES * _BINS_PER_DECADE + 2), np.int64)  # right, then wrong
         self._seen, self._differs = 0, False
+        self._least = [math.inf, math.inf]  # above zero: wrong, then right
 
     def add(self, output: Array, golden: Array, wrong: Array, compared: Array | None = None) -> None:
         """Flat arrays of one length, which may be any length. Without `compared`, every element counts."""
@@ -138,7 +139,9 @@ class Painter:
             merged.absorb(cells, places)
             planes.append(Plane(index, _rows_of_text(merged, layout.columns)))
         sizes = (layout.height, layout.width), (layout.down, layout.across)
-        return Picture(self._field, self._shape, *sizes, self._wrong_slices, tuple(planes), _histogram(self._bins))
+        least_wrong, least_right = (min(each, 1e300) if each < math.inf else None for each in self._least)
+        picture = Picture(self._field, self._shape, *sizes, self._wrong_slices, tuple(planes), _histogram(self._bins))
+        return replace(picture, least_wrong=least_wrong, least_right=least_right)
 
     def _add_chunk(self, output: Array, golden: Array, wrong: Array, compared: Array) -> None:
         badness = self._measure(output, golden, wrong, compared)
@@ -156,9 +159,11 @@ class Painter:
         """Adds the errors to the histogram, and returns each element's badness."""
         differs = wrong | (compared & ~same_bits(output, golden))
         unlike = slice(None) if differs.all() else np.flatnonzero(differs)
-        errors, failed = _errors(output[unlike], golden[unlike]), wrong[unlike]
+        errors, failed = absolute_errors(output[unlike], golden[unlike]), wrong[unlike]
         self._differs |= bool(errors.size)
         self._bins[0, 0] += np.count_nonzero(compared) - errors.size
+        for place, among in enumerate((failed, ~failed)):
+            self._least[place] = float(errors[among & (errors > 0)].min(initial=self._least[place]))
         bins = _bin_of(errors)
         right = np.bincount(bins[~failed], minlength=self._bins.shape[1])
         self._bins += right, np.bincount(bins, minlength=right.size) - right
@@ -224,8 +229,8 @@ def pictures(assessment: Assessment, before: Array | None = None) -> tuple[Pictu
     return tuple(picture for picture in drawn if picture)
 
 
-def _errors(output: Array, golden: Array) -> Array:
-    """Absolute, as float64. Infinite exactly where a NaN or Inf faces something else."""
+def absolute_errors(output: Array, golden: Array) -> Array:
+    """Returns them as float64. They are infinite exactly where a NaN or Inf faces something else."""
     if not scalar(golden.dtype).inexact:
         return steps_apart(output, golden).astype(np.float64)
     got, wanted = widen(output), widen(golden)
@@ -264,7 +269,7 @@ def _histogram(bins: Array) -> Histogram:
 
 def _rows_of_text(cells: _Cells, columns: int) -> tuple[str, ...]:
     numbers = (column.tolist() for column in (cells.wrong, cells.compared, cells.position))
-    values = _errors(cells.output, cells.golden).tolist(), _texts(cells.output), _texts(cells.golden)
+    values = absolute_errors(cells.output, cells.golden).tolist(), _texts(cells.output), _texts(cells.golden)
     texts = [
         f"{wrong} {compared} {position} {error:.3g} {output} {golden}" if compared else ""
         for wrong, compared, position, error, output, golden in zip(*numbers, *values, strict=True)

@@ -13,13 +13,13 @@ def _single(values: Array) -> Array:
         return values.astype(np.complex64 if scalar(values.dtype).kind == "complex" else np.float32)
 
 
-def _eps(rule: Rule) -> np.float32:
+def eps_of(rule: Rule) -> np.float32:
     with np.errstate(over="ignore"):
         return np.float32(rule.options.get("eps", 1e-3))
 
 
 def errors(rule: Rule, output: Array, golden: Array, atol: Array) -> tuple[Array, Array]:
-    got, wanted, eps = _single(output), _single(golden), _eps(rule)
+    got, wanted, eps = _single(output), _single(golden), eps_of(rule)
     error = np.maximum(np.abs(wanted - got) - atol.astype(np.float32), 0)
     relative = error / np.abs(wanted)
     wrong = ((error > eps) & (relative > eps)) | (np.isnan(got) != np.isnan(wanted))
@@ -32,4 +32,4 @@ def zeros(output: Array, golden: Array) -> Array:
 
 def allowed_errors(rule: Rule, size: int) -> float:
     with np.errstate(over="ignore"):
-        return float(rule.options.get("allowed") or np.floor(float(np.float32(size) * _eps(rule))))
+        return float(rule.options.get("allowed") or np.floor(float(np.float32(size) * eps_of(rule))))

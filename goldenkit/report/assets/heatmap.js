@@ -2,10 +2,11 @@
 
 const AXIS_HEIGHT = 18, LARGEST_CELL = 30, TALLEST_MAP = 340; // pixels
 const THUMBNAIL = { width: 52, height: 30, smallestFault: 4 }; // pixels
-// By what an output is set against: its golden, or the first tree's output.
+// By what an output is set against: its golden, or the first tree's output. A golden is set against the old one.
 const WORDS = {
   golden: { wrong: "wrong", right: "right", output: "output", golden: "golden", error: "error" },
   drift: { wrong: "changed", right: "unchanged", output: "now", golden: "before", error: "change" },
+  old: { wrong: "beyond the rule", right: "within it", output: "new", golden: "old", error: "move" },
 };
 const LEGEND = { special: "NaN or Inf", right: "within tolerance", equal: "equal", ignored: "not compared" };
 
@@ -125,7 +126,10 @@ class HeatMap {
     // The sort is stable, so the map of all slices stays first.
     this.planes.sort((one, other) => other.wrong - one.wrong);
     this.plane = this.planes[0];
-    this.ranges = { wrong: this.errorRange("wrong"), right: this.errorRange("right") };
+    this.ranges = { wrong: this.errorRange("wrong", picture.least_wrong), right: this.errorRange("right", picture.least_right) };
+    // A cell shows only its worst element. Reports of earlier releases do not say how small the other errors are.
+    const { slices, down, across } = this.geometry;
+    this.knowsLeast = slices * down * across === 1 || Boolean(picture.least_wrong || picture.least_right);
     this.byShare = false;
     this.canvas = Object.assign(make("canvas"), { tabIndex: 0, role: "img" });
     this.canvas.ariaLabel = "Heat map of errors. The arrow keys move between cells.";
@@ -137,8 +141,8 @@ class HeatMap {
   }
 
   /** Over all slices, so that a colour means the same in each. */
-  errorRange(kind) {
-    let low = Infinity, high = 0;
+  errorRange(kind, least) {
+    let low = least ?? Infinity, high = 0;
     for (const cell of this.planes.flatMap((plane) => plane.cells)) {
       if (cell.kind !== kind || !(cell.error > 0 && cell.error < Infinity)) continue;
       [low, high] = [Math.min(low, cell.error), Math.max(high, cell.error)];
@@ -254,7 +258,8 @@ class HeatMap {
     const present = new Set(cells.map((cell) => cell.kind));
     const range = (kind) => {
       const [low, high] = this.ranges[kind] ?? [];
-      return high ? `, off by ${[...new Set([low, high].map(sizeText))].join(" to ")}` : "";
+      if (!high) return "";
+      return `, off by ${this.knowsLeast ? [...new Set([low, high].map(sizeText))].join(" to ") : `up to ${sizeText(high)}`}`;
     };
     const entries = this.byShare
       ? [["wrong", `a few to all ${this.words.wrong}`], ["equal", `none ${this.words.wrong}`]]

@@ -8,11 +8,15 @@ const cases = JSON.parse(byId("cases").textContent);
 const chips = [...document.querySelectorAll("[data-filter]")];
 const list = byId("list"), rows = new Map();
 const more = Object.assign(button("button", () => addRows(rows.size + ROWS_AT_ONCE), "Show more"), { id: "more" });
-let matching = [], current = null;
+let matching = [], current = null, lastOpen = null, isFiltering = false;
 
 // Few keyboards have the × of "16×16".
 const folded = (text) => text.toLowerCase().replaceAll("×", "x");
-const searchText = (testCase) => (testCase.searchText ??= folded(detailText(testCase)));
+const searchText = (testCase) => (testCase.searchText ??= folded(`${rowRemark(testCase)}\n${detailText(testCase)}`));
+
+function rowRemark({ statusText, changeText, kinds, marginText }) {
+  return [changeText, kinds.join(", ") || marginText].filter(Boolean).join(" · ") || statusText;
+}
 
 function applyFilters() {
   const words = folded(byId("search").value).split(/\s+/).filter(Boolean), kind = byId("kind").value;
@@ -35,16 +39,20 @@ function applyFilters() {
 
 function onFilter() {
   applyFilters();
-  select(matching[0]);
-  nameInAddress();
+  select(matching.includes(lastOpen) ? lastOpen : matching[0]);
+  // All the letters of one search make one step of the history.
+  isFiltering = nameInAddress(isFiltering) || isFiltering;
 }
 
 function addRows(upTo) {
   for (const testCase of matching.slice(rows.size, upTo)) {
-    const { id, status, statusText, changeText, kinds, marginText } = testCase;
-    const remark = [changeText, kinds.join(", ") || marginText].filter(Boolean).join(" · ") || statusText;
+    const { id, status, statusText } = testCase, remark = rowRemark(testCase);
     const mark = Object.assign(make("span.mark", MARKS[status]), { role: "img", ariaLabel: statusText });
-    const row = button(`button.row.${status}`, () => visit(testCase), mark, make("span.name", id), make("span.soft", remark));
+    const open = () => {
+      visit(testCase);
+      revealDetail();
+    };
+    const row = button(`button.row.${status}`, open, mark, make("span.name", id), make("span.soft", remark));
     rows.set(testCase, Object.assign(row, { title: id, tabIndex: -1 }));
     more.before(row);
   }
@@ -55,22 +63,33 @@ function select(testCase, absence = "No case matches.") {
   if (rows.has(current)) Object.assign(rows.get(current), { ariaCurrent: null, tabIndex: -1 });
   current = testCase;
   if (testCase) {
+    lastOpen = testCase;
     addRows(matching.indexOf(testCase) + 1);
     Object.assign(rows.get(testCase), { ariaCurrent: true, tabIndex: 0 }).scrollIntoView({ block: "nearest" });
   }
   showDetail(testCase, absence);
 }
 
-/** The address always leads to what is open, so that it can be passed on. */
-function nameInAddress() {
-  const hash = current ? `#${encodeURIComponent(current.id)}` : "";
-  if (hash !== location.hash) history.replaceState(null, "", hash || location.href.split("#")[0]);
+/** The address always leads to what is open, so that it can be passed on. It tells whether it added a step to the history. */
+function nameInAddress(inPlace) {
+  const named = idInAddress(), wanted = current?.id ?? "";
+  if (named === wanted) return false;
+  // An address that names no case leads to the first, so naming that one is no step.
+  const isStep = !inPlace && (named || current !== cases[0]);
+  history[isStep ? "pushState" : "replaceState"](null, "", current ? `#${encodeURIComponent(wanted)}` : location.href.split("#")[0]);
+  return isStep;
+}
+
+/** On a narrow screen, the case lies below the list. */
+function revealDetail() {
+  if (byId("detail").offsetTop > list.offsetTop) byId("detail").scrollIntoView();
 }
 
 function visit(testCase) {
   select(testCase);
   rows.get(testCase).focus();
-  nameInAddress();
+  nameInAddress(false);
+  isFiltering = false;
 }
 
 function idInAddress() {
@@ -82,6 +101,7 @@ function idInAddress() {
 }
 
 function followAddress() {
+  isFiltering = false;
   const id = idInAddress(), wanted = id ? cases.find((testCase) => testCase.id === id) : cases[0];
   if (!wanted) return select(undefined, id ? `This report has no case ${id}. Choose one from the list.` : undefined);
   if (!matching.includes(wanted)) {
@@ -90,13 +110,14 @@ function followAddress() {
     applyFilters();
   }
   select(wanted);
+  if (id) revealDetail();
 }
 
 function onKey(event) {
-  if (event.ctrlKey || event.metaKey || event.altKey || event.target.matches("select")) return;
+  if (event.ctrlKey || event.metaKey || event.altKey) return;
   const typing = event.target.matches("input");
   if (event.key === "Escape") hideTip();
-  const arrows = event.target.closest("nav") ? { ArrowDown: 1, ArrowUp: -1 } : {};
+  const arrows = event.target.closest("nav") && !event.target.matches("select") ? { ArrowDown: 1, ArrowUp: -1 } : {};
   const step = { ...arrows, ...(typing ? { Enter: 0 } : { j: 1, k: -1 }) }[event.key];
   const next = matching[matching.indexOf(current) + step];
   if (next) visit(next);

@@ -53,6 +53,7 @@ def _abridged(case: CaseResult) -> CaseResult:
     findings = (replace(each, message=cut(each.message), details=()) for each in case.findings[:_MOST_ABRIDGED])
     outputs = (replace(output, pictures=()) for output in case.outputs)
     notes = map(cut, case.notes[:_MOST_ABRIDGED])
+    case = replace(case, revisions=tuple(replace(revision, pictures=()) for revision in case.revisions))
     return replace(case, findings=(*findings,), notes=(*notes,), outputs=(*outputs,), printed=cut(case.printed))
 
 
@@ -67,6 +68,7 @@ def _encoded(run: RunResult, more: dict[str, object]) -> bytes:
         **head,
         "seconds": round(run.seconds, 3),
         "summary": {status: run.count(status) for status in Status},
+        "objections": run.objections,
         "cases": [
             asdict(case) | {"seconds": round(case.seconds, 3), "tolerance_used": case.tolerance_used}
             for case in with_maps_that_fit(run.cases)
@@ -79,21 +81,25 @@ def with_maps_that_fit(cases: tuple[CaseResult, ...]) -> list[CaseResult]:
     """Drops the heat maps that a report has no room for. Failures get the room first, and histograms all stay."""
     kept, room = list(cases), MOST_MAP_BYTES
     for place, case in sorted(enumerate(cases), key=lambda pair: pair[1].status is not Status.FAIL):
-        planes = [plane for output in case.outputs for picture in output.all_pictures for plane in picture.planes]
-        size = sum(len(row) for plane in planes for row in plane.rows)
-        if size <= room:
+        if (size := map_bytes(case)) <= room:
             room -= size
             continue
-        kept[place] = replace(case, outputs=tuple(map(_without_maps, case.outputs)))
+        revisions = tuple(replace(revision, pictures=_bare(revision.pictures)) for revision in case.revisions)
+        kept[place] = replace(case, outputs=tuple(map(_without_maps, case.outputs)), revisions=revisions)
     return kept
 
 
-def _without_maps(output: OutputResult) -> OutputResult:
-    def bare(pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
-        return tuple(replace(picture, planes=()) for picture in pictures)
+def map_bytes(case: CaseResult) -> int:
+    return sum(len(row) for picture in case.all_pictures for plane in picture.planes for row in plane.rows)
 
-    drift = output.drift and replace(output.drift, pictures=bare(output.drift.pictures))
-    return replace(output, pictures=bare(output.pictures), drift=drift)
+
+def _without_maps(output: OutputResult) -> OutputResult:
+    drift = output.drift and replace(output.drift, pictures=_bare(output.drift.pictures))
+    return replace(output, pictures=_bare(output.pictures), drift=drift)
+
+
+def _bare(pictures: tuple[Picture, ...]) -> tuple[Picture, ...]:
+    return tuple(replace(picture, planes=()) for picture in pictures)
 
 
 def read_report(path: Path) -> RunResult:
@@ -156,8 +162,8 @@ def _check(run: RunResult) -> None:
                 raise ValueError(f"cases[{number}] has a shape of more than {MOST_AXES} axes")
             if output.axes is not None and len(output.axes) != len(output.shape):
                 raise ValueError(f"cases[{number}] has axes that do not fit their shape")
-            if not all(map(_is_drawable, output.all_pictures)):
-                raise ValueError(f"cases[{number}] has a picture whose parts do not fit together")
+        if not all(map(_is_drawable, case.all_pictures)):
+            raise ValueError(f"cases[{number}] has a picture whose parts do not fit together")
 
 
 def _is_drawable(picture: Picture) -> bool:

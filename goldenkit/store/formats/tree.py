@@ -48,14 +48,14 @@ def is_tree(path: Path) -> bool:
 def open_tree(path: Path) -> Iterator[Tree]:
     with ExitStack() as stack:
         members = _walk(path) if path.is_dir() else stack.enter_context(open_archive(Member.at(path))).items()
-        yield Tree(shown(path), path.resolve().name if path.is_dir() else path.stem, _by_folder(shown(path), members))
+        yield Tree(shown(path), path.resolve().name if path.is_dir() else path.stem, by_folder(shown(path), members))
 
 
 def _is_litter(name: str) -> bool:
     return name in ("__MACOSX", ".git") or name.startswith("._") or (name[0] == "." and name.endswith(".partial"))
 
 
-def _by_folder(tree: str, members: Iterable[tuple[Parts, Member]]) -> dict[Parts, Folder]:
+def by_folder(tree: str, members: Iterable[tuple[Parts, Member]]) -> dict[Parts, Folder]:
     folders: dict[Parts, Folder] = defaultdict(dict)
     for parts, member in members:
         if len(parts) > limits.DEPTH:

@@ -55,8 +55,10 @@ class Artifact(RunTree):
     def _store(self, case: Case, result: CaseResult) -> None:
         source, target = CaseDirectory(self._golden / case.id), self._directory(case.id)
         with_data = self._data(result) == "copied"
+        # The goldens of a skipped case are there for `diff` to review.
+        is_left_out = result.status is Status.SKIP and not self._keep_passed
         # A case that the golden folder lacks was generated here.
-        if not (result.status is Status.SKIP or result.has(Kind.FILES, Kind.STALE) or target.has_manifest):
+        if not (is_left_out or result.has(Kind.FILES, Kind.STALE) or target.has_manifest):
             if source.has_manifest:
                 target.copy_from(source, with_data=with_data)
             elif result.outputs:

@@ -8,11 +8,12 @@ from goldenkit.core.results import CaseResult, Change, Drift, Finding, OutputRes
 from goldenkit.core.structs import replace
 from goldenkit.core.words import counted, listed
 from goldenkit.store.formats.tree import folded
-from goldenkit.store.names import is_input_or_golden
+from goldenkit.store.names import MANIFEST, is_input_or_golden
 from goldenkit.tools.diff.case import gathered, gravest, judge_case, judge_safely, settled
 from goldenkit.tools.diff.folder import Contents, Slot
 from goldenkit.tools.diff.options import Options, Reading
-from goldenkit.tools.diff.pair import Outcome, Pair
+from goldenkit.tools.diff.pair import Listed, Outcome, Pair
+from goldenkit.tools.diff.review import review
 from goldenkit.tools.diff.streaming import Detail
 
 _BRIEF = Detail(explains=False)
@@ -20,6 +21,8 @@ _BRIEF = Detail(explains=False)
 
 def account(case_id: str, base: Contents | None, new: Contents | None, options: Options, new_name: str) -> CaseResult:
     """Judges a case in both trees, and says what changed. `options` may forbid any change of output."""
+    if options.goldens_only:
+        return _of_goldens(case_id, base, new, options, new_name)
     if base and new:
         base, new = _with_goldens(base, base), _with_goldens(new, base)
     if new:
@@ -32,7 +35,66 @@ def account(case_id: str, base: Contents | None, new: Contents | None, options: 
     after = replace(after, status_before=before.status, tolerance_before=before.tolerance_used)
     if not new:
         return replace(after, change=Change.REMOVED)
-    return _between(base, new, before, _with_losses(base, new, before, after, options), options)
+    return _reviewed(
+        base, new, _between(base, new, before, _with_losses(base, new, before, after, options), options), options
+    )
+
+
+def _of_goldens(
+    case_id: str, base: Contents | None, new: Contents | None, options: Options, new_name: str
+) -> CaseResult:
+    if not new:
+        gone = Outcome.missing(f"{new_name} no longer has this case. If that is meant, give --allow-missing.")
+        return replace(gathered(case_id, [gone], options), change=Change.REMOVED)
+    regenerated = _regenerated(base, new) if base else []
+    change = Change.GOLDEN_CHANGED if regenerated else Change.IDENTICAL if base else Change.ADDED
+    result = CaseResult(case_id, Status.PASS, notes=_changed_note(regenerated), change=change)
+    damage = [
+        *(base.damage if base else ()),
+        *new.damage,
+        *(() if change is Change.IDENTICAL else _unlike_manifest(new)),
+    ]
+    if damage:
+        return replace(result, status=Status.ERROR, findings=tuple(map(Finding.of, damage)), change=None)
+    if not base:
+        return result
+    lost = [name for name, slot in base.slots.items() if _has_golden(slot) and not _has_golden(new.slots.get(name))]
+    lost += [MANIFEST] if base.manifest and not new.manifest else []
+    if lost and not (options.allow_missing and new.manifest):
+        gone = Outcome.missing(f"{new.place.label} no longer has {listed(lost)}.")
+        result = replace(_worsened(result, gone.status, *gone.findings), change=Change.GOLDEN_CHANGED)
+    return _reviewed(base, new, result, options)
+
+
+def _has_golden(slot: Slot | None) -> bool:
+    return bool(slot and (slot.has_golden or slot.pair.entry))
+
+
+def _unlike_manifest(contents: Contents) -> Iterator[StoreError]:
+    """Yields an error for each file that is here, and is not the one that the manifest lists."""
+    for name, entry in contents.manifest.files.items() if contents.manifest else ():
+        try:
+            if file := contents.place.files.get(folded(name)):
+                Listed(file, entry).verified()
+        except StoreError as error:
+            yield error
+
+
+def _reviewed(base: Contents, new: Contents, result: CaseResult, options: Options) -> CaseResult:
+    if base.damage or new.damage or base.borrowed or new.borrowed:
+        return result
+    found = review(base, new, options)
+    if not (found.findings or result.change is Change.GOLDEN_CHANGED):
+        return result
+    # Its findings come first, since they tell what the verdict on the outputs is worth.
+    findings = tuple(dict.fromkeys([*found.findings, *result.findings]))
+    change = Change.GOLDEN_CHANGED if result.change in (Change.IDENTICAL, Change.DRIFTED) else result.change
+    result = replace(result, findings=findings, notes=(*result.notes, *found.notes), revisions=tuple(found.revisions))
+    return _worsened(replace(result, change=change), found.status(accepted=options.accepts))
+
+
+def _changed_note(regenerated: list[str]) -> tuple[str, ...]:
+    return (f"changed: {listed(regenerated)}",) if regenerated else ()
 
 
 def _between(base: Contents, new: Contents, before: CaseResult, after: CaseResult, options: Options) -> CaseResult:
@@ -45,7 +107,7 @@ def _between(base: Contents, new: Contents, before: CaseResult, after: CaseResul
     measured = {each.name: Drift(each.compared, each.wrong, each.pictures) for _, each in drifts if each}
     after = replace(after, outputs=tuple(replace(output, drift=measured.get(output.name)) for output in after.outputs))
     change: Change | None = _change(before, after, bool(regenerated), bool(drift))
-    notes = [f"changed: {listed(regenerated)}"] if regenerated else []
+    notes = list(_changed_note(regenerated))
     if new.borrowed:
         notes.append(f"it has no golden, and was judged against the first tree's {new.borrowed}")
     if options.forbids_drift and drift:

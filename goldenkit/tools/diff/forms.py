@@ -1,8 +1,8 @@
-"""The three forms of `goldenkit diff`: two files, one tree, two trees."""
+"""The forms of `goldenkit diff`: two files, one tree, two trees, and a tree with its past."""
 
 import time
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -13,11 +13,13 @@ from goldenkit.core.results import CaseResult, RunResult, Status
 from goldenkit.core.structs import replace
 from goldenkit.core.words import counted
 from goldenkit.store.directory import CaseDirectory
+from goldenkit.store.formats.manifest import parse_manifest
 from goldenkit.store.formats.member import Member
 from goldenkit.store.formats.record import parse_record
-from goldenkit.store.formats.report import MOST_MAP_BYTES, with_maps_that_fit
-from goldenkit.store.formats.tree import folded, is_tree, open_tree
-from goldenkit.store.names import RECORD
+from goldenkit.store.formats.report import MOST_MAP_BYTES, map_bytes, with_maps_that_fit
+from goldenkit.store.formats.revision import open_revision
+from goldenkit.store.formats.tree import Folder, Tree, folded, is_tree, open_tree
+from goldenkit.store.names import MANIFEST, RECORD, REPORT, is_output
 from goldenkit.tools.diff.case import gathered, judge_case
 from goldenkit.tools.diff.changes import account
 from goldenkit.tools.diff.folder import Contents, Slot, read_folder
@@ -37,20 +39,63 @@ def diff_paths(paths: Sequence[Path], options: Options) -> RunResult:
             result = _one_tree(survey(tree), options)
     elif trees == [True, True]:
         with open_tree(paths[0]) as base, open_tree(paths[1]) as new:
-            result = _two_trees(survey(base), survey(new), options)
+            has_run = any(map(_has_run, (base, new))) and not options.goldens_only
+            result = _two_trees(survey(base), survey(new), options) if has_run else _goldens(base, new, options)
     elif trees == [False]:
         raise GoldenkitError(f"{shown(paths[0])} is one file. Give a second to compare it with, or a folder or zip.")
     else:
         file, folder = (shown(path) for path in (paths[::-1] if trees[0] else paths))
         raise GoldenkitError(f"{file} is a file, but {folder} is a tree. Give two files, or two trees.")
+    result = _completed(result, map(shown, paths), options, started)
+    forbids_drift = result.rule == "bits" and trees == [True, True] and not result.goldens_only
+    return replace(result, rule=None) if forbids_drift else result
+
+
+def diff_revision(revision: str, folder: Path, options: Options) -> RunResult:
+    started = time.monotonic()
+    if folder.is_file():
+        raise GoldenkitError(f"{shown(folder)} is a file. With --base, give a folder of golden files.")
+    with open_revision(revision, folder) as base:
+        absent = nullcontext(Tree(shown(folder), folder.name, {}))
+        with open_tree(folder) if folder.exists() else absent as new:
+            result = _goldens(base, new, options)
+    if not base.folders:
+        note = f"{revision} has nothing in {shown(folder)}, so no golden could be held to an older one"
+        result = replace(result, notes=(*result.notes, note))
+    return _completed(result, (base.name, new.name), options, started)
+
+
+def _completed(result: RunResult, compared: Iterable[str], options: Options, started: float) -> RunResult:
     rule = options.given.rule if isinstance(options.given.rule, str) else None
-    return replace(
-        result,
-        command="diff",
-        compared=tuple(map(shown, paths)),
-        seconds=time.monotonic() - started,
-        rule=None if rule == "bits" and trees == [True, True] else rule,
-    )
+    result = replace(result, command="diff", compared=tuple(compared), rule=rule, accepted=options.accepts)
+    return replace(result, seconds=time.monotonic() - started)
+
+
+def _has_run(tree: Tree) -> bool:
+    return any(_is_of_a_run(name) for files in tree.folders.values() for name in files)
+
+
+def _is_of_a_run(name: str) -> bool:
+    return name == RECORD or is_output(name) or bool(REPORT.fullmatch(name))
+
+
+def _goldens(base: Tree, new: Tree, options: Options) -> RunResult:
+    """Compares two trees as if no run had left anything in them. One of them may have no case."""
+    layouts = [survey(_without_runs(tree), may_be_empty=True) for tree in (base, new)]
+    if not any(layout.places for layout in layouts):
+        raise StoreError(f"neither {base.name} nor {new.name} holds a golden. Name folders that have some.")
+    result = _two_trees(layouts[0], layouts[1], replace(options, goldens_only=True))
+    return replace(result, goldens_only=True)
+
+
+def _without_runs(tree: Tree) -> Tree:
+    def kept(files: Folder) -> Folder:
+        listed = set()
+        with suppress(KeyError, StoreError):  # an input may be named like an output
+            listed = set(map(folded, parse_manifest(files[MANIFEST]).files))
+        return {name: file for name, file in files.items() if name in listed or not _is_of_a_run(name)}
+
+    return replace(tree, folders={path: kept(files) for path, files in tree.folders.items()})
 
 
 def _files(golden: Path, output: Path, options: Options) -> RunResult:
@@ -112,7 +157,7 @@ def _two_trees(base: Layout, new: Layout, options: Options) -> RunResult:
     notes = [*_differences(_origin(base), _origin(new)), *_passed_over(base), *_passed_over(new)]
     if absent := new.absent_shards:
         notes.append(f"{new.name} holds only part of a sharded run: {counted(len(absent), 'shard')} left no report")
-    if options.given.rule == "bits":
+    if options.given.rule == "bits" and not options.goldens_only:
         # Against its golden, a kernel that rounds would fail `bits` in both trees, and hide what changed.
         options = replace(options, given=replace(options.given, rule=None), forbids_drift=True)
         notes.append("under --rule bits, any difference between the two trees' outputs fails")
@@ -145,8 +190,7 @@ def _collected(cases: Iterable[CaseResult]) -> tuple[CaseResult, ...]:
     added = 0
     for case in cases:
         kept.append(case)
-        planes = (plane for output in case.outputs for picture in output.all_pictures for plane in picture.planes)
-        added += sum(len(row) for plane in planes for row in plane.rows)
+        added += map_bytes(case)
         if added > MOST_MAP_BYTES:
             kept, added = list(with_maps_that_fit(tuple(kept))), 0
     return tuple(kept)

@@ -63,7 +63,7 @@ class Layout(Struct, frozen=True):
         return [f"shard {index} of {count}" for count, index in sorted(absent)]
 
 
-def survey(tree: Tree) -> Layout:
+def survey(tree: Tree, *, may_be_empty: bool = False) -> Layout:
     folders = {path: files for path, files in tree.folders.items() if _holds_case(path, files)}
     reported, runs = _reports(tree, folders)
     own_name = _own_name(tree)
@@ -71,7 +71,7 @@ def survey(tree: Tree) -> Layout:
         case_id: Place("/".join((tree.name, *path)), (own_name, *path), folders.get(path, {}), reported.get(path))
         for path, case_id in _ids([*{**folders, **reported}], own_name).items()
     }
-    if not places:
+    if not (places or may_be_empty):
         names = (name for files in tree.folders.values() for name in files)
         inner = next((name for name in names if name.endswith(ARCHIVES)), None)
         advice = f"It holds the archive {inner}: unpack that." if inner else "Name a folder that has some."

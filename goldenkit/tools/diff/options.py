@@ -39,6 +39,8 @@ class Options(Struct, frozen=True):
     tensor: str | None = None
     allow_missing: bool = False
     forbids_drift: bool = False  # between two trees
+    accepts: bool = False  # goldens that moved, and rules that got looser
+    goldens_only: bool = False
     detail: Detail = field(default_factory=Detail)
 
     def reading(self, folder: tuple[str, ...], *files: str) -> Reading:

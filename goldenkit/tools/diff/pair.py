@@ -38,6 +38,7 @@ class Outcome(Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     output: OutputResult | None = None
     notes: tuple[str, ...] = ()
+    operands: Operands | None = None  # what was judged, if it can still be read
 
     @classmethod
     def missing(cls, message: str) -> "Outcome":
@@ -49,6 +50,11 @@ class Listed(Struct, frozen=True):
 
     file: Member
     entry: FileEntry
+
+    @property
+    def is_here(self) -> bool:
+        """A tree may hold the manifest alone."""
+        return bool(self.file.size) or 0 in self.entry.shape
 
     def verified(self) -> Tensor:
         dtype, shape = self.entry.dtype, self.entry.shape
@@ -135,7 +141,10 @@ def _typed(pair: Pair, name: str, golden: Tensor, stored: StoredTensor, detail: 
     notes: tuple[str, ...] = (UNTOUCHED_UNCHECKED,) if "untouched" in companions and "start" not in companions else ()
     if "where" in companions and not examination.result.compared and "untouched" not in companions:
         notes += (nothing_compared(name),)
-    return Outcome(Status.PASS if examination.ok else Status.FAIL, examination.findings, examination.result, notes)
+    # The members of a .npz file close with it.
+    lasting = operands if (golden.file, output.file) == (pair.golden, pair.output) else None
+    status = Status.PASS if examination.ok else Status.FAIL
+    return Outcome(status, examination.findings, examination.result, notes, lasting)
 
 
 def operands_of(pair: Pair, output: Tensor, golden: Tensor) -> Operands:

@@ -12,7 +12,7 @@ from goldenkit.comparison.explain.diagnosis import field_title, too_lenient
 from goldenkit.comparison.explain.picture import Painter
 from goldenkit.comparison.explain.summary import Extent, Mismatch
 from goldenkit.comparison.judge import Inputs, Judgement, judge_output
-from goldenkit.comparison.rules.assess import Assessment, Part, assess
+from goldenkit.comparison.rules.assess import Assessment, Part, WholeRms, assess
 from goldenkit.comparison.rules.elements import BoundRule, Ruling, Tally
 from goldenkit.comparison.rules.expect import changed, compared_mask
 from goldenkit.comparison.rules.language import PRESETS, parse_rule
@@ -57,10 +57,30 @@ def examine(name: str, operands: Operands, detail: Detail, inputs: Inputs = dict
 def element_marks(operands: Operands) -> Iterator[tuple[int, Array, Array]]:
     """Yields each block's first position, and flat masks of its wrong elements and of its compared ones."""
     start = 0
-    blocks = _Stream("", operands).assessments() if _is_large(operands) else [_whole("", operands, dict).assessment]
-    for assessment in blocks:
+    for assessment in assessments(operands):
         yield start, assessment.wrong_mask.reshape(-1), assessment.compared.reshape(-1)
         start += assessment.compared.size
+
+
+def assessments(operands: Operands) -> Iterator[Assessment]:
+    """Yields those of consecutive blocks."""
+    yield from _Stream("", operands).assessments() if _is_large(operands) else [_whole("", operands, dict).assessment]
+
+
+def block_size(operands: Operands) -> int:
+    return max(1, BLOCK // _weight(operands))
+
+
+def whole_rms(operands: Operands) -> WholeRms:
+    @cache
+    def of_field(field: str) -> np.longdouble:
+        masks = [role for role in ("where", "untouched") if role in operands.companions]
+        expects = map(operands.expect, operands.read(block_size(operands), "golden", *masks))
+        return root_mean_square(
+            dict(leaves(expect.array[compared_mask(expect)] if masks else expect.array))[field] for expect in expects
+        )
+
+    return of_field
 
 
 def _is_large(operands: Operands) -> bool:
@@ -83,8 +103,8 @@ class _Stream:
     """Counting alone settles most outputs. The first wrong element starts a pass that also says where."""
 
     def __init__(self, name: str, operands: Operands) -> None:
-        self._name, self._operands, self._block = name, operands, max(1, BLOCK // _weight(operands))
-        self._whole_rms = cache(self._rms)
+        self._name, self._operands, self._block = name, operands, block_size(operands)
+        self._whole_rms = whole_rms(operands)
 
     def examine(self, detail: Detail) -> Examination:
         # Once a large block has been freed, glibc keeps smaller ones for reuse. That halves the time.
@@ -130,13 +150,6 @@ class _Stream:
     def assessments(self) -> Iterator[Assessment]:
         for block in self._operands.blocks(self._block):
             yield assess(block["output"], self._operands.expect(block), block.get("start"), self._whole_rms)
-
-    def _rms(self, field: str) -> np.longdouble:
-        masks = [role for role in ("where", "untouched") if role in self._operands.companions]
-        expects = map(self._operands.expect, self._operands.read(self._block, "golden", *masks))
-        return root_mean_square(
-            dict(leaves(expect.array[compared_mask(expect)] if masks else expect.array))[field] for expect in expects
-        )
 
 
 class _Totals:

@@ -57,7 +57,7 @@ def _overflows(attempts: Attempts, plan: Plan) -> Overflows:
 
 def _concluded(own: CaseResult, attempts: Attempts, plan: Plan, overflows: Overflows) -> CaseResult:
     findings, notes, outputs, waivers = list[Finding](), [*own.notes, *plan.notes], own.outputs, attempts.survey.waivers
-    for failure in plan.failures:
+    for number, failure in enumerate(plan.failures, 1):
         diagnosis = attempts.diagnose(failure.smallest)
         lines = (
             "The smallest such case, to add to the suite:",
@@ -69,7 +69,10 @@ def _concluded(own: CaseResult, attempts: Attempts, plan: Plan, overflows: Overf
         )
         findings += [Finding(Kind.COUNTEREXAMPLE, failure.what, lines), *diagnosis.findings]
         notes += diagnosis.notes
-        outputs = diagnosis.outputs if failure is plan.failures[0] else outputs
+        outputs = (
+            *(outputs if number > 1 else ()),
+            *(replace(each, counterexample=number) for each in diagnosis.outputs),
+        )
     findings += overflows.findings
     notes += overflows.notes
     entries = [*(failure.waivers for failure in plan.failures), *([entry] for entry in overflows.entries)]
