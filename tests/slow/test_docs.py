@@ -38,7 +38,7 @@ def each(pages):
 PRELUDE = """
     goldenkit new demo && goldenkit run --all --out tree && mkdir -p build/testcases
     cp -r tree/demo.half_partial_block build/testcases && rm build/testcases/*/*.json
-    for name in monday tuesday cpu; do python -m zipfile -c $name.zip tree; done
+    for name in monday tuesday sim; do python -m zipfile -c $name.zip tree; done
     cp tree/demo.float_whole_blocks/output.bin .
     python -c "import numpy as np; np.save('golden.npy', np.fromfile('output.bin', 'f4'))"
 """
