@@ -1,5 +1,6 @@
 """Has the PyTorch and Triton calls of a case's `launch` run in its session."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -7,6 +8,7 @@ from functools import cache
 
 from goldenkit.attach import current
 from goldenkit.attach.imports import after_import
+from goldenkit.attach.native.extensions import use_the_toolkit
 from goldenkit.backends import BACKENDS, SIM
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.device.session import Session
@@ -34,6 +36,16 @@ def prepare_worker(backend: str) -> None:
     """Comes before any suite is imported, since a real card's allocator must be chosen before PyTorch uses it."""
     if BACKENDS[backend].is_gpu:
         after_import("torch", _guard_tensors)
+    elif backend == SIM:
+        after_import("torch", _allow_extensions)
+        after_import("torch.utils.cpp_extension", use_the_toolkit)
+
+
+def _allow_extensions() -> None:
+    """Lets a case call an extension that was built under `goldenkit exec`."""
+    from goldenkit.compile.toolkit.folder import RUNTIME, native_library
+
+    os.environ[RUNTIME] = str(native_library("client"))
 
 
 def _guard_tensors() -> None:

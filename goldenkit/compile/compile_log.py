@@ -54,7 +54,7 @@ def _advice(cause: str, line: str) -> list[str]:
     if TORCH_TYPE.search(line):
         return [
             "PyTorch's C++ types are not available. Use pointers, __half and __nv_bfloat16 in the kernel, "
-            "or call the built operator from launch() on buffer.array."
+            "or call its launcher with dev.function."
         ]
     return [f"Host code is not run, and this could not be left out. Put it {guard}."] if HOST_CODE.search(line) else []
 
@@ -62,8 +62,8 @@ def _advice(cause: str, line: str) -> list[str]:
 def _bad_name(source: KernelSource, cause: str) -> CompileError:
     if source.functions and "owns something" in cause:
         return CompileError(
-            f"{source.name} takes or returns an object such as a std::vector or a torch::Tensor, which dev.function "
-            "cannot make. Call a function that takes pointers, or test it through its Python extension."
+            f"{source.name} takes or returns an object such as a std::vector, which dev.function "
+            "cannot make. Call a function that takes pointers or tensors, or run its own tests under `goldenkit exec`."
         )
     if source.functions:
         advice = 'Give a template its arguments, as in "run<float>", and an overload its own, as in "run(float*, int)".'

@@ -6,6 +6,7 @@ from functools import partial
 from goldenkit.compile.cubin import Cubin
 from goldenkit.compile.host_code import compile_device_code
 from goldenkit.compile.nvrtc import compile_with_nvrtc, find_nvrtc, nvrtc_identity
+from goldenkit.compile.ptx_file import read_ptx
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.cache import recall, remember
 from goldenkit.core.errors import CompileError, UnsupportedError
@@ -17,6 +18,8 @@ _LINKED_LATER = ("-dlto", "--dlink-time-opt")
 
 def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
     """`architecture` is the device's, such as "90"; the source's own choice wins."""
+    if source.is_ptx:
+        return read_ptx(source)
     if options := source.options_starting(*_LINKED_LATER):
         raise CompileError(
             f"{shown(source.path)}: {options[0]} leaves the code to a linker, and dev.kernel links nothing. "

@@ -1,9 +1,12 @@
 """Reads the code and the variables of ELF files, which cubins and shared libraries both are."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from io import BytesIO
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from elftools.common.exceptions import ELFError
 from elftools.elf.constants import SH_FLAGS
 from elftools.elf.elffile import ELFFile
 
@@ -49,3 +52,10 @@ def data_symbols(image: bytes) -> Iterator[DataSymbol]:
             if symbol["st_info"]["type"] in _OBJECTS and isinstance(symbol["st_shndx"], int) and "$" not in symbol.name:
                 place = symbol["st_value"], symbol["st_size"], sections[symbol["st_shndx"]]["sh_flags"]
                 yield DataSymbol(symbol.name, source_name(symbol.name), *place)
+
+
+def section_names(file: Path) -> set[str]:
+    """Returns none for a file that is no ELF file."""
+    with suppress(OSError, ELFError), file.open("rb") as stream:
+        return {section.name for section in ELFFile(stream).iter_sections()}
+    return set()

@@ -10,9 +10,10 @@ from msgspec import Struct
 from goldenkit.compile.compile_log import ENTRY_FILE
 from goldenkit.compile.cubin import first_headers
 from goldenkit.compile.headers import INCLUDE
-from goldenkit.compile.nvcc import FilesRead, Nvcc, find_nvcc, headers_read
-from goldenkit.compile.nvrtc import find_nvrtc
+from goldenkit.compile.nvcc import FilesRead, Nvcc, headers_read
 from goldenkit.compile.source import KernelSource
+from goldenkit.compile.toolkit.folder import ANSWERED_IN_PLACE, closed_headers, real_nvcc, toolkit_nvcc
+from goldenkit.compile.turns import compiling
 from goldenkit.core.cache import cached
 from goldenkit.core.digests import file_digest
 from goldenkit.core.errors import CompileError, UnsupportedError
@@ -25,9 +26,9 @@ NVIDIAS_LIBRARY = re.compile(r"-l(cu(?:da|dart|dadevrt|blas|blasLt|dnn|fft|rand|
 _BRIDGE = Path(__file__).with_name("bridge")
 _HOST_FLAGS = ("-fPIC", "-ffunction-sections", "-fdata-sections")
 _ALWAYS_WRAPPED = ("exit", "__assert_fail")
-_PROPERTIES = ("cudaGetDeviceProperties", "cudaDeviceGetAttribute")
+_ANCHOR = "-Wl,--defsym=gk_needs_the_runtime_of_goldenkit_exec=gk_call_0"  # until the bridge defines it
+_MISSING = "missing"  # a file that lists the user's functions which nothing defines
 _ARCHIVES = "archives"  # a file that lists the static libraries which the linker found
-_DEVICE_LINKING = ("-rdc=true", "--relocatable-device-code=true", "-dc", "-dlto")
 
 
 class Linkage(Struct, frozen=True):
@@ -42,14 +43,19 @@ class Built(Struct, frozen=True):
     image: bytes  # the library; empty where only the PTX was wanted
     ptx: tuple[str, ...]  # of each .cu file
     read: FilesRead
+    missing: tuple[str, ...] = ()
 
 
 def build_library(source: KernelSource, linkage: Linkage) -> Built:
     def build(nvcc: Nvcc, folder: Path) -> bytes:
-        flags = (f"-Xcompiler={flag}" for flag in _HOST_FLAGS)
-        return _link(nvcc, source, linkage, folder, _compile(nvcc, source, folder, "-c", "--keep", *flags))
+        flags = [f"-Xcompiler={flag}" for flag in _HOST_FLAGS]
+        objects = _compile(nvcc, source, folder, "-c", "--keep", *flags)
+        if linkage.runtime and source.is_relocatable:
+            nvcc.compile(source, folder, "-dlink", *flags, *map(str, objects), "-o=linked.o")
+            objects.append(folder / "linked.o")
+        return _link(nvcc, source, linkage, folder, objects)
 
-    return _cached(source, repr(linkage), build)
+    return _cached(source, repr(linkage), build, on_sim=not linkage.runtime)
 
 
 def device_code(source: KernelSource) -> tuple[str, ...]:
@@ -59,34 +65,35 @@ def device_code(source: KernelSource) -> tuple[str, ...]:
         _compile(nvcc, source, folder, "-ptx")
         return b""
 
-    return _cached(source, "", build).ptx
+    return _cached(source, "", build, on_sim=True).ptx
 
 
-def _cached(source: KernelSource, purpose: str, build: Callable[[Nvcc, Path], bytes]) -> Built:
-    if refused := source.options_starting(*_DEVICE_LINKING):
-        raise UnsupportedError(f"{shown(source.path)}: device code is not linked across files. Leave out {refused[0]}.")
+def _cached(source: KernelSource, purpose: str, build: Callable[[Nvcc, Path], bytes], *, on_sim: bool) -> Built:
+    if source.options_starting("-dlto"):
+        raise UnsupportedError(f"{shown(source.path)}: device code is not optimised across files. Leave out -dlto.")
     try:
-        nvcc = find_nvcc(find_nvrtc()[0][0])
+        nvcc = toolkit_nvcc() if on_sim else real_nvcc()
     except UnsupportedError as error:
         raise UnsupportedError(f"dev.function needs nvcc, but {error}. See `goldenkit doctor`.") from None
     ours = (Path(__file__), *(path for folder in (_BRIDGE, INCLUDE / "goldenkit") for path in sorted(folder.iterdir())))
     key = (nvcc.identity, purpose, repr(source), source.files_digest, *map(file_digest, ours))
 
     def built() -> Built:
-        with TemporaryDirectory(prefix="goldenkit-") as name:
+        with TemporaryDirectory(prefix="goldenkit-") as name, compiling(shown(source.path)):
             scratch = Path(name)
             image, folders = build(nvcc, scratch), sorted(scratch.glob("unit*"))
             ptx = tuple(file.read_text(errors="replace") for folder in folders for file in folder.glob("*.ptx"))
             headers = [header for folder in folders for header in headers_read(folder / "headers")]
             archives = [Path(line) for file in scratch.glob(_ARCHIVES) for line in file.read_text().splitlines()]
-            return Built(image, ptx, FilesRead.of([*headers, *archives, *_linked_files(source)], source))
+            missing = tuple(name for file in scratch.glob(_MISSING) for name in file.read_text().split())
+            return Built(image, ptx, FilesRead.of([*headers, *archives, *_linked_files(source)], source), missing)
 
     return cached(key, built, source.build_folder, lambda stored: stored.read.are_unchanged())
 
 
 def _compile(nvcc: Nvcc, source: KernelSource, scratch: Path, *action: str) -> list[Path]:
     """Compiles each file in a folder of its own, and returns the objects."""
-    objects = []
+    objects, stand_ins = [], closed_headers([source]) if nvcc != real_nvcc() else []
     for number, path in enumerate((source.path, *source.companions)):
         is_cuda = not number or path.suffix == ".cu"
         if not is_cuda and "-c" not in action:
@@ -96,7 +103,7 @@ def _compile(nvcc: Nvcc, source: KernelSource, scratch: Path, *action: str) -> l
         headers = first_headers(replace(source, path=path), for_device=is_cuda)
         lines = [*(f'#include "{header}"\n' for header in headers), *([] if number else _thunks(source.functions))]
         (folder / entry).write_text("".join(lines), "utf-8", "surrogateescape")
-        nvcc.compile(source, folder, *action, "-MD", "-MF=headers", entry.name)
+        nvcc.compile(source, folder, *action, "-MD", "-MF=headers", entry.name, first=stand_ins)
         objects.append(folder / entry.with_suffix(".o"))
     return objects
 
@@ -130,15 +137,21 @@ def _link(nvcc: Nvcc, source: KernelSource, linkage: Linkage, folder: Path, obje
     def link(*more: str | Path) -> str:
         result = run_tool(*linkage.linker, *flags, *objects, *more, *own, *linkage.runtime, "-pthread", folder=folder)
         if result.returncode:
-            raise CompileError(f"{shown(source.path)} cannot be linked. Check its options.\n{result.stderr[-2000:]}")
+            advice = " A kernel in another file may need -rdc=true." if "hidden symbol" in result.stderr else ""
+            raise CompileError(
+                f"{shown(source.path)} cannot be linked. Check its options.{advice}\n{result.stderr[-2000:]}"
+            )
         (folder / _ARCHIVES).write_text("\n".join(re.findall(r"^\(?(/[^()\n]*\.a)\b", result.stdout, re.MULTILINE)))
         return result.stderr
 
     # Only what the chosen functions can reach is left by then. A missing function matters only if it is called.
-    missing = set(re.findall(r"undefined reference to [`'](.+)'", link("-Wl,-z,defs,--warn-unresolved-symbols")))
+    missing = set(
+        re.findall(r"undefined reference to [`'](.+)'", link("-Wl,-z,defs,--warn-unresolved-symbols", _ANCHOR))
+    )
     called = set(re.findall(r"JUMP_SL\w+ +\w+ +([^\s@]+)", run_tool("readelf", "-rW", library).stdout))
     forwarded = {name for name in missing if name in called or name.startswith("cu")}
-    if described := {name for name in forwarded if name.startswith(_PROPERTIES)}:
+    (folder / _MISSING).write_text(" ".join(sorted(name for name in forwarded if not re.match("_*cu|gk_", name))))
+    if described := {name for name in forwarded if name.startswith(ANSWERED_IN_PLACE)}:
         (folder / "properties.cpp").write_bytes((_BRIDGE / "properties.cpp").read_bytes())
         nvcc.compile(replace(source, options=()), folder, "-c", "-Xcompiler=-fPIC", "properties.cpp")
         objects, forwarded = [*objects, folder / "properties.o"], forwarded - described | {"gk_unknown_attribute"}

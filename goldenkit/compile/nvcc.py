@@ -74,6 +74,7 @@ class Nvcc(Struct, frozen=True, dict=True):
         # With -arch=sm_90a, nvcc compiles an object for plain sm_90 too, which has no wgmma.
         if special := re.fullmatch(r"sm_(\d+[af])", source.architecture or ""):
             options[0] = f"-gencode=arch=compute_{special[1]},code={special[0]}"
+            options += [f"-gencode=arch=compute_{special[1]},code=compute_{special[1]}"] if "-c" in arguments else []
         result = run_tool(self.path, *options, *arguments, folder=folder)
         if result.returncode:
             error = compile_error(source, result.stderr + result.stdout)
@@ -83,7 +84,7 @@ class Nvcc(Struct, frozen=True, dict=True):
 
 def headers_read(rules: Path) -> list[Path]:
     """Returns the paths in a file that -MD wrote."""
-    lines = rules.read_bytes().splitlines()[1:]
+    lines = rules.read_bytes().strip().splitlines()[1:]
     return [Path(os.fsdecode(line.strip(b" \\").replace(b"\\ ", b" "))) for line in lines]
 
 
@@ -116,6 +117,8 @@ def find_nvcc(cuda: int) -> Nvcc:
 def _candidates() -> Iterator[Path]:
     for wheel in metadata.distributions(name=_WHEEL):
         yield from (Path(file.locate()) for file in wheel.files or () if file.name == "nvcc")
+    # Under `goldenkit exec`, the later ones lead to the toolkit.
+    yield from map(Path, filter(None, [os.environ.get("GOLDENKIT_REAL_NVCC")]))
     yield from (Path(home, "bin/nvcc") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name)))
     if on_path := shutil.which("nvcc"):
         yield Path(on_path).absolute()

@@ -27,6 +27,7 @@ def resources_of(source: KernelSource, ptx: str, kernel: str) -> Resources:
     """`kernel` is a symbol. It is assembled for an H100, with those of the source's options that concern ptxas."""
     is_special = bool(re.search(r"^\s*\.target\s+sm_90a", ptx, re.MULTILINE))
     options = ["-v", f"-arch=sm_{'90a' if is_special else '90'}", f"--entry={kernel}"]
+    options += ["--compile-only"] if source.is_relocatable else []
     options += source.options_starting("-maxrregcount", "--maxrregcount")
     for option in source.options_starting("-Xptxas=", "--ptxas-options="):
         options += option.partition("=")[2].split(",")

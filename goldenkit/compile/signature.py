@@ -1,6 +1,7 @@
 """A kernel's parameter types, as include/goldenkit/signature.h has the compiler record them in the binary."""
 
 import struct
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -25,6 +26,8 @@ KINDS = (
     "float4_e2m1fn",
     "stream",
     "status",
+    "tensor",
+    *(UNTYPED := ("integer", "bits")),  # of a file of PTX
 )
 
 
@@ -62,6 +65,10 @@ class Parameter(Struct, frozen=True):
     def __str__(self) -> str:
         if self.kind == "stream":
             return "cudaStream_t"
+        if self.kind == "tensor":
+            return "at::Tensor"
+        if self.kind in UNTYPED:
+            return f"{8 * self.size} bits"
         if self.lane is None:
             name = "void" if self.kind == "void" else f"({self.size}-byte struct)"
         else:
@@ -76,3 +83,10 @@ def read_signature(binary: bytes) -> tuple[Parameter, ...]:
     (count,) = struct.unpack_from("<I", binary, start)
     entries = struct.iter_unpack("<4I", binary[start + 4 : start + 4 + 16 * count])
     return tuple(Parameter(way == 1, KINDS[kind], lane, size, way == 2) for way, kind, lane, size in entries)
+
+
+def written_signature(parameters: Sequence[Parameter]) -> bytes:
+    entries = (
+        struct.pack("<4I", each.pointer, KINDS.index(each.kind), each.lane_size, each.size) for each in parameters
+    )
+    return _MARKER + struct.pack("<I", len(parameters)) + b"".join(entries)

@@ -34,6 +34,8 @@ _TAKES_A_VALUE = (
     "-gencode",
     "-std",
     "-Xptxas",
+    "-rdc",
+    "-isystem",
     "-Xcompiler",
     *_LONG_OPTIONS,
 )
@@ -98,7 +100,7 @@ class KernelSource(Struct, frozen=True, dict=True):
             elif re.fullmatch(r"-l(?!ineinfo$).+", option):
                 linked.append(option)
             elif option.startswith("-"):
-                kept.append(option)
+                kept.append("-rdc=true" if option in ("-dc", "--device-c") else option)
             elif not _is_there(directory / option):
                 raise CompileError(f"there is no file {shown(directory / option)}. Give a path relative to the suite.")
             elif option.endswith(SOURCE_SUFFIXES):
@@ -127,6 +129,23 @@ class KernelSource(Struct, frozen=True, dict=True):
         other = replace(self, architecture=architecture, options=(*self.options, *options))
         vars(other).update(_scan=self._scan, files_digest=self.files_digest)
         return other
+
+    def named(self, name: str) -> "KernelSource":
+        """Returns another kernel of the same files, without reading them again."""
+        vars(other := replace(self, name=name)).update(vars(self))
+        return other
+
+    @property
+    def is_ptx(self) -> bool:
+        return self.path.suffix == ".ptx"
+
+    @property
+    def is_relocatable(self) -> bool:
+        return bool(self.options_starting("-rdc=true", "--relocatable-device-code=true"))
+
+    @property
+    def uses_pytorch(self) -> bool:
+        return "-ltorch_cpu" in self.linked
 
     def options_starting(self, *prefixes: str) -> list[str]:
         return [option for option in self.options if option.startswith(prefixes)]

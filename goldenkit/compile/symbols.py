@@ -18,6 +18,8 @@ def source_name(symbol: str) -> str:
 
 def stable_name(symbol: str) -> str:
     """Returns a symbol without the parts that the compiler makes up, which differ between two builds of one file."""
+    if static := re.match(r"__nv_static_(\d+)_", symbol):
+        symbol = symbol[static.end() + int(static[1]) + 1 :]
     if not (made_up := re.search(r"(\d+)(?=_INTERNAL_|_GLOBAL__N_)", symbol)):
         return symbol
     return symbol[: made_up.start()] + stable_name(symbol[made_up.end() + int(made_up[1]) :])

@@ -65,5 +65,9 @@ class UnsupportedError(GoldenkitError):
     kind = Kind.UNSUPPORTED
 
 
+class LackingError(UnsupportedError):
+    """The work needs a feature of a card that sim does not have."""
+
+
 class TooLargeError(UnsupportedError):
     """Some work needs more time or memory than it may have, which says nothing against it."""

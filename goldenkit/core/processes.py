@@ -1,8 +1,10 @@
 """Starting other programs and Python processes."""
 
 import os
+import re
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 
@@ -30,3 +32,12 @@ _MOST_DEFAULT_JOBS = 8
 
 def usable_cores() -> int:
     return min(len(os.sched_getaffinity(0)), _MOST_DEFAULT_JOBS)
+
+
+def machine_memory(field: str = "MemTotal") -> int:
+    """Returns the bytes of a field of /proc/meminfo, or the limit of the process's container if that is less."""
+    sizes = [1024 * int(re.findall(rf"{field}:\s*(\d+)", Path("/proc/meminfo").read_text())[0])]
+    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
+        with suppress(OSError, ValueError):
+            sizes.append(int(Path(limit).read_text()))
+    return min(sizes)

@@ -14,6 +14,7 @@ from goldenkit.compile.host_compiler import find_toolchain
 from goldenkit.compile.launcher import NVIDIAS_LIBRARY, Built, Linkage, build_library
 from goldenkit.compile.source import KernelSource
 from goldenkit.compile.symbols import demangled
+from goldenkit.compile.toolkit.pytorch import with_pytorch
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.structs import replace
@@ -43,6 +44,7 @@ def build(source: KernelSource) -> Built:
         files = [_file_of(name) for name in dict.fromkeys(names) if name != "cudadevrt"]
     except RuntimeError as error:
         raise UnsupportedError(f"a library cannot be loaded: {str(error).splitlines()[0]}") from None
+    source = with_pytorch(source, on_sim=False)
     targeted = replace(source, architecture=source.architecture or f"sm_{compute_capability()}")
     return build_library(targeted, Linkage(find_toolchain().command, tuple(files), CudaRuntime.wrapped()))
 
@@ -55,7 +57,8 @@ class CudaLibrary:
     notes = ()
 
     def __init__(self, source: KernelSource) -> None:
-        self.image = build(source).image
+        built, self.uses_pytorch = build(source), with_pytorch(source, on_sim=False).uses_pytorch
+        self.image, self.missing = built.image, built.missing
         self.overlaps = False  # some launch used a second stream, or a copy that the host does not wait for
 
 

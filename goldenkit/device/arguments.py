@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from msgspec import Struct
 
-from goldenkit.compile.signature import Parameter
+from goldenkit.compile.signature import UNTYPED, Parameter
 from goldenkit.compile.source import KernelSource
-from goldenkit.core.dtypes import Scalar, label, scalar
+from goldenkit.core.dtypes import Scalar, is_torch_tensor, label, scalar
 from goldenkit.core.errors import InvalidValueError, LaunchError
 from goldenkit.core.words import counted
 from goldenkit.device.buffer import Buffer, address_of, element_bits
@@ -49,6 +49,11 @@ def pack_arguments(
             if parameter.kind == "stream" and not parameter.pointer:
                 packed.append(struct.pack("<Q", _stream_handle(value)))
                 continue
+            if parameter.kind == "tensor":
+                packed.append(struct.pack("<Q", _tensor_handle(value)))
+                continue
+            if parameter.kind in UNTYPED:
+                parameter = _as_given(parameter, value)
             if not parameter.pointer:
                 packed.append(_by_value(parameter, value))
                 continue
@@ -69,6 +74,23 @@ def pack_arguments(
                 f"parameter {position + 1}{named} of {source.name} is {parameter}, but {refusal}"
             ) from None
     return packed, arrays
+
+
+def _tensor_handle(value: Any) -> int:
+    """An at::Tensor is one pointer."""
+    if not is_torch_tensor(value):
+        raise _RefusedError(f"it was given a {type(value).__name__}. Pass a buffer or a tensor.")
+    return int(value._cdata)
+
+
+def _as_given(parameter: Parameter, value: object) -> Parameter:
+    """PTX gives a parameter little more than a width, so the argument decides what it is."""
+    size = parameter.size
+    if size == 8 and (value is None or (hasattr(value, "shape") and not isinstance(value, np.generic))):
+        return Parameter(True, "void", 0, 0)
+    if parameter.kind == "bits" and size > 1 and isinstance(value, float | np.floating):
+        return Parameter(False, "float", size, size)
+    return Parameter(False, "int" if isinstance(value, int | np.integer) and value < 0 else "uint", size, size)
 
 
 def _stream_handle(value: object) -> int:

@@ -1,13 +1,16 @@
 """The `dev` that `launch` receives."""
 
 import math
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import cast
 
 from goldenkit.compile.source import KernelSource
+from goldenkit.core.cache import entry_folder
 from goldenkit.core.dtypes import DType, resolve
 from goldenkit.core.errors import LaunchError, UnsupportedError
+from goldenkit.core.files import write_unless_there
 from goldenkit.core.structs import replace
 from goldenkit.device.arguments import Stream, pack_arguments
 from goldenkit.device.buffer import Buffer, address_of
@@ -67,9 +70,22 @@ class Device:
     def backend(self) -> str:
         return self._session.backend.name
 
-    def kernel(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Kernel:
-        """`file` is relative to the suite. `name` is a C++ name: template, plain or extern "C"."""
-        return Kernel(self._session, KernelSource.parse(self._directory, file, name, options))
+    def kernel(
+        self, file: str | Path = "", name: str = "", options: str | Sequence[str] = (), *, source: str | None = None
+    ) -> Kernel:
+        """`file` is CUDA C++ or PTX, relative to the suite. `source` is such text, in place of a file.
+
+        `name` is a C++ name: template, plain or extern "C".
+        """
+        if source is not None and not name:
+            file, name = "", str(file)
+        if not name or bool(file) == (source is not None):
+            raise LaunchError('give dev.kernel a file and a name, or source="..." and a name.')
+        path = file if source is None else _saved(source)
+        return self.load_kernel(KernelSource.parse(self._directory, path, name, options))
+
+    def load_kernel(self, source: KernelSource) -> Kernel:
+        return Kernel(self._session, source)
 
     def function(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Function:
         """Returns a C++ host function. `options` may also name more source files, and libraries."""
@@ -121,3 +137,11 @@ class Device:
         self._session.scratch_buffers += 1
         name = f"scratch{self._session.scratch_buffers}"
         return Buffer(self._session.allocate(name, dtype, shape, byte), dtype, shape)
+
+
+def _saved(source: str) -> Path:
+    """Returns a file in the cache with that text, for compilers to read and for findings to name."""
+    is_ptx = re.search(r"^\s*\.version\b", source, re.MULTILINE)
+    path = entry_folder(["source", source]) / ("source.ptx" if is_ptx else "source.cu")
+    write_unless_there(path, source.encode(errors="surrogateescape"))
+    return path

@@ -4,7 +4,7 @@ import ctypes
 import mmap
 import weakref
 from collections.abc import Callable
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -16,7 +16,7 @@ from goldenkit.device.clues import KernelFaultError
 from goldenkit.device.conditions import Conditions
 
 _GUARD = 1 << 30
-_NO_ACCESS, _NO_RESERVE, _MAP_FAILED = 0, 0x4000, 2**64 - 1
+_NO_ACCESS, _FIXED, _NO_RESERVE, _MAP_FAILED = 0, 0x10, 0x4000, 2**64 - 1
 
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_uint64
@@ -26,11 +26,34 @@ _libc.munmap.argtypes = (ctypes.c_uint64, ctypes.c_size_t)
 
 
 class HostMapping:
+    _allowed: ClassVar[range | None] = None
+    _next: ClassVar[int] = 0
+
+    @classmethod
+    def confine_to(cls, addresses: range) -> None:
+        """Has all later ones lie there, one after another and then from the start again."""
+        cls._allowed, cls._next = addresses, addresses.start
+
+    @classmethod
+    def _reserve(cls, size: int) -> int:
+        while True:
+            if cls._allowed and cls._next + size > cls._allowed.stop:
+                cls._next = cls._allowed.start
+            base: int = _libc.mmap(
+                cls._next, size, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE, -1, 0
+            )
+            if not cls._allowed or base == _MAP_FAILED:
+                return base
+            cls._next += size
+            if base == cls._next - size:
+                return base
+            _libc.munmap(base, size)
+
     def __init__(self, size: int, shift_pages: int = 0, *, guard: int = _GUARD) -> None:
         self.size = max(1, -(-size // mmap.PAGESIZE)) * mmap.PAGESIZE
         lead = guard + shift_pages * mmap.PAGESIZE
         reserved = lead + self.size + guard
-        base = _libc.mmap(0, reserved, _NO_ACCESS, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _NO_RESERVE, -1, 0)
+        base = self._reserve(reserved)
         if base != _MAP_FAILED:
             weakref.finalize(self, _libc.munmap, base, reserved).atexit = False
         self.address = base + lead
@@ -53,10 +76,15 @@ class HostMapping:
     def read(self, offset: int, size: int) -> Array:
         return np.asarray(self)[offset : offset + size].copy()
 
+    def back_with(self, file: int, offset: int) -> None:
+        """Replaces its memory with part of a file, which another process can map too."""
+        _libc.mmap(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _FIXED, file, offset)
+
     def protect(self, *, accessible: bool) -> None:
         _libc.mprotect(self.address, self.size, (mmap.PROT_READ | mmap.PROT_WRITE) * accessible)
 
     def retire(self) -> None:
+        self._advise(mmap.MADV_REMOVE)  # which frees that part of a file
         self.protect(accessible=False)
         self._advise(mmap.MADV_DONTNEED)
 

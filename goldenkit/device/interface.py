@@ -35,6 +35,8 @@ class Library(Protocol):
     """The host functions of a file and their kernels, compiled for one case."""
 
     image: bytes
+    missing: tuple[str, ...]  # the functions that it may call, and that nothing defines
+    uses_pytorch: bool
     overlaps: bool  # some launch had work on two streams with nothing to order it
 
     @property

@@ -1,5 +1,6 @@
 """The memory and kernel launches of one execution of some work, such as a case's `launch`."""
 
+import threading
 import weakref
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -7,6 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, nullcontext, suppress
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
+import numpy as np
 from msgspec import Struct, field
 
 from goldenkit.compile.source import KernelSource
@@ -29,6 +31,9 @@ class HostCode(Protocol):
 
     def settle(self) -> None:
         """Waits for all the work that they have queued."""
+
+    def begin(self) -> None:
+        """Forgets the errors of an earlier test."""
 
     def close(self) -> None:
         """Unloads them, and notes what they did not free."""
@@ -60,6 +65,9 @@ class Tensors(Protocol):
 
     def quietly(self) -> AbstractContextManager[object]:
         """Goes around goldenkit's own use of PyTorch."""
+
+    def meet_host_code(self) -> None:
+        """Prepares for C++ that uses both PyTorch and the runtime."""
 
     def is_kept(self, address: int, kernel: str) -> bool:
         """Tells whether that tensor holds nothing but what earlier launches of the kernel wrote."""
@@ -111,6 +119,9 @@ class Session:
         self.lacks_tensors: GoldenkitError | None = None  # why PyTorch has no device here
         self.made_tensors = False
         self.has_buffers = True  # which Triton does not know
+        self.programs: dict[object, Kernel] = {}  # each keeps what it has rehearsed and replayed
+        self.lock = threading.RLock()  # for libraries that call from several threads
+        self.how_to_skip = '; requires = "cuda" skips it here'
         self.is_timed = False  # so autotuners do tune
 
     def perform(self, launch: Callable[[], None]) -> None:
@@ -219,7 +230,7 @@ class Session:
         striding: Striding | None = None,
         poison_unit: int = 0,  # if it is not the size of an element
     ) -> Allocation:
-        """`content` is the raw bytes, one byte to repeat, or None for the caller to fill it."""
+        """`content` is the raw bytes, one byte or two to repeat, or None for the caller to fill it."""
         size = byte_size(dtype, (striding.extent(shape),) if striding else shape)
         shift = dict(self.conditions.shifted).get(name, 0)
         mapping = self.backend.map(name, size + shift)
@@ -228,7 +239,9 @@ class Session:
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)
         if isinstance(content, int) and content:
             span = replace(
-                span, poison=content * 0x101, poison_unit=poison_unit or (1 if dtype.names else min(dtype.itemsize, 4))
+                span,
+                poison=content if content > 0xFF else content * 0x101,
+                poison_unit=poison_unit or (1 if dtype.names else min(dtype.itemsize, 4)),
             )
         allocation = Allocation(mapping, span, self.conditions.slack_byte(len(self.allocations)))
         allocation.striding, allocation.as_tensor = striding, partial(Session.tensor_over, weakref.proxy(self))
@@ -239,7 +252,9 @@ class Session:
         is_covered = content is not None and mapping.size > _SMALL
         for start, end in ((0, offset), (offset + size, mapping.size)) if is_covered else ((0, mapping.size),):
             mapping.fill(start, end - start, allocation.slack_byte)
-        if isinstance(content, int):
+        if isinstance(content, int) and content > 0xFF:
+            mapping.write(offset, np.full(-(-size // 2), content, np.uint16).view(np.uint8)[:size])
+        elif isinstance(content, int):
             mapping.fill(offset, size, content)
         elif content is not None and striding:
             mapping.write(offset, encode(striding.spread(decode(content, dtype, shape), allocation.slack_byte)))

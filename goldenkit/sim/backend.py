@@ -8,6 +8,7 @@ from goldenkit.compile.compiling import compile_cubin
 from goldenkit.compile.elf import host_sections
 from goldenkit.compile.emitted import EmittedSource
 from goldenkit.compile.source import KernelSource
+from goldenkit.compile.toolkit.targets import for_an_h100
 from goldenkit.device.conditions import Conditions
 from goldenkit.device.host import HostBackend
 from goldenkit.device.interface import Library
@@ -51,8 +52,10 @@ class SimBackend(HostBackend):
             return SimLibrary(source)
         if isinstance(source, EmittedSource):
             return EmittedProgram(source)
-        cubin = _compile(source)
+        cubin = _compile(source := for_an_h100(source))
         optimised = executable(source, source.files_digest, module_of(cubin.ptx), cubin.symbol, None)
+        if source.is_ptx:
+            return SimProgram(optimised, lambda: None, ())
         # Where includes are not known, an edit may change the unoptimised build alone.
         unoptimised = _unoptimised if source.includes_known else _unoptimised.__wrapped__
         return SimProgram(optimised, partial(unoptimised, source, optimised), cubin.notes)
@@ -69,7 +72,7 @@ class SimBackend(HostBackend):
 
     def machine_code(self, source: KernelSource) -> list[bytes]:
         if not source.functions:
-            return _SOURCE_POSITIONS.sub("", _compile(source).ptx).encode().split()
+            return _SOURCE_POSITIONS.sub("", _compile(for_an_h100(source)).ptx).encode().split()
         from goldenkit.sim.runtime.library import build
 
         built = build(source)

@@ -182,7 +182,9 @@ def _finish_footprint(run: Run, footprint: Footprint) -> None:
 
 
 class SimProgram(SimKernel):
-    def __init__(self, optimised: Executable, unoptimised: Callable[[], Executable], notes: tuple[str, ...]) -> None:
+    def __init__(
+        self, optimised: Executable, unoptimised: Callable[[], Executable | None], notes: tuple[str, ...]
+    ) -> None:
         super().__init__(optimised, unoptimised, notes)
         image = optimised.image
         image.globals.reset()

@@ -1,5 +1,6 @@
 """Finds the line of the user's own that an instruction came from."""
 
+import re
 from collections.abc import Iterator
 from functools import cached_property
 from itertools import chain
@@ -8,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 
 from goldenkit.compile.source import KernelSource
-from goldenkit.core.errors import UnsupportedError
+from goldenkit.core.errors import LackingError, UnsupportedError
 from goldenkit.core.files import shown
 from goldenkit.sim.engine.abi import Event
 from goldenkit.sim.ptx.linking import Image
@@ -39,8 +40,10 @@ class Lines(Struct, frozen=True, dict=True):
         place = f"{self.source.name} at {line[0]}" if line else self.source.name
         instruction = statement.form + (f" with {operand}" if operand else "")
         cause = f"the sim backend cannot run the instruction {instruction} ({place})"
-        advice = 'Run this case on a GPU; requires = "cuda" on its operation skips it here.'
-        return UnsupportedError(f"{cause}. {advice}", subject=cause)
+        if re.match(r"_*cuda(CDP|[A-Z])", operand):
+            cause = f"the sim backend cannot run dynamic parallelism, or any call to CUDA from a kernel ({place})"
+        advice = 'Run it on a GPU. In a suite, requires = "cuda" on its operation skips it here.'
+        return LackingError(f"{cause}. {advice}", subject=cause)
 
     def _first(self, statements: Iterator[Statement]) -> tuple[str, str] | None:
         for file, number in (place for statement in statements for place in statement.place):

@@ -50,7 +50,7 @@ def peaks(tallies: Tallies, run: Run) -> Iterator[tuple[str, Peak]]:
 def coverage(tallies: Tallies, lines: Lines, *, other_kernels: bool) -> Iterator[FileCoverage]:
     """Counts threads by line and by branch. `other_kernels` adds those of the file that were not launched."""
     image, numbers = lines.image, lines.image.skipped | _last_instructions(lines.image)
-    others = [each for each in image.module.functions.values() if each.is_kernel and each is not image.kernel]
+    others = (image.module.functions[name] for name in image.module.kernels if name != image.kernel.name)
     for function in (*image.functions, *(others if other_kernels else [])):
         ran = {each: tallies[numbers[each]] for each in function.statements if each in numbers}
         yield from _function_coverage(function, ran, lines)

@@ -1,10 +1,13 @@
 """Runs a command with a checked card in it, and gathers what its processes have recorded."""
 
+import fcntl
 import os
 import re
 import signal
 import subprocess
-from collections.abc import Iterator, Mapping, Sequence
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -14,14 +17,18 @@ import goldenkit.attach
 from goldenkit.attach.command import exchange
 from goldenkit.attach.command.exchange import Record, Settings
 from goldenkit.backends import SIM
+from goldenkit.compile.toolkit.folder import native_library, toolkit_environment
+from goldenkit.compile.turns import PROGRESS
 from goldenkit.core.cache import scratch_folder
-from goldenkit.core.errors import GoldenkitError
+from goldenkit.core.errors import GoldenkitError, UnsupportedError
+from goldenkit.core.files import locked
+from goldenkit.core.processes import machine_memory
 from goldenkit.core.results import Status
 from goldenkit.core.structs import replace
 from goldenkit.core.words import counted, listed
 
 _SHARE_OF_MEMORY = 0.6
-_MOST_NOTES = 8
+_MOST_NOTES, _MOST_WAITS = 8, 100
 # torch.compile would launch through the real driver, and compile in processes that each load PyTorch.
 _ON_SIM = {
     "CUDA_VISIBLE_DEVICES": "",
@@ -40,10 +47,12 @@ class Ending(Struct, frozen=True):
         return self.code if self.code >= 0 else 128 - self.code
 
 
-def run_command(command: Sequence[str], settings: Settings) -> Ending:
+def run_command(command: Sequence[str], settings: Settings, say: Callable[[str], object] = str) -> Ending:
+    """`say` shows a line on work that takes long."""
     with scratch_folder() as home:
         exchange.write_settings(home, settings)
-        os.environ[exchange.FOLDER] = str(home)
+        (progress := home / "progress").touch()
+        os.environ.update({exchange.FOLDER: str(home), PROGRESS: str(progress)})
         try:
             process = subprocess.Popen(command, env=_environment(settings), close_fds=False)
         except OSError as error:
@@ -51,17 +60,42 @@ def run_command(command: Sequence[str], settings: Settings) -> Ending:
         # The terminal sends Ctrl-C to the command too, which then says how it ends.
         signal.signal(signal.SIGINT, lambda *_: None)
         signal.signal(signal.SIGTERM, lambda number, _: process.send_signal(number))
-        code = process.wait()
+        with progress.open(errors="replace") as lines:
+            while process.poll() is None:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(1)
+                for line in lines.readlines():
+                    say(line.rstrip())
+        code = process.returncode
+        _await_servers()
         records = [_with_suspicions(each) if code else each for each in exchange.records_in(home)]
         return Ending(code, records, exchange.marker("pytest ran").exists())
+
+
+def _await_servers() -> None:
+    """The server of a program that crashed has yet to write its record."""
+    for _ in range(_MOST_WAITS):
+        with locked(exchange.settings_file(), fcntl.LOCK_EX | fcntl.LOCK_NB) as are_gone:
+            if are_gone:
+                return
+        time.sleep(0.05)
 
 
 def _environment(settings: Settings) -> Mapping[str, str]:
     def first(variable: str, item: object, separator: str = os.pathsep) -> dict[str, str]:
         return {variable: separator.join(filter(None, (str(item), os.environ.get(variable))))}
 
+    for_cpp = {}
+    # Triton needs no nvcc. A build that does will say that it finds none.
+    with suppress(UnsupportedError):
+        if settings.backend == SIM:
+            for_cpp = {**toolkit_environment(), "GOLDENKIT_SERVER": sys.executable}
+            # The loader splits this variable at spaces too.
+            if not re.search(r"[\s:]", guard := str(native_library("foreign"))):
+                for_cpp |= first("LD_PRELOAD", guard) | first("ASAN_OPTIONS", "verify_asan_link_order=0")
     return {
         **os.environ,
+        **for_cpp,
         **first("PYTHONPATH", Path(goldenkit.attach.__path__[0], "site")),
         **first("PYTEST_PLUGINS", "goldenkit.attach.command.pytest_plugin", ","),
         **(_ON_SIM if settings.backend == SIM else {}),
@@ -79,11 +113,7 @@ def _with_suspicions(record: Record) -> Record:
 
 def usable_memory() -> int:
     """Returns the bytes that the command may take, of what the machine or its container has free."""
-    free = [1024 * int(re.findall(r"MemAvailable:\s*(\d+)", Path("/proc/meminfo").read_text())[0])]
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        with suppress(OSError, ValueError):
-            free.append(int(Path(limit).read_text()))
-    return int(_SHARE_OF_MEMORY * min(free))
+    return int(_SHARE_OF_MEMORY * machine_memory("MemAvailable"))
 
 
 def notes_on(records: Sequence[Record]) -> Iterator[str]:

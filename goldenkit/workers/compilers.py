@@ -19,6 +19,7 @@ _COMPILERS = (
     "/goldenkit/attach/triton/compiling.py",
     "/torch/_dynamo/convert_frame.py",
     "/torch/_inductor/compile_fx.py",
+    "/goldenkit/compile/launcher.py",  # for an extension's build with -G
     "/cupy/cuda/compiler.py",
     "/cupy/__init__.py",  # no compiler, but importing it takes seconds
     "/numba/core/compiler.py",

@@ -141,3 +141,11 @@ class Project:
         outcome = self("run", *(arguments or ["--all"]), "--backend", backend, "--json", report, **options)
         outcome.report = json.loads(report.read_text()) if report.exists() else None
         return outcome
+
+    def execute(self, *command):
+        """Runs `goldenkit exec`. The command's own output may well have a traceback."""
+        report = self.root / "report.json"
+        report.unlink(missing_ok=True)
+        process = self.start("exec", "--json", report, *command)
+        text, _ = process.communicate(timeout=900)
+        return Outcome(process.returncode, text, json.loads(report.read_text()) if report.exists() else None)

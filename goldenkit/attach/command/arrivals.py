@@ -12,6 +12,12 @@ def arrive(library: str) -> None:
         judge_unittests()
     elif library == "torch":
         _attach_torch()
+    elif library == "torch.utils.cpp_extension":
+        from goldenkit.attach.command.exchange import settings
+        from goldenkit.attach.native.extensions import use_the_toolkit
+
+        if settings().backend == "sim":
+            use_the_toolkit()
     elif library == "triton":
         from goldenkit.attach.command.exchange import settings
         from goldenkit.attach.command.process import outside_tests
@@ -24,6 +30,7 @@ def arrive(library: str) -> None:
 def _attach_torch() -> None:
     from goldenkit.attach.command.exchange import settings
     from goldenkit.attach.command.process import outside_tests
+    from goldenkit.attach.native.loading import explain_failed_loads
     from goldenkit.attach.pytorch import guarded, takeover
     from goldenkit.attach.pytorch.tensors import SimTensors
     from goldenkit.backends import SIM
@@ -38,6 +45,7 @@ def _attach_torch() -> None:
                 f"PyTorch {torch.__version__} cannot be given guards on the card. --backend cuda needs its CUDA build."
             )
     if isinstance(session.tensors, SimTensors):
+        explain_failed_loads(torch)
         workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1)
         session.tensors.device.state.most_resident_bytes, session.seconds_left = settings().memory // workers, seconds
         torch.set_num_threads(max(1, torch.get_num_threads() // workers))

@@ -45,9 +45,14 @@ def write_settings(home: Path, settings: Settings) -> None:
     (home / "settings.json").write_bytes(msgspec.json.encode(settings))
 
 
+def settings_file() -> Path:
+    """A process that may outlive the command holds a lock on this."""
+    return folder() / "settings.json"
+
+
 @cache
 def settings() -> Settings:
-    return msgspec.json.decode((folder() / "settings.json").read_bytes(), type=Settings)
+    return msgspec.json.decode(settings_file().read_bytes(), type=Settings)
 
 
 def add_record(record: Record, home: Path | None = None) -> None:

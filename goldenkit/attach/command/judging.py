@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import sys
 import tempfile
 import time
@@ -16,6 +17,7 @@ from goldenkit.attach.command.exchange import PARENT_TEST, Record, settings
 from goldenkit.attach.command.observation import Observation, Suspicion, status_after
 from goldenkit.attach.command.process import outside_tests
 from goldenkit.attach.command.session import FIRST, TOO_LARGE, CommandSession
+from goldenkit.attach.native.loading import HOW_TO_BUILD
 from goldenkit.core.coverage import merged
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status
@@ -25,6 +27,16 @@ from goldenkit.device.conditions import Conditions, Poison
 _Reports = TypeVar("_Reports")
 _MOST_SHOWN = 4
 _MOST_LINES = 40
+LACKING = "unsupported: "
+_FEATURES = {
+    r"Could not run 'aten::([^']+)' with arguments from the '\w*(CPU|CUDA)": r"PyTorch has no CPU kernel of \1",
+    "has only dense tensors": "sparse, nested and quantised tensors",
+    "invalid device ordinal": "several GPUs",
+    "have NCCL built in|ProcessGroupNCCL|NCCL error": "NCCL",
+    "No CUDA GPUs|no NVIDIA driver|no CUDA-capable|driver version is insufficient|ErrorNoDevice|libcuda.so": (
+        f"code that needs a real driver. Is that an extension that was built for a GPU? {HOW_TO_BUILD}"
+    ),
+}
 
 
 class Outcome(Struct, Generic[_Reports], frozen=True):
@@ -50,10 +62,15 @@ class Judge(Generic[_Reports]):
         if TOO_LARGE in outcome.summary and not seen.too_large:  # a fixture's, which pytest has kept
             seen.too_large = outcome.summary.rpartition(f"{TOO_LARGE}: ")[2]
         if outcome.failure and not (findings or seen.too_large):
-            findings = [*_unknown_operator(outcome), *seen.unset_reads.values(), *seen.hints, *_standing(seen)]
+            findings = [*seen.unset_reads.values(), *seen.hints, *_standing(seen)]
+            if feature := _feature_needed(outcome):
+                seen.lacks.add(feature)
+                findings = [Finding(Kind.UNSUPPORTED, feature), *_standing(seen)]
         elif not (findings or seen.too_large or outcome.is_skipped):
             findings, outcome = self._after_asking(seen, outcome)
         result = _result(self._name, findings[:_MOST_SHOWN], outcome, seen.too_large)
+        if findings and all(each.message in seen.lacks for each in findings):
+            result = CaseResult(self._name, Status.SKIP, (Finding(Kind.SKIPPED, f"{LACKING}{findings[0].message}"),))
         notes = (*seen.notes, *(seen.harmless_races if result.status is Status.PASS else ()))
         result = replace(result, notes=notes, launches=seen.launches, seconds=time.monotonic() - started)
         record = Record(result, is_too_large=result.status is Status.SKIP and bool(seen.too_large), is_shown=True)
@@ -123,9 +140,10 @@ def _standing(seen: Observation) -> Iterator[Finding]:
     return (each.finding for each in seen.suspicions.values() if each.stands_alone)
 
 
-def _unknown_operator(outcome: Outcome[Any]) -> Iterator[Finding]:
-    if name := outcome.summary.partition("Could not run 'aten::")[2].partition("'")[0]:
-        yield Finding(Kind.UNSUPPORTED, f"PyTorch has no CPU kernel of {name}, so sim cannot run it. It needs a GPU")
+def _feature_needed(outcome: Outcome[Any]) -> str | None:
+    """Tells by a test's error what it needs that sim lacks."""
+    found = ((re.search(pattern, outcome.summary), words) for pattern, words in _FEATURES.items())
+    return next((match.expand(words) for match, words in found if match), None)
 
 
 def _result(name: str, findings: Sequence[Finding], outcome: Outcome[Any], too_large: str) -> CaseResult:
@@ -136,6 +154,12 @@ def _result(name: str, findings: Sequence[Finding], outcome: Outcome[Any], too_l
     if too_large or outcome.is_skipped:
         return CaseResult(name, Status.SKIP, (Finding(Kind.SKIPPED, too_large or outcome.summary),))
     return CaseResult(name, Status.FAIL, (own,)) if outcome.failure else CaseResult(name, Status.PASS)
+
+
+def reason_to_skip(record: Record) -> str | None:
+    """Returns it if goldenkit skips a test that its own runner would not."""
+    reason = record.result.findings[0].message if record.result.status is Status.SKIP else ""
+    return f"{TOO_LARGE}: {reason}" if record.is_too_large else reason if reason.startswith(LACKING) else None
 
 
 def findings_text(result: CaseResult) -> str:

@@ -28,6 +28,7 @@ class Suspicion(Struct, frozen=True):
 class Observation(Struct):
     findings: list[Finding] = field(default_factory=list)
     too_large: str = ""
+    lacks: set[str] = field(default_factory=set)  # the messages of those findings that name a feature
     launches: int = 0
     unset_reads: dict[Hashable, Finding] = field(default_factory=dict)
     hints: list[Finding] = field(default_factory=list)  # the same of child processes

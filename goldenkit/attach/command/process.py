@@ -27,6 +27,7 @@ from goldenkit.core.results import CaseResult, Finding, Status
 class Process:
     def __init__(self) -> None:
         self.session, self.name = CommandSession(), shlex.join([Path(sys.orig_argv[0]).name, *sys.orig_argv[1:]])
+        self.has_passed = False  # by its exit code, where that is known
         self._start()
         current.enter(self.session)
         atexit.register(self.end)
@@ -35,7 +36,7 @@ class Process:
     def _start(self) -> None:
         self.home = Path(os.environ.get(PARENT_TEST) or exchange.folder())
         self.session.observation = Observation()
-        self.session.on_finding = self.session.on_hang = self._write  # it may never get to its end
+        self.session.on_finding = self.session.on_hang = self.write  # it may never get to its end
 
     @contextmanager
     def interrupted(self) -> Iterator[None]:
@@ -47,13 +48,21 @@ class Process:
         finally:
             os.environ[PARENT_TEST] = parent_test
             session.begin(FIRST, math.inf, usage or session.new_usage())
-            session.observation, session.on_finding = own, self._write
+            session.observation, session.on_finding = own, self.write
+
+    def turn_to(self, name: str, seconds: float) -> None:
+        """Starts on another test of a program that runs its own."""
+        self.end()
+        self.name = name
+        self.session.begin(FIRST, seconds, self.session.new_usage())
 
     def end(self) -> None:
         self.session.end()
-        self._write()
+        if self.has_passed:
+            self.session.observation.unset_reads.clear()
+        self.write()
 
-    def _write(self) -> None:
+    def write(self) -> None:
         if record := record_of(f"{self.name[:200]} (process {os.getpid()})", self.session.observation):
             # It may have outlived the test that started it.
             exchange.add_record(record, self.home if self.home.is_dir() else None)

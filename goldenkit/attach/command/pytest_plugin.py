@@ -23,7 +23,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ and "torch" not in sys.modules and th
     _progress.supervise()
 
 # These start threads, which must come after the fork.
-from goldenkit.attach.command.judging import Judge, Outcome, findings_text  # noqa: E402
+from goldenkit.attach.command.judging import Judge, Outcome, findings_text, reason_to_skip  # noqa: E402
 from goldenkit.attach.command.process import outside_tests  # noqa: E402
 from goldenkit.attach.command.session import TOO_LARGE  # noqa: E402
 from goldenkit.backends import BACKENDS  # noqa: E402
@@ -111,9 +111,8 @@ def amended(item: pytest.Item, reports: Reports, record: Record) -> Iterator[pyt
     if text := findings_text(record.result):
         main.outcome, main.longrepr = "failed", f"{text}\n\n{main.longreprtext if main.failed else ''}".rstrip()
         vars(main).pop("wasxfail", None)
-    elif record.is_too_large:
-        reason = f"Skipped: {TOO_LARGE}: {record.result.findings[0].message}"
-        main.outcome, main.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, reason)
+    elif reason := reason_to_skip(record):
+        main.outcome, main.longrepr = "skipped", (str(item.path), (item.location[1] or 0) + 1, f"Skipped: {reason}")
         vars(main).pop("wasxfail", None)
     yield from reports
 

@@ -14,7 +14,7 @@ from goldenkit.attach.command.sharing import Sharing
 from goldenkit.attach.pytorch.tensors import SimTensors
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.coverage import merged
-from goldenkit.core.errors import GoldenkitError, TooLargeError
+from goldenkit.core.errors import GoldenkitError, LackingError, TooLargeError
 from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -29,7 +29,7 @@ from goldenkit.sim.backend import SimBackend
 FIRST = STANDARD_LAUNCHES[0]
 TOO_LARGE = "too large for goldenkit exec"
 _UNSET = (ClueKind.UNSET_GLOBAL, ClueKind.UNSET_SHARED, ClueKind.UNSET_LOCAL, ClueKind.ABSENT_LANE)
-_LIBRARIES = ("goldenkit", "triton", "torch", "contextlib", "functools", "concurrent", "threading")
+_LIBRARIES = ("goldenkit", "triton", "torch", "contextlib", "functools", "concurrent", "threading", "ctypes")
 
 
 class KernelError(RuntimeError):
@@ -42,10 +42,9 @@ class CommandSession(Session):
         self.has_buffers, self.observation = False, Observation()
         self.on_finding: Callable[[], None] = lambda: None
         self.on_hang: Callable[[], None] = lambda: None
-        self.programs: dict[object, Kernel] = {}  # each keeps what it has rehearsed and replayed for one run
+        self.how_to_skip = ""
         self.configurations = Sharing(lambda: self.observation.configurations)
         self._seconds_left, self._choice = math.inf, ""
-        self._lock = threading.RLock()
         self.begin(FIRST, math.inf, self.new_usage())
 
     def new_usage(self) -> TritonUsage:
@@ -57,6 +56,8 @@ class CommandSession(Session):
         self.seconds_left, self.choices, self.readings = seconds, (), Readings()
         self.tuning_keys.clear()
         self.programs.clear()
+        if self.host_code:
+            self.host_code.begin()
         if self.tensors:
             self.tensors.fault = None
             self.tensors.begin()
@@ -95,7 +96,7 @@ class CommandSession(Session):
     @contextmanager
     def watching(self) -> Iterator[None]:
         try:
-            with self._lock:
+            with self.lock:
                 yield
         except (KernelFaultError, GoldenkitError) as error:
             raise self.stopped_by(error) from None
@@ -107,6 +108,8 @@ class CommandSession(Session):
         if not isinstance(error, KernelFaultError | GoldenkitError):
             return error
         finding = error.finding if isinstance(error, KernelFaultError) else Finding.of(error)
+        if isinstance(error, LackingError):
+            self.observation.lacks.add(finding.message)
         self.add_finding(replace(finding, details=(*finding.details, *self.circumstances())))
         return KernelError(f"{finding.kind}: {finding.message}")
 
@@ -208,5 +211,6 @@ def _launching_line() -> list[str]:
     while frame.f_back and frame.f_globals.get("__name__", "").partition(".")[0] in _LIBRARIES:
         frame = frame.f_back
     file, line = frame.f_code.co_filename, frame.f_lineno
-    is_ours = frame.f_globals.get("__name__", "").partition(".")[0] in (*_LIBRARIES, "_pytest", "pluggy", "runpy")
+    module = getattr(frame.f_globals.get("__spec__"), "name", None) or frame.f_globals.get("__name__", "")
+    is_ours = module.partition(".")[0] in (*_LIBRARIES, "_pytest", "pluggy", "runpy")
     return [] if is_ours else [f"launched at {shown(file)}:{line}: {linecache.getline(file, line).strip()}"]

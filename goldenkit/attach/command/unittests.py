@@ -41,7 +41,7 @@ class _Recorder:
 
 def _judge(test: unittest.TestCase, result: unittest.TestResult, run: Any) -> None:
     from goldenkit.attach.command.exchange import add_record
-    from goldenkit.attach.command.judging import Judge, Outcome, findings_text
+    from goldenkit.attach.command.judging import Judge, Outcome, findings_text, reason_to_skip
     from goldenkit.attach.command.process import outside_tests
 
     def run_once() -> Outcome[_Recorder]:
@@ -64,7 +64,7 @@ def _judge(test: unittest.TestCase, result: unittest.TestResult, run: Any) -> No
     if text:
         failure = AssertionError(f"{text}\n\n{outcome.failure}".rstrip())
         calls = [calls[0], ("addFailure", (test, (AssertionError, failure, None))), calls[-1]]
-    elif record.is_too_large:
-        calls = [calls[0], ("addSkip", (test, record.result.findings[0].message)), calls[-1]]
+    elif reason := reason_to_skip(record):
+        calls = [calls[0], ("addSkip", (test, reason)), calls[-1]]
     for name, arguments in calls:
         getattr(result, name)(*arguments)

@@ -131,6 +131,9 @@ class GuardedTensors:
     def quietly(self) -> AbstractContextManager[object]:
         return nullcontext()
 
+    def meet_host_code(self) -> None:
+        """The card orders their work."""
+
     def is_kept(self, address: int, kernel: str) -> bool:
         """A card does not say who wrote what."""
         return False

@@ -68,8 +68,8 @@ class Device:
         self.path, self.library = path, (library := ctypes.CDLL(str(path)))
         self.state = State.in_dll(library, "gk_state")
         library.gk_block_at.restype = library.gk_block_after.restype = POINTER(Block)
-        library.gk_current_stream.restype = c_uint64
-        for name in ("block_at", "block_after", "claim", "set_stream", "make_default"):
+        library.gk_current_stream.restype = library.gk_begin_capture.restype = c_uint64
+        for name in ("block_at", "block_after", "claim", "set_stream", "make_default", "replay", "drop_capture"):
             getattr(library, f"gk_{name}").argtypes = (c_uint64,)
 
     def block_at(self, address: int) -> Block | None:

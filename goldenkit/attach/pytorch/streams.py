@@ -1,7 +1,9 @@
 """PyTorch's streams and events, as those of sim's runtime. All work runs at once, and is then checked for its order."""
 
 import ctypes
+import re
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TYPE_CHECKING, cast
 
 from goldenkit.attach.pytorch.library import Device, Touch
@@ -15,6 +17,7 @@ if TYPE_CHECKING:
     from goldenkit.sim.runtime.runtime import SimRuntime
 
 _DEFAULT = 0
+_ORDERING = re.compile(r"Stream|Event|Synchronize|Graph|Free|^cudaMemcpy|_ptsz$")
 
 
 class TensorStreams:
@@ -22,6 +25,7 @@ class TensorStreams:
 
     def __init__(self, session: Session, device: Device, span_at: Callable[[int], Span | None]) -> None:
         self._session, self._device, self._state, self._span_at = session, device, device.state, span_at
+        self._replaying: list[Footprint | None] = []
 
     @property
     def runtime(self) -> "SimRuntime":
@@ -31,6 +35,7 @@ class TensorStreams:
 
     def begin(self) -> None:
         self._device.library.gk_set_stream(_DEFAULT)
+        self._state.is_capturing = False
         self._state.watches_streams, self._state.synchronised_at = False, self._state.ticks
 
     def finish(self) -> None:
@@ -49,6 +54,12 @@ class TensorStreams:
             if self._session.host_code:
                 self._session.host_code.settle()
             action(None)
+
+    def before(self, call: str) -> None:
+        """Takes the name of a call that C++ is about to make to the runtime."""
+        self.runtime.serve_a_library()
+        if _ORDERING.search(call):
+            self.watch()
 
     def watch(self) -> None:
         """Starts to take the footprints of all work, which is slow, and so waits until there is a second stream."""
@@ -73,10 +84,22 @@ class TensorStreams:
             self.runtime.settle()
         elif name == "operator":
             self._note_operator(*words[:5])
+        elif name == "captured":
+            self.runtime.enqueue(
+                words[2], ctypes.string_at(words[0]).decode(), partial(self._replay, words[1]), is_library=True
+            )
         elif name in ("wait_for_stream", "wait_for_event"):
             getattr(self.runtime, name)(words[0])
         elif name in ("record", "follow") and self._state.watches_streams:
             getattr(self.runtime, name)(*words[:2])
+
+    def _replay(self, operator: int, footprint: Footprint | None) -> None:
+        self._replaying.append(footprint)
+        try:
+            if self._device.library.gk_replay(operator):
+                raise RuntimeError(self._state.refusal.decode(errors="replace"))
+        finally:
+            self._replaying.pop()
 
     def _note_operator(self, name: int, touches: int, count: int, stream: int, waits: int) -> None:
         def mark(footprint: Footprint | None) -> None:
@@ -85,6 +108,9 @@ class TensorStreams:
                     marks = touch.within(cast(Footprint, footprint).of(span), span.address)
                     marks |= 1 << (Action.WRITE if touch.writes else Action.READ)
 
+        if self._replaying:
+            mark(self._replaying[-1])
+            return
         self.runtime.enqueue(stream, ctypes.string_at(name).decode(), mark, is_library=True)
         if waits:
             self.runtime.wait_for_stream(stream)

@@ -32,9 +32,10 @@ def _taken_over() -> Device | UnsupportedError:
     state.hook, state.card_bytes, state.seconds_left, state.most_resident_bytes = _hook, MEMORY_BYTES, math.inf, 2**63
     device.library.gk_take_over()
     try:
-        from goldenkit.attach.pytorch import cuda_module, operators
+        from goldenkit.attach.pytorch import cuda_module, graphs, operators
 
         cuda_module.install(device)
+        graphs.install()
         operators.install()
     except (AttributeError, ImportError, TypeError, RuntimeError) as error:
         return untested(f"{type(error).__name__}: {error}")

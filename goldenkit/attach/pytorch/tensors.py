@@ -60,6 +60,9 @@ class SimTensors:
     def quietly(self) -> AbstractContextManager[None]:
         return self.device.quietly()
 
+    def meet_host_code(self) -> None:
+        self.streams.watch()
+
     def is_kept(self, address: int, kernel: str) -> bool:
         block = self.device.block_at(address)
         return bool(block and block.writer == _number_of(kernel))

@@ -25,7 +25,7 @@ def _arrive(library: str) -> None:
 
 if os.environ.get("GOLDENKIT_EXEC"):
     _imports = _loaded(util.spec_from_file_location("_goldenkit_imports", f"{_HERE}/../imports.py"))
-    for _library in ("torch", "triton", "unittest", "torch.utils.cpp_extension", "cupy"):
+    for _library in ("torch", "triton", "unittest", "torch.utils.cpp_extension"):
         _imports.after_import(_library, partial(_arrive, _library))
 # This file hides any other of its name.
 if _hidden := PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if folder != _HERE]):

@@ -41,7 +41,8 @@ def wrap_triton(backend: str) -> None:
                 translating.enter_context(_version_errors())
                 driver.require_active()
             compiled = run(kernel, *args, **kwargs)
-        if provider.is_gpu and session.tensors and not kwargs.get("warmup"):
+        if provider.is_gpu and compiled and not kwargs.get("warmup"):
+            session.blocks.add((32 * compiled.metadata.num_warps, 1, 1))
             named = (dict(zip(kernel.arg_names, args, strict=False)) | kwargs).items()
             addresses = {address: name for name, value in named for _, address in arrays_in([value])}
             session.launched_elsewhere(f"{kernel.fn.__name__} at {_place_of(kernel)}", addresses)

@@ -1,6 +1,7 @@
 """`goldenkit exec`."""
 
 import signal
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -18,6 +19,8 @@ from goldenkit.report.terminal import CasePrinter, print_coverage, tally
 from goldenkit.tools.command import Ending, notes_on, run_command, usable_memory
 
 DEFAULT_BUDGET = 10.0
+_MOST_FEATURES = 5
+PAST_THE_BUDGET = 77  # a program is ended with this, which many test runners take for a skip
 PASSES_THE_REST_ON = {"allow_interspersed_args": False}
 
 
@@ -58,13 +61,17 @@ def run_and_report(command: tuple[str, ...], settings: Settings, outputs: Output
     choice = choose_backend(settings.backend)
     if settings.backend == SIM:
         BACKENDS[SIM].open(sanitized=False)  # so that no test waits for its engine
-    ending = run_command(command, settings)
+    ending = run_command(
+        command, settings, lambda line: Screen(stderr=True).line(("goldenkit: ", "bold"), one_line(line))
+    )
     results = [record.result for record in ending.records]
     run = RunResult(choice.backend, choice.device, (), 0.0, command="exec", notes=tuple(notes_on(ending.records)))
     run = replace(run, coverage=merged(part for record in ending.records for part in record.coverage))
     outputs.results.update((result.id, result) for result in results)
     outputs.finish(run, partial(_summarise, ending))
     statuses = {result.status for result in results}
+    if ending.code == PAST_THE_BUDGET and statuses == {Status.SKIP}:
+        return ExitCode.NO_VERDICT
     if ending.code or Status.FAIL in statuses:
         return ending.exit_code or ExitCode.FAILED
     has_judged = Status.PASS in statuses or not (ending.ran_pytest or statuses)
@@ -84,8 +91,23 @@ def _summarise(ending: Ending, _: Screen, run: RunResult) -> None:
     print_coverage(screen, run)
     for note in run.notes:
         screen.line(("note: ", "bold"), one_line(note))
+    reasons = (each.result.findings[0].message for each in records if each.result.status is Status.SKIP)
+    for reason, count in Counter(each for each in reasons if each.startswith("unsupported: ")).most_common(
+        _MOST_FEATURES
+    ):
+        screen.line((f"{count} skipped: ", "bold"), one_line(reason))
+    for record in (each for each in records if each.is_too_large and not each.is_test):
+        screen.line(
+            ("skipped: ", "bold"), one_line(f"{record.result.id}: {record.result.findings[0].message}. Raise --budget.")
+        )
     if ending.code < 0:
         screen.line(f"The command ended by a signal: {signal.strsignal(-ending.code)}.")
+    elif (
+        ending.code and records and not ending.ran_pytest and all(each.result.status is Status.PASS for each in records)
+    ):
+        screen.line(
+            f"The command failed by itself, with exit code {ending.code}. goldenkit found no fault in its launches."
+        )
     if not (records or ending.ran_pytest):
         return
     idle = sum(each.result.status is Status.PASS and not each.result.launches for each in records)

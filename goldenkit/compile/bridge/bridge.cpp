@@ -70,6 +70,8 @@ void on_crash(int number, siginfo_t* information, void*) {
 #include "forwarded.h"
 #endif
 
+extern "C" const char gk_needs_the_runtime_of_goldenkit_exec = 0;
+
 extern "C" void __wrap_exit(int status) {
     report("exited", status);
     std::fflush(nullptr);

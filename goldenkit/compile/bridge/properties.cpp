@@ -23,7 +23,15 @@ extern "C" cudaError_t gk_unknown_attribute(int attribute);
     X(unifiedAddressing, UnifiedAddressing, 1) X(canMapHostMemory, CanMapHostMemory, 1)                      \
     X(managedMemory, ManagedMemory, 1) X(concurrentManagedAccess, ConcurrentManagedAccess, 1)                \
     X(cooperativeLaunch, CooperativeLaunch, 1) X(memoryPoolsSupported, MemoryPoolsSupported, 1)              \
-    X(clusterLaunch, ClusterLaunch, 1) X(integrated, Integrated, 0)
+    X(clusterLaunch, ClusterLaunch, 1) X(integrated, Integrated, 0) X(ECCEnabled, EccEnabled, 1)             \
+    X(texturePitchAlignment, TexturePitchAlignment, 32) X(memPitch, MaxPitch, 2147483647)                    \
+    X(maxTexture1D, MaxTexture1DWidth, 131072) X(maxTexture2D[0], MaxTexture2DWidth, 131072)                 \
+    X(maxTexture2D[1], MaxTexture2DHeight, 65536) X(streamPrioritiesSupported, StreamPrioritiesSupported, 1) \
+    X(computePreemptionSupported, ComputePreemptionSupported, 1) X(tccDriver, TccDriver, 0)                  \
+    X(pageableMemoryAccess, PageableMemoryAccess, 0) X(isMultiGpuBoard, IsMultiGpuBoard, 0)                  \
+    X(hostRegisterSupported, HostRegisterSupported, 1) X(pciBusID, PciBusId, 0) X(pciDeviceID, PciDeviceId, 0) \
+    X(persistingL2CacheMaxSize, MaxPersistingL2CacheSize, 30 << 20) X(pciDomainID, PciDomainId, 0)           \
+    X(accessPolicyMaxWindowSize, MaxAccessPolicyWindowSize, 128 << 20)
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int device) {
     *properties = {};
@@ -38,5 +46,10 @@ cudaError_t cudaDeviceGetAttribute(int* answer, cudaDeviceAttr wanted, int devic
     if (device) return cudaErrorInvalidDevice;
 #define GET(field, attribute, value) if (wanted == cudaDevAttr##attribute) return *answer = value, cudaSuccess;
     BOTH(GET) GET(, ClockRate, 1980000) GET(, MemoryClockRate, 2619000) GET(, ComputeMode, 0)
+    GET(, KernelExecTimeout, 0) GET(, GpuOverlap, 1)
     return gk_unknown_attribute(wanted);
+}
+
+cudaChannelFormatDesc cudaCreateChannelDesc(int x, int y, int z, int w, cudaChannelFormatKind kind) {
+    return {x, y, z, w, kind};
 }

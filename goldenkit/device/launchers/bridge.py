@@ -12,7 +12,7 @@ from goldenkit.core.errors import CompileError
 
 CALL_THE_REAL_ONE = -1
 _ABANDON = -(2**63)
-_WORDS = 12
+WORDS = 12
 _SIGNATURE_HEAD, _SIGNATURE_ENTRY = 28, 16  # bytes
 
 Server: TypeAlias = Callable[[str, Sequence[int]], int]
@@ -25,13 +25,14 @@ def _answer(name: bytes, words: Sequence[int]) -> int:
         return _ABANDON
     serve, errors = _serving[-1]
     try:
-        return serve(name.decode(), words[:_WORDS])
+        return serve(name.decode(), words[:WORDS])
     except BaseException as error:
         errors.append(error)
         return _ABANDON
 
 
-_hook = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))(_answer)
+Hook = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_char_p, ctypes.POINTER(ctypes.c_uint64))
+_hook = Hook(_answer)
 
 
 @contextmanager

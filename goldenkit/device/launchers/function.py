@@ -3,6 +3,7 @@
 import ctypes
 from contextlib import ExitStack
 from functools import partial
+from importlib import import_module
 from typing import Protocol, cast
 
 import numpy as np
@@ -13,6 +14,7 @@ from goldenkit.compile.source import KernelSource
 from goldenkit.core.kinds import Kind
 from goldenkit.core.structs import replace
 from goldenkit.device.arguments import Stream, pack_arguments
+from goldenkit.device.buffer import Buffer
 from goldenkit.device.interface import Library
 from goldenkit.device.launchers.bridge import LoadedLibrary
 from goldenkit.device.launchers.runtime import Runtime, fault, status_name
@@ -58,8 +60,17 @@ class Launchers:
     def call(self, source: KernelSource, key: KernelSource, number: int, arguments: tuple[object, ...]) -> object:
         file, runtime, session = self._files[key], self.runtime, self._session
         runtime.caller, runtime.library, session.ran_host_code = source.name, file.library, True
+        if file.library.uses_pytorch:
+            import_module("torch")
+            if session.tensors:
+                session.tensors.meet_host_code()
         loaded = file.loaded = file.loaded or LoadedLibrary(file.library.image, source.name, runtime.serve)
         result, *parameters = loaded.signature(number)
+        kinds = (*(each.kind for each in parameters), *[""] * len(arguments))
+        arguments = tuple(
+            each.torch if kind == "tensor" and isinstance(each, Buffer) else each
+            for each, kind in zip(arguments, kinds, strict=False)
+        )
         packed, _ = pack_arguments(source, parameters, arguments, session.backend)
         places = [_aligned(data) for data in (bytes(8 if result.pointer else result.size), *packed)]
         on_stream = any(isinstance(argument, Stream) for argument in arguments)
@@ -73,6 +84,10 @@ class Launchers:
 
     def settle(self) -> None:
         self.runtime.settle()
+
+    def begin(self) -> None:
+        self.runtime.last_error = 0
+        self.runtime.abandon()
 
     def close(self) -> None:
         self.unload()
@@ -109,6 +124,8 @@ def _aligned(data: bytes) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
 
 
 def _returned(name: str, result: Parameter, data: bytes) -> object:
+    if result.kind == "tensor":
+        return import_module("torch")._C._wrap_tensor_impl(int.from_bytes(data, "little"))
     if result.pointer or result.kind in ("status", "stream"):
         number = int.from_bytes(data, "little")
         if number and result.kind == "status":

@@ -20,6 +20,7 @@ from goldenkit.core.words import counted
 from goldenkit.device.buffer import Allocation
 from goldenkit.device.clues import KernelFaultError
 from goldenkit.device.geometry import Dim3, checked_geometry
+from goldenkit.device.host import HostMapping
 from goldenkit.device.interface import Library
 from goldenkit.device.session import Session
 from goldenkit.device.spans import Span, Spans
@@ -31,6 +32,7 @@ _ALIGNMENT, _PITCH = 256, 512
 _LARGEST_ALLOCATION = 1 << 37
 _MOST_RETIRED = 256
 
+_kept: dict[bytes, ctypes.Array[ctypes.c_char]] = {}
 _Method = TypeVar("_Method", bound=Callable[..., int | None])
 
 
@@ -63,10 +65,18 @@ class Host:
     def call(self, function: int, *words: int) -> None:
         ctypes.CFUNCTYPE(None, *[ctypes.c_uint64] * len(words))(function)(*words)
 
-    def share(self, allocation: Allocation) -> None:
+    def keep(self, data: bytes) -> int:
+        """Returns the address of a copy that is never freed."""
+        return ctypes.addressof(_kept.setdefault(data, ctypes.create_string_buffer(data)))
+
+    def tensor_map_encoder(self, own: int) -> int:
+        """Returns the address at which host code can call that function of this process."""
+        return own
+
+    def share(self, mapping: HostMapping) -> None:
         """Lets host code use that memory, at the same address."""
 
-    def unshare(self, allocation: Allocation) -> None: ...
+    def unshare(self, mapping: HostMapping) -> None: ...
 
     def load(self, address: int, layout: str) -> tuple[Any, ...]:
         """Reads values in a layout of the `struct` module, with C's alignment."""
@@ -99,7 +109,7 @@ class Runtime:
         self.heap: dict[int, Allocation] = {}  # by address
         self.freed = Spans()
         self._retired: list[Allocation] = []  # the latest are kept, so that no later one gets their addresses
-        self._allocations = self._default_stream = 0
+        self._allocations = self._default_stream = self.last_error = 0
 
     def __init_subclass__(cls) -> None:
         members = (item for base in reversed(cls.__mro__) for item in vars(base).items())
@@ -120,8 +130,10 @@ class Runtime:
         return 0 if handle == _LEGACY_STREAM else handle or self._default_stream
 
     def lacking(self, name: str) -> UnsupportedError:
+        others = [demangled(each) for each in (self.library.missing if self.library else ()) if each != name]
         return UnsupportedError(
             f"{self.caller} calls {demangled(name)}, which nothing defines. Add its source file or library to options."
+            + (f" It may also need: {', '.join(others)}." if others else "")
         )
 
     def call(self, function: Callable[[], None], *, on_stream: bool) -> None:
@@ -130,6 +142,9 @@ class Runtime:
 
     def settle(self) -> None:
         """Waits for all work, before a kernel is launched by other means."""
+
+    def abandon(self) -> None:
+        """Drops the work that has yet to run."""
 
     def note_leaks(self) -> None:
         if self.heap:
@@ -147,7 +162,8 @@ class Runtime:
         self._allocations += 1
         name, dtype = f"{self.called}'s block {self._allocations}", np.dtype(np.int8)
         self.session.scratch_buffers += 1
-        poison = self.session.conditions.scratch_byte(dtype)
+        conditions = self.session.conditions
+        poison = conditions.scratch_byte(dtype) if self.session.has_buffers else conditions.tensor_poison
         allocation = self.session.allocate(name, dtype, (size,), poison, alignment=_ALIGNMENT, poison_unit=4)
         self.heap[allocation.span.address] = allocation
         return allocation

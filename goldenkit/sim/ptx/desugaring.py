@@ -1,11 +1,12 @@
-"""Rewrites vector registers and arguments in registers, which only hand-written PTX has, as compilers would."""
+"""Rewrites texture fetches, vector registers and arguments in registers as the plainer PTX that the engine runs."""
 
 import re
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Iterator
 
 from goldenkit.core.structs import replace
 from goldenkit.sim.ptx.parser import Function, Label, Scope, Statement, Variable, bits_of
+from goldenkit.sim.ptx.textures import as_calls, is_fetch
 
 _COMPONENT = re.compile(r"([%\w$]+)\.([xyzwrgba])\b")
 
@@ -16,15 +17,18 @@ def desugar(function: Function) -> None:
     declared = [each for names in scopes.values() for each in names.values()]
     has_vectors = any(isinstance(each, Variable) and each.space == "reg" and each.width > 1 for each in declared)
     own = [each for each in (function.result, *function.parameters) if each and each.space == "reg"]
-    if not (has_vectors or own or any(_passes_registers(each) for each in function.statements)):
+    if not (has_vectors or own or any(_passes_registers(each) or is_fetch(each) for each in function.statements)):
         return
+    operands = " ".join(operand for statement in function.statements for operand in statement.operands)
+    mentions = Counter(re.findall(r"[%\w$]+", operands))
     entry, leaving = _in_frame(function)
     rewritten, starts = entry, []
     for statement in function.statements:
         starts.append(len(rewritten))
         if statement.opcode == "ret":
             rewritten += (replace(each, guard=statement.guard) for each in leaving)
-        rewritten += _call(statement, function) if _passes_registers(statement) else _with_scalars(statement)
+        for each in as_calls(statement, mentions) if is_fetch(statement) else [statement]:
+            rewritten += _call(each, function) if _passes_registers(each) else _with_scalars(each)
     starts.append(len(rewritten))
     function.statements[:] = [*rewritten, *leaving]
     for label in (each for each in declared if isinstance(each, Label)):

@@ -15,6 +15,7 @@ from goldenkit.device.spans import Span
 from goldenkit.sim.engine import abi
 from goldenkit.sim.ptx.operands import Storage, literal
 from goldenkit.sim.ptx.parser import Function, Module, Place, Statement, Variable
+from goldenkit.sim.ptx.textures import FETCH, fetching_function
 
 BUILT_INS = {name: -n for n, name in enumerate(("vprintf", "__assertfail", "malloc", "free", "gk_bad_index"), 1)}
 DYNAMIC_SHARED = "dynamic shared memory"
@@ -42,19 +43,17 @@ def pack(variables: Iterable[Variable]) -> tuple[dict[Variable, int], int]:
 class Globals:
     """The variables that all kernels of a file share, in any build of it."""
 
-    def __init__(self, module: Module) -> None:
+    def __init__(self, *modules: Module) -> None:
         self._places: dict[object, tuple[Span, HostMapping]] = {}
         self._initial: list[tuple[HostMapping, bytes]] = []
-        statements = (each for function in module.functions.values() for each in function.statements)
-        values = [text for each in module.globals.values() if isinstance(each, Variable) for text in each.values]
-        values += (each.operands[-1] for each in statements if each.form in ("mov.u64", "mov.b64"))
-        named = set(re.findall(r"[\w$]+", " ".join(values)))
+        named = set().union(*(each.names_taken for each in modules)).difference(*(each.kernels for each in modules))
         # A variable may hold a function's number, so these have the same one in every image.
-        self.pointed_at = [stable_name(n) for n, each in module.functions.items() if n in named and not each.is_kernel]
+        self.pointed_at = [stable_name(name) for name in modules[0].functions if name in named]
 
     def place(self, variable: Variable, image: "Image") -> tuple[Span, HostMapping]:
         # The compiler's own names, such as $str$1, mean other things in another build.
-        key = stable_name(variable.name), variable.size, tuple(variable.values) if "$" in variable.name else ()
+        values = tuple(variable.values) if "$" in variable.name else ()
+        key = stable_name(variable.name), variable.owner, variable.size, values
         if key not in self._places:
             _, mapping = self._places[key] = _mapped(variable)
             self._initial.append((mapping, data := initial_bytes(variable, image)))
@@ -87,10 +86,13 @@ class Image:
         self.skipped: dict[Statement, int] = {}  # the moves that need no instruction, each with the one that follows
         self.sites: dict[Place, int] = {}  # a number for each place in the source
         self.slots: list[abi.Slot] = []
-        by_name = {stable_name(name): function for name, function in module.functions.items()}
+        by_name = {stable_name(name): name for name in module.functions} if shared.pointed_at else {}
         missing = Function("", None, [], "", statements=[Statement("trap", [], "", module.globals, ())])
         # It grows as calls are decoded.
-        self.functions = [kernel, *(by_name.get(name) or replace(missing) for name in shared.pointed_at)]
+        self.functions = [
+            kernel,
+            *(module.functions.get(by_name.get(name, "")) or replace(missing) for name in shared.pointed_at),
+        ]
         self.shared: list[Span] = []  # with generic addresses
         self.static_shared = 0
         self.dynamic_shared = _SHARED_GAP  # where it starts, after the static arrays
@@ -102,7 +104,7 @@ class Image:
 
     def function_number(self, name: str) -> int | None:
         """Returns what serves as a function's address."""
-        function: Function | None = self.module.functions.get(name)
+        function = fetching_function() if name == FETCH else self.module.functions.get(name)
         if function and function not in self.functions:
             self.functions.append(function)
         return self.functions.index(function) if function else BUILT_INS.get(name)
@@ -143,7 +145,7 @@ class Image:
     def may_recurse(self) -> bool:
         order = TopologicalSorter[str]()
         for caller, callee in self.calls():
-            is_direct = callee in self.module.functions or callee in BUILT_INS
+            is_direct = callee in self.module.functions or callee in BUILT_INS or callee == FETCH
             pointed_at = (each.name for each in self.functions[1 : 1 + len(self.globals.pointed_at)])
             order.add(caller, *([callee] if is_direct else pointed_at))
         try:

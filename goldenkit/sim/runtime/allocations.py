@@ -1,8 +1,10 @@
 """The runtime's calls that allocate, free and describe memory."""
 
-from collections.abc import Callable
+from typing import cast
 
+from goldenkit.core.errors import TooLargeError
 from goldenkit.core.kinds import Kind
+from goldenkit.device.host import HostMapping
 from goldenkit.device.launch import Footprint
 from goldenkit.device.launchers.runtime import OUT_OF_MEMORY, SUCCESS, fault, int_of, serves
 from goldenkit.device.session import Session
@@ -20,8 +22,8 @@ _NO_DEVICE = -2
 class AllocatingRuntime(QueueingRuntime):
     def __init__(self, session: Session) -> None:
         super().__init__(session)
-        self.symbols: dict[int, Callable[[], Span | None]] = {}  # by the address of the host's stand-in
-        self.registered: dict[int, int] = {}  # the size of each range of the host's own memory that it has pinned
+        self.most_bytes = MEMORY_BYTES  # that the machine can give
+        self._pinned_ranges: dict[int, int] = {}  # the size of each range of the host's own memory that it has pinned
         self._variables: list[Span] = []  # those that host code has asked for
         self._pools: dict[int, dict[int, int]] = {next(self.handles): {}}  # each one's attributes; the default first
 
@@ -31,34 +33,36 @@ class AllocatingRuntime(QueueingRuntime):
 
     @serves("cudaMalloc")
     def _allocate(self, out: int, size: int) -> int:
-        return self._allocate_as(None, out, size)
+        return self.allocate_as(None, out, size)
 
     @serves("cudaMallocPitch")
     def _allocate_rows(self, out: int, pitch_out: int, width: int, height: int) -> int:
-        return self._allocate_as(None, out, self.pitched_size(pitch_out, width, height))
+        return self.allocate_as(None, out, self.pitched_size(pitch_out, width, height))
 
     @serves("cudaMallocHost", "cudaHostAlloc")
     def _allocate_pinned(self, out: int, size: int) -> int:
-        return self._allocate_as(PINNED, out, size)
+        return self.allocate_as(PINNED, out, size)
 
     @serves("cudaMallocManaged")
     def _allocate_managed(self, out: int, size: int) -> int:
-        return self._allocate_as(MANAGED, out, size)
+        return self.allocate_as(MANAGED, out, size)
 
-    def _allocate_as(self, kind: str | None, out: int, size: int) -> int:
+    def allocate_as(self, kind: str | None, out: int, size: int) -> int:
         if size > self._bytes_left:
             return OUT_OF_MEMORY
+        if MEMORY_BYTES - self._bytes_left + size > self.most_bytes:
+            raise TooLargeError(f"there is no memory for another allocation of {size >> 20:,} MiB")
         with self.device_memory(hidden=False):
             allocation = self.new_block(size) if size else None
             if allocation and kind:
                 self.host_visible[allocation.span.address] = kind
-                self.host.share(allocation)
+                self.host.share(cast(HostMapping, allocation.mapping))
         self.host.store(out, "Q", allocation.span.address if allocation else 0)
         return SUCCESS
 
     @serves("cudaMallocAsync")
     def _allocate_in_turn(self, out: int, size: int, stream: int) -> int:
-        if (status := self._allocate_as(None, out, size)) or not size:
+        if (status := self.allocate_as(None, out, size)) or not size:
             return status
         span = self.heap[self.host.load(out, "Q")[0]].span
         self.enqueue(stream, self.called, lambda footprint: _touch_all(span, footprint), is_lifetime=True)
@@ -69,7 +73,7 @@ class AllocatingRuntime(QueueingRuntime):
         return self._allocate_in_turn(out, size, stream) if pool in self._pools else Status.INVALID_VALUE
 
     @serves("cudaFree", "cudaFreeHost")
-    def _free(self, address: int) -> None:
+    def free(self, address: int) -> None:
         self._require_kind(address, is_pinned=self.called == "cudaFreeHost")
         self.settle()
         with self.device_memory(hidden=False):
@@ -80,9 +84,11 @@ class AllocatingRuntime(QueueingRuntime):
         def free(footprint: Footprint | None) -> None:
             if allocation := self.heap.get(address):
                 _touch_all(allocation.span, footprint)
-            self._release(address)
+            if not is_captured:  # a graph's allocation has the same address in each launch
+                self._release(address)
 
         self._require_kind(address, is_pinned=False)
+        is_captured = self.is_capturing(stream)
         self.enqueue(stream, self.called, free, is_lifetime=True)
 
     def _require_kind(self, address: int, *, is_pinned: bool) -> None:
@@ -92,7 +98,7 @@ class AllocatingRuntime(QueueingRuntime):
 
     def _release(self, address: int) -> None:
         if self.host_visible.pop(address, None):
-            self.host.unshare(self.heap[address])
+            self.host.unshare(cast(HostMapping, self.heap[address].mapping))
         if not self.release(address):
             raise fault(Kind.CRASH, f"{self.caller} freed an address that no allocation starts at")
 
@@ -105,15 +111,15 @@ class AllocatingRuntime(QueueingRuntime):
 
     @serves("cudaHostRegister")
     def _register(self, address: int, size: int) -> int:
-        if any(start < address + size and address < start + length for start, length in self.registered.items()):
+        if any(start < address + size and address < start + length for start, length in self._pinned_ranges.items()):
             return Status.ALREADY_REGISTERED
-        self.registered[address] = size
+        self._pinned_ranges[address] = size
         return SUCCESS
 
     @serves("cudaHostUnregister")
     def _unregister(self, address: int) -> int:
         self.settle()
-        return SUCCESS if self.registered.pop(address, None) else Status.NOT_REGISTERED
+        return SUCCESS if self._pinned_ranges.pop(address, None) else Status.NOT_REGISTERED
 
     @serves("cudaHostGetDevicePointer")
     def _device_pointer(self, out: int, address: int) -> int:
@@ -183,18 +189,21 @@ class AllocatingRuntime(QueueingRuntime):
         self.host.store(out, "Q", self.symbol(symbol).size)
 
     def symbol(self, address: int) -> Span:
-        if not (span := self.symbols.get(address, lambda: None)()):
+        if not (span := self.variable_at(address)):
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} something that is no __device__ variable")
         if span not in self._variables:
             self._variables.append(span)
         return span
+
+    def variable_at(self, stand_in: int) -> Span | None:
+        raise NotImplementedError
 
     def kind_of(self, address: int) -> str | None:
         """Returns PINNED or MANAGED for such an allocation."""
         return self.host_visible.get(span.address) if (span := self.session.spans.near(address)) else None
 
     def is_registered(self, address: int) -> bool:
-        return any(0 <= address - start < size for start, size in self.registered.items())
+        return any(0 <= address - start < size for start, size in self._pinned_ranges.items())
 
     def span_near(self, address: int, distance: int = NEAR - 1) -> Span | None:
         """Guards keep any other memory further away than NEAR."""

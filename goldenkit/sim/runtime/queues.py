@@ -48,14 +48,13 @@ class QueueingRuntime(Runtime):
         self._made: dict[int, tuple[int, int]] = {}  # the flags and the priority of each stream that host code made
         self._destroyed: set[int] = set()
         self._in_host_code = False
-        self._last_error = SUCCESS
         self._queried: list[Clock] = []  # what the host has been told is not ready
 
     def serve(self, name: str, words: Sequence[int]) -> int:
         status = super().serve(name, words)
         # Some calls return a handle or a text.
-        if 0 < status < 1000 and status != Status.NOT_READY and "LastError" not in name:
-            self._last_error = status
+        if 0 < status < 1000 and status != Status.NOT_READY and "LastError" not in name and "Init" not in name:
+            self.last_error = status
         return status
 
     def call(self, function: Callable[[], None], *, on_stream: bool) -> None:
@@ -63,7 +62,8 @@ class QueueingRuntime(Runtime):
         self.watches_streams |= bool(self.library and self.library.overlaps)
         if not on_stream:
             self.settle()
-        with self.device_memory(hidden=True):
+        # PyTorch's operators reach device memory from the host.
+        with self.device_memory(hidden=not self.races_fail):
             function()
         if on_stream:
             self.wait_for_stream(self.stream)
@@ -80,13 +80,20 @@ class QueueingRuntime(Runtime):
 
     def serve_a_library(self) -> None:
         """Goes along with PyTorch, whose own work cannot be put off."""
-        if not self.races_fail:
+        if not self.races_fail or self.streams.order is not Order.FORWARD:
             self.settle()
             self.streams.order, self.races_fail = Order.FORWARD, True
 
     def settle(self) -> None:
         self.streams.wait_for_all()
         self.overlaps.forget_finished()
+
+    def abandon(self) -> None:
+        self.streams.abandon()
+
+    @serves("gk_idle")
+    def _run_what_waits(self) -> None:
+        self.streams.run_all()
 
     def wait(self, clock: Clock) -> None:
         self.streams.wait(clock)
@@ -137,17 +144,17 @@ class QueueingRuntime(Runtime):
             raise fault(Kind.LAUNCH, f"{self.caller} gave {self.called} an event that is destroyed or was never made")
         return self.events[handle]
 
-    def new_stream(self, flags: int = _NON_BLOCKING, priority: int = 0) -> int:
+    def new_stream(self, flags: int = _NON_BLOCKING, priority: int = 0, name: str = "") -> int:
         handle, self.watches_streams = next(self.handles), True
         self._made[handle] = flags, min(max(priority, _GREATEST_PRIORITY), 0)
-        self.streams.add(handle, f"its own stream {len(self._made)}", blocking=not flags & _NON_BLOCKING)
+        self.streams.add(handle, name or f"its own stream {len(self._made)}", blocking=not flags & _NON_BLOCKING)
         return handle
 
     @serves("cudaGetLastError", "cudaPeekAtLastError")
     def _get_last_error(self) -> int:
-        status = self._last_error
+        status = self.last_error
         if self.called == "cudaGetLastError":
-            self._last_error = SUCCESS
+            self.last_error = SUCCESS
         return status
 
     @serves("cudaStreamCreate")
@@ -265,6 +272,5 @@ class QueueingRuntime(Runtime):
         self.host.store(out, "f", 1e3 * (end.seconds - start.seconds))
         return SUCCESS
 
-    @serves("cudaStreamIsCapturing")
-    def _is_capturing(self, stream: int, out: int) -> None:
-        self.host.store(out, "i", 0)
+    def is_capturing(self, stream: int) -> bool:
+        return False

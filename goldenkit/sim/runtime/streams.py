@@ -81,6 +81,16 @@ class Streams:
     def is_done(self, clock: Clock) -> bool:
         return not any(queue and queue[0].is_before(clock) for queue in self._waiting.values())
 
+    def is_blocking(self, stream: int) -> bool:
+        return stream in self._blocking
+
+    def abandon(self) -> None:
+        self._waiting.clear()
+
+    def run_all(self) -> None:
+        """Runs all that waits, though the host does not learn of it."""
+        self._run_until(joined(*self._clocks.values()))
+
     def wait_for_all(self) -> None:
         self.wait(joined(*self._clocks.values()))
 

@@ -1,15 +1,19 @@
 """The runtime's calls that fill and copy memory. Which of them wait for what follows the runtime's own header."""
 
 import ctypes
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from msgspec import Struct
 
 from goldenkit.core.dtypes import Array
 from goldenkit.core.kinds import Kind
+from goldenkit.device.clues import Clue, ClueKind
 from goldenkit.device.launch import Footprint
 from goldenkit.device.launchers.runtime import SUCCESS, fault, int_of, serves
-from goldenkit.sim.engine.abi import Action
+from goldenkit.device.session import Session
+from goldenkit.sim.engine.abi import Action, Event
 from goldenkit.sim.runtime import streams
 from goldenkit.sim.runtime.allocations import PINNED, AllocatingRuntime
 from goldenkit.sim.runtime.statuses import Status
@@ -36,6 +40,10 @@ class Rows(Struct, frozen=True):
 
 
 class TransferringRuntime(AllocatingRuntime):
+    def __init__(self, session: Session) -> None:
+        super().__init__(session)
+        self._writers: dict[int, tuple[str, Callable[[], str]]] = {}  # the latest kernel and line, by a block's address
+
     @serves("cudaMemset")
     def _fill(self, address: int, byte: int, size: int) -> int:
         return self._fill_rows(address, size, byte, size, 1)
@@ -110,9 +118,6 @@ class TransferringRuntime(AllocatingRuntime):
             self.wait_for_stream(stream)
         return SUCCESS
 
-    def is_capturing(self, stream: int) -> bool:
-        return False
-
     def copying(self, target: Rows, source: Rows, kind: int, *, is_staged: bool = False) -> streams.Action:
         name = self.called
         from_host = not (self.span_near(source.address) or kind in _FROM_DEVICE)
@@ -131,6 +136,8 @@ class TransferringRuntime(AllocatingRuntime):
             if not to_host:
                 self._on_device(name, target, Action.WRITE, footprint)[...] = data
                 return
+            if not from_host:
+                self._note_poison(name, source, data)
             for number, row in enumerate([data] if target.pitch == target.width else data):
                 self.host.write(target.address + number * target.pitch, row.tobytes())
 
@@ -151,6 +158,31 @@ class TransferringRuntime(AllocatingRuntime):
     @serves("cudaMemcpyFromSymbolAsync")
     def _copy_from_symbol_in_turn(self, target: int, symbol: int, size: int, offset: int, _: int, stream: int) -> int:
         return self._copy_in_turn(target, self.symbol(symbol).address + offset, size, BY_ADDRESS, stream)
+
+    def note_writes(self, kernel: str) -> None:
+        """Takes a kernel that has just run."""
+        if latest := self.session.readings.latest:
+            run = latest[1]
+            for span, instruction in run.written.items():
+                self._writers[span.address] = kernel, partial(run.lines.at, Event(instruction=instruction))
+
+    def _note_poison(self, name: str, rows: Rows, data: Array) -> None:
+        """This explains a program's own failure. Only a poison of two different bytes is unlike any data."""
+        span = self.span_near(rows.address)
+        if not span or span.poison % 0x101 == 0 or (rows.address - span.address) % 4:
+            return
+        words = data[0, : rows.width // 4 * 4].view(np.uint32) == span.poison * 0x10001
+        if words.any():
+            kernel, place = self._writers.get(span.address, ("", str))
+            element = span.element(rows.address + 4 * int(words.argmax()))
+            deed = f"{kernel}{place()} left {element} unwritten" if kernel else f"nothing wrote {element}"
+            clue = Clue(
+                ClueKind.LEFT_UNWRITTEN,
+                "",
+                partial(str, f"{deed}, and {name} then read that"),
+                lines=partial(str, kernel),
+            )
+            self.session.add_clues([clue])
 
     def _is_pageable(self, address: int, is_said_to_be_device: bool) -> bool:
         return not (is_said_to_be_device or self.span_near(address) or self.is_registered(address))

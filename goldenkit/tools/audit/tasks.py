@@ -122,8 +122,8 @@ def name_kernels(given: TaskContext) -> Done:
     directory = given.case.module.directory
 
     class Listener(Device):
-        def kernel(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Any:
-            kernels[KernelSource.parse(directory, file, name, options)] = ""
+        def load_kernel(self, source: KernelSource) -> Any:
+            kernels[source] = ""
             return lambda *arguments, **keywords: None
 
         def function(self, file: str | Path, name: str, options: str | Sequence[str] = ()) -> Any:

@@ -70,6 +70,9 @@ struct ResultsWanted {
     bool before;
 };
 
+// operators.cpp
+void keep_for_the_capture(void* freed);
+
 // precision.cpp
 void call_cpu_kernel(const c10::OperatorHandle&, torch::jit::Stack&);
 double likely_seconds(const c10::OperatorHandle&, const torch::jit::Stack&);

@@ -110,7 +110,8 @@ c10::Allocator* usual_host_allocator;
 thread_local bool results_are_wanted;
 
 void release(void* data) {
-    if (is_ours(data)) heap.free(data);
+    if (is_ours(data) && gk_state.is_capturing) keep_for_the_capture(data);
+    else if (is_ours(data)) heap.free(data);
     else if (data) usual_host_allocator->raw_deallocate(data);
 }
 

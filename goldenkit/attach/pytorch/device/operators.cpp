@@ -2,9 +2,14 @@
 #include <ATen/CPUGeneratorImpl.h>
 #include <ATen/EmptyTensor.h>
 #include <c10/core/CPUAllocator.h>
+#include <c10/core/InferenceMode.h>
 #include <torch/library.h>
 
+#include <algorithm>
 #include <chrono>
+#include <cstring>
+#include <deque>
+#include <list>
 #include <unordered_set>
 
 #include "device.h"
@@ -40,6 +45,23 @@ at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, std::op
 // No address is used again while streams are watched.
 void record_stream(at::Tensor&, c10::Stream) {}
 
+struct Captured {
+    Captured(c10::OperatorHandle op, Stack given, Stack results) : op(op), given(given), results(results) {}
+    c10::OperatorHandle op;
+    Stack given, results;
+};
+
+// What a graph needs in order to be replayed.
+struct Capture {
+    std::deque<Captured> operators;
+    std::vector<void*> freed;
+};
+
+std::list<Capture>& captures() {
+    static auto* all = new std::list<Capture>;
+    return *all;
+}
+
 // One call of an operator.
 class Call {
   public:
@@ -52,6 +74,7 @@ class Call {
         const auto start = std::chrono::steady_clock::now();
         announce_reads();
         Stack results = computed();
+        if (gk_state.is_capturing) return capture(results), results;
         announce(results);
         gk_state.seconds_left -= std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
         return results;
@@ -148,6 +171,18 @@ class Call {
         }
     }
 
+    void capture(const Stack& results) const {
+        TORCH_CHECK(!waits_for(results), "CUDA error: operation not permitted when stream is capturing");
+        const Captured& kept = captures().back().operators.emplace_back(op_, given_, results);
+        tell("captured", {u64(op_.operator_name().name.c_str()), u64(&kept), current_stream()});
+    }
+
+    bool waits_for(const Stack& results) const {
+        if (bare_name(op_) == "copy_")
+            return given_[0].toTensor().is_cuda() != given_[1].toTensor().is_cuda() && !given_[2].toBool();
+        return kWaiting.count(bare_name(op_)) || std::ranges::any_of(results, &c10::IValue::isScalar);
+    }
+
     void announce(const Stack& results) const {
         ++gk_state.ticks;
         std::vector<Touch> touches;
@@ -159,13 +194,9 @@ class Call {
                     block->writer = kManyWriters, block->written_at = gk_state.ticks;
             });
         };
-        bool waits = kWaiting.count(bare_name(op_));
+        const bool waits = waits_for(results);
         for (size_t i = 0; i < given_.size(); ++i) add(given_[i], is_written(arguments()[i]));
-        for (const c10::IValue& each : results) add(each, true), waits |= each.isScalar();
-        if (bare_name(op_) == "copy_") {
-            const at::Tensor &target = given_[0].toTensor(), &source = given_[1].toTensor();
-            waits = target.is_cuda() != source.is_cuda() && !given_[2].toBool();
-        }
+        for (const c10::IValue& each : results) add(each, true);
         if (gk_state.watches_streams)
             tell("operator",
                  {u64(op_.operator_name().name.c_str()), u64(touches.data()), touches.size(), current_stream(), waits});
@@ -228,4 +259,29 @@ EXPORTED void gk_take_over() {
     library.impl("empty.memory_format", empty);
     library.impl("empty_strided", empty_strided);
     library.impl("record_stream", record_stream);
+}
+
+void keep_for_the_capture(void* freed) { captures().back().freed.push_back(freed); }
+
+EXPORTED u64 gk_begin_capture() { return gk_state.is_capturing = true, u64(&captures().emplace_back()); }
+
+EXPORTED void gk_drop_capture(const Capture* dropped) {
+    if (!dropped || gk_state.is_capturing) return;
+    for (void* data : dropped->freed) card_allocator()->raw_deallocate(data);
+    captures().remove_if([&](const Capture& each) { return &each == dropped; });
+}
+
+// Runs an operator again, and leaves its results where they were when it was captured.
+EXPORTED int gk_replay(const Captured* captured) try {
+    c10::InferenceMode unrecorded;
+    std::vector<at::Tensor> kept, fresh;
+    for (const c10::IValue& each : captured->results) each_tensor(each, [&](auto& t) { kept.push_back(t); });
+    for (const c10::IValue& each : Call(captured->op, captured->given).run())
+        each_tensor(each, [&](auto& t) { fresh.push_back(t); });
+    for (size_t i = 0; i < kept.size(); ++i)
+        if (!kept[i].is_same(fresh[i])) kept[i].tensor_data().copy_(fresh[i]);
+    return 0;
+} catch (const std::exception& error) {
+    std::strncpy(gk_state.refusal, error.what(), sizeof gk_state.refusal - 1);
+    return 1;
 }

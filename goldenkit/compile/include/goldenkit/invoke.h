@@ -1,14 +1,19 @@
 // Describes a host function to goldenkit, and calls it with arguments that are given as bytes.
 #pragma once
 
-#include <cstring>
+#include <new>
 #include <type_traits>
 #include <utility>
 
 #include "signature.h"
 
+namespace at {
+class Tensor;
+}
+
 namespace goldenkit {
 
+template <> struct Parameter<at::Tensor> : Described<Tensor, 8, 8> { enum : unsigned { pointer = 0 }; };
 template <class T> struct Parameter<const T&> : Parameter<T> {};
 template <class T> struct Parameter<T&&> : Parameter<T> {};
 template <class T> struct Parameter<T&> : Parameter<T> { enum : unsigned { pointer = 2 }; };
@@ -25,7 +30,8 @@ template <> struct Returned<void> { using type = Nothing; };
 template <> struct Returned<cudaError_t> { using type = Checked; };
 
 template <class T>
-constexpr bool is_plain = std::is_void<T>::value || std::is_trivially_destructible<std::decay_t<T>>::value;
+constexpr bool is_plain = std::is_void<T>::value || std::is_same<std::decay_t<T>, at::Tensor>::value ||
+                          std::is_trivially_destructible<std::decay_t<T>>::value;
 
 // The result comes first, as if it were a parameter.
 template <class R, class... A> constexpr auto describe(R (*)(A...)) {
@@ -41,8 +47,7 @@ void invoke(R (*function)(A...), void** places, std::index_sequence<I...>) {
     if constexpr (std::is_void<R>::value) {
         call();
     } else {
-        std::decay_t<R> result = call();
-        std::memcpy(places[0], &result, sizeof result);
+        new (places[0]) std::decay_t<R>(call());
     }
 }
 

@@ -16,7 +16,7 @@ namespace goldenkit {
 // In the order of KINDS in signature.py.
 enum Kind : unsigned {
     Struct, Void, Bool, Char, Signed, Unsigned, Float, Half, BFloat16, E4M3, E5M2, E8M0, E2M3, E3M2, E2M1,
-    Stream, Status
+    Stream, Status, Tensor
 };
 
 // NVRTC would make a device variable of each static member, and hundreds of those are slow to load.

@@ -1,0 +1,12 @@
+cmake_minimum_required(VERSION 3.18)
+project(scaling LANGUAGES CXX CUDA)
+find_package(GTest REQUIRED)
+find_package(CUDAToolkit REQUIRED)
+enable_testing()
+
+add_library(kernels STATIC kernels.cu factor.cu launch.cu)
+set_target_properties(kernels PROPERTIES CUDA_SEPARABLE_COMPILATION ON CUDA_ARCHITECTURES "80;90")
+add_executable(checks checks.cpp)
+set_target_properties(checks PROPERTIES CUDA_RESOLVE_DEVICE_SYMBOLS ON CUDA_ARCHITECTURES "80;90")
+target_link_libraries(checks kernels GTest::gtest_main CUDA::cudart)
+add_test(NAME checks COMMAND checks)
