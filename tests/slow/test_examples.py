@@ -1,9 +1,10 @@
 """The rules on real numerics: each example in the docs passes, and fails with a classic mistake in its kernel."""
 
+import sys
 from importlib.util import find_spec
 
 import pytest
-from harness import ROOT, kinds, messages, needs_gpu
+from harness import ROOT, kinds, messages
 
 EXAMPLES = ROOT / "docs/examples"
 TRUNCATING_CAST = "__nv_fp8_e4m3(__uint_as_float(__float_as_uint(value) & 0xfff00000))"
@@ -43,13 +44,55 @@ def test_attention_needs_a_bound_for_each_element(project, backend):
     assert kinds(project.run(backend=backend).only) == ["mismatch"]
 
 
-@needs_gpu
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
-def test_a_launcher_that_takes_tensors(project):
+def test_a_launcher_that_takes_tensors(project, backend):
+    project.copy_suite(EXAMPLES / "torch_extension")
+    project.edit("cases/torch_extension/suite.py", '{"ragged"', '{"short": Short(1000), "ragged"')
+    short = """class Short(Clamp):
+    def launch(self, dev, x, output):
+        x = x.torch.as_strided([900], [1])
+        output.torch.copy_(dev.function("extension.cu", "clamp")(x, self.limit).resize_(1000))
+\n\nsuite ="""
+    project.edit("cases/torch_extension/suite.py", "suite =", short)
+    ran = project.run(backend=backend)
+    assert [ran.cases[f"TorchExtension.{name}"]["status"] for name in ("ragged", "short")] == ["pass", "fail"], ran.text
+
+
+@pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")
+def test_an_extensions_own_tests(project):
     project.copy_suite(EXAMPLES / "torch_extension").environment["TORCH_EXTENSIONS_DIR"] = str(project.root / "built")
-    assert project.run("--all", "--timeout", 600, backend="cuda").code == 0
-    project.edit("cases/torch_extension/extension.cu", "(n + 255) / 256", "n / 256")
-    assert kinds(project.run("--all", "--timeout", 600, backend="cuda").only) == ["unwritten"]
+    more = """
+        import torch
+        import test_clamp
+
+        def test_overrun():
+            torch.ops.example.clamp(torch.ones(1, device="cuda").expand(100), 0.5)
+
+        def test_nothing_waits_for_the_side_stream():
+            x = torch.ones(100, device="cuda")
+            with torch.cuda.stream(torch.cuda.Stream()):
+                torch.ops.example.clamp(x, 0.5)
+
+        def test_graph():
+            x = torch.ones(100, device="cuda")
+            with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
+                out = torch.ops.example.clamp(x, 0.5)
+            x.fill_(0.25)
+            graph.replay()
+            assert out.sum() == 25
+    """
+    project.write("cases/torch_extension/test_more.py", more)
+    ran = project.execute(sys.executable, "-m", "pytest", "cases")
+    found = {name.partition("::test_")[2]: kinds(case) for name, case in ran.cases.items()}
+    assert found == {
+        "clamp": [],
+        "overrun": ["out-of-bounds"],
+        "nothing_waits_for_the_side_stream": ["race"],
+        "graph": [],
+    }, ran.text
+    assert "extension.cu:7" in ran.text
+    assert "in[1]" in ran.text
+    assert "was not checked" not in ran.text
 
 
 @pytest.mark.skipif(not find_spec("torch"), reason="PyTorch is not installed")

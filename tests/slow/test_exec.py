@@ -7,7 +7,7 @@ from importlib.util import find_spec
 from xml.etree import ElementTree
 
 import pytest
-from harness import ROOT, Project, kinds, messages, needs_gpu
+from harness import ROOT, Project, kinds, needs_gpu
 
 pytestmark = pytest.mark.skipif(not (find_spec("torch") and find_spec("triton")), reason="needs PyTorch and Triton")
 PYTEST = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "checks.py")
@@ -44,7 +44,7 @@ def test_each_test_gets_its_verdict_also_after_a_crash(whole):
         ("test_uncleared_sum_fail", "uninitialised", "kernels.py:23"),
         ("test_crash_fail", "crash", "Segmentation fault"),
         ("test_shift[fail]", "race", "kernels.py:35"),
-        ("test_configurations_with_a_kept_output[fail]", "autotune", "BLOCK=32"),
+        ("test_configurations_with_a_kept_output[fail]", "unwritten", "autotuned: _negate with BLOCK=32"),
         ("test_side_stream[fail]", "race", "a side stream"),
         ("test_child_fail", "out-of-bounds", "kernels.py:12"),
     ],
@@ -52,7 +52,7 @@ def test_each_test_gets_its_verdict_also_after_a_crash(whole):
 def test_a_failure_says_where_and_why(whole, test, kind, words):
     case = whole.cases[f"checks.py::{test}"]
     assert kinds(case)[0] == kind
-    assert re.search(words, messages(case)), messages(case)
+    assert re.search(words, str(case["findings"])), case["findings"]
 
 
 def test_the_reports_have_an_entry_for_each_test(whole, library):

@@ -33,7 +33,9 @@ def test_right_and_wrong_kernels(project):
     ran = project.run("--all", "--cases", KERNELS, "--jobs", 1, backend="sim").cases
     cases = {name.partition(".")[2]: case for name, case in ran.items()}
     passed = {name for name, case in cases.items() if case["status"] == "pass"}
-    assert passed == {"add", "tuned_add", "accumulate", "accumulate_untuned", "first_column", *PRODUCTS}
+    assert passed == {"add", "tuned_add", "accumulate", "accumulate_untuned", "first_column", *PRODUCTS}, cases[
+        "accumulate"
+    ]
     assert all(form in compiled_for("sm_90") for form in ("wgmma.mma_async", "cp.async.bulk.tensor"))
 
     # Each configuration starts from the case's own total. What Triton's reduction does in shared memory is no race.

@@ -66,7 +66,7 @@ def records_in(home: Path) -> list[Record]:
         for path in sorted(home.glob("*.records"), key=lambda path: path.stat().st_mtime):
             # A process that was killed may have left part of a line.
             lines = path.read_bytes().split(b"\n")[:-1]
-            yield from (msgspec.convert(json.loads(line), Record) for line in lines)
+            yield from (msgspec.convert(json.loads(line), Record, str_keys=True) for line in lines)
 
     return [*{record.result.id: record for record in each()}.values()]
 

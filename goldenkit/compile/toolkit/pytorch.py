@@ -16,7 +16,7 @@ from goldenkit.core.files import locked, shown
 from goldenkit.core.structs import replace
 
 _INCLUDES = re.compile(r'^\s*#\s*include\s*[<"](?:ATen|c10|torch)/', re.MULTILINE)
-_ABSTRACT = re.compile(r"\bvirtual\s+([^;{}]*?(\w+)\s*\([^;{}]*?)\s*=\s*0;")
+_ABSTRACT = re.compile(r"\bvirtual\s+([^;{}]*?(\w+)\s*\((?:[^;{}]|\{[\w, ]*\}(?=\s*[,)]))*?)\s*=\s*0;")
 
 
 def torch_folder() -> Path | None:

@@ -125,7 +125,8 @@ def _aligned(data: bytes) -> np.ndarray[tuple[int], np.dtype[np.uint8]]:
 
 def _returned(name: str, result: Parameter, data: bytes) -> object:
     if result.kind == "tensor":
-        return import_module("torch")._C._wrap_tensor_impl(int.from_bytes(data, "little"))
+        as_capsule = ctypes.PYFUNCTYPE(ctypes.py_object, *[ctypes.c_void_p] * 3)(("PyCapsule_New", ctypes.pythonapi))
+        return import_module("torch")._C._wrap_tensor_impl(as_capsule(int.from_bytes(data, "little"), None, None))
     if result.pointer or result.kind in ("status", "stream"):
         number = int.from_bytes(data, "little")
         if number and result.kind == "status":

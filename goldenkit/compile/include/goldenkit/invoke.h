@@ -1,7 +1,7 @@
 // Describes a host function to goldenkit, and calls it with arguments that are given as bytes.
 #pragma once
 
-#include <new>
+#include <cstring>
 #include <type_traits>
 #include <utility>
 
@@ -46,8 +46,13 @@ void invoke(R (*function)(A...), void** places, std::index_sequence<I...>) {
     };
     if constexpr (std::is_void<R>::value) {
         call();
+    } else if constexpr (std::is_same<std::decay_t<R>, at::Tensor>::value) {
+        static std::decay_t<R> kept;  // until Python has taken its own reference
+        kept = call();
+        std::memcpy(places[0], static_cast<void*>(&kept), sizeof kept);
     } else {
-        new (places[0]) std::decay_t<R>(call());
+        std::decay_t<R> result = call();
+        std::memcpy(places[0], &result, sizeof result);
     }
 }
 
