@@ -80,7 +80,7 @@ class CauseSearch:
         if not BACKENDS[runner.backend.name].observes:
             return []
         self._launch(replace(self._failed.conditions, watch=Watch.INDICES))
-        wrapped = [peak for peak in runner.readings.peaks.values() if peak.wrapped_in]
+        wrapped = [peak for peak in runner.readings.peaks.values() if peak.is_overflow]
         return [Finding(Kind.OVERFLOW, str(peak), (f"{peak.place}: {peak.text}",)) for peak in wrapped[:1]]
 
     def _is_rounding(self, other: Execution) -> bool:

@@ -27,6 +27,7 @@ def with_probe_rerun(result: CaseResult, project: Project, options: "ProbeOption
     if result.status in (Status.PASS, Status.SKIP):
         return result
     values = {"--seed": options.seed, "--seconds": f"{seconds:.3g}", "--memory": options.memory >> 20}
+    values |= {"--budget": f"{options.budget:g}"}
     values |= {"--reach": options.reach >> 30} if options.observer else {}
     flags = [*_flags(options.run), *(word for flag, value in values.items() for word in (flag, str(value)))]
     return replace(result, rerun=shlex.join([*project.command("probe", result.id), *flags]))

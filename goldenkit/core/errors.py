@@ -2,6 +2,8 @@
 
 from goldenkit.core.kinds import Kind
 
+REFUSED = "operation"  # the subject of a finding or an error by which the user's own code turns a size down
+
 
 class GoldenkitError(Exception):
     """Something stood in the way of a verdict."""
@@ -26,7 +28,7 @@ class SuiteError(GoldenkitError):
 
     kind = Kind.SUITE
     absent_package = ""  # set when the cause is an import of a package that is not installed
-    is_refusal = False  # the cause is a ValueError or an assert, by which an operation turns a case down
+    is_refusal = False  # the cause is an exception by which an operation turns a case down
 
 
 class StoreError(GoldenkitError):

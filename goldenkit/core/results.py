@@ -191,7 +191,18 @@ class Sweep(Struct, frozen=True):
     directory: str | None = None  # where that case is saved
 
 
-GROUPS = ("sizes", "values", "padding", "placement", "rounding", "seeds", "combinations", "overflow")
+GROUPS = (
+    "sizes",
+    "choices",
+    "values",
+    "padding",
+    "layouts",
+    "placement",
+    "rounding",
+    "seeds",
+    "combinations",
+    "overflow",
+)
 
 
 class Tried(Struct, frozen=True):

@@ -10,9 +10,13 @@ from goldenkit.core.errors import LaunchError
 Dim3: TypeAlias = tuple[int, int, int]
 Extent: TypeAlias = int | Sequence[int]
 
-_LARGEST_GRID = (2**31 - 1, 65535, 65535)
+LARGEST_GRID = (2**31 - 1, 65535, 65535)
 _LARGEST_BLOCK = (1024, 1024, 64)
 _MOST_THREADS = 1024
+
+
+class TooManyError(LaunchError):
+    """A grid or a block is longer than a GPU allows."""
 
 
 def checked_geometry(kernel: str, grid: Extent, block: Extent, *, fewest_blocks: int) -> tuple[Dim3, Dim3]:
@@ -29,14 +33,15 @@ def whole_numbers(extent: Any) -> tuple[int, ...] | None:
         return None
 
 
-def dim3(kernel: str, what: str, extent: Extent, lowest: int, highest: Dim3 = _LARGEST_GRID) -> Dim3:
+def dim3(kernel: str, what: str, extent: Extent, lowest: int, highest: Dim3 = LARGEST_GRID) -> Dim3:
     sizes = whole_numbers(extent)
     if not sizes or len(sizes) > 3:
         raise LaunchError(f"{kernel}: {what} must be one to three whole numbers, not {extent!r}.")
     x, y, z, *_ = (*sizes, 1, 1)
     for axis, size, limit in zip("xyz", (x, y, z), highest, strict=True):
         if not lowest <= size <= limit:
-            raise LaunchError(f"{kernel}: {what} {extent!r} is impossible: {axis} must be from {lowest} to {limit}.")
+            error = TooManyError if size > limit else LaunchError
+            raise error(f"{kernel}: {what} {extent!r} is impossible: {axis} must be from {lowest} to {limit}.")
     return x, y, z
 
 

@@ -17,6 +17,7 @@ from goldenkit.device.conditions import Conditions
 
 _GUARD = 1 << 30
 _NO_ACCESS, _FIXED, _NO_RESERVE, _MAP_FAILED = 0, 0x10, 0x4000, 2**64 - 1
+HOLLOW_BYTES = 4 << 20  # a dry run gives no memory to a larger buffer
 
 _libc = ctypes.CDLL(None)
 _libc.mmap.restype = ctypes.c_uint64
@@ -49,7 +50,9 @@ class HostMapping:
                 return base
             _libc.munmap(base, size)
 
-    def __init__(self, size: int, shift_pages: int = 0, *, guard: int = _GUARD) -> None:
+    def __init__(self, size: int, shift_pages: int = 0, *, guard: int = _GUARD, is_hollow: bool = False) -> None:
+        """A hollow mapping reads as zeros and cannot be written, so it takes no memory."""
+        self._access = mmap.PROT_READ | (0 if is_hollow else mmap.PROT_WRITE)
         self.size = max(1, -(-size // mmap.PAGESIZE)) * mmap.PAGESIZE
         lead = guard + shift_pages * mmap.PAGESIZE
         reserved = lead + self.size + guard
@@ -57,7 +60,7 @@ class HostMapping:
         if base != _MAP_FAILED:
             weakref.finalize(self, _libc.munmap, base, reserved).atexit = False
         self.address = base + lead
-        if base == _MAP_FAILED or _libc.mprotect(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE):
+        if base == _MAP_FAILED or _libc.mprotect(self.address, self.size, self._access):
             raise UnsupportedError(f"there is no memory for a buffer of {size} bytes and its guards. Check ulimit -v.")
         # Faulting small pages in takes longer than filling them.
         self._advise(mmap.MADV_HUGEPAGE)
@@ -81,7 +84,7 @@ class HostMapping:
         _libc.mmap(self.address, self.size, mmap.PROT_READ | mmap.PROT_WRITE, mmap.MAP_SHARED | _FIXED, file, offset)
 
     def protect(self, *, accessible: bool) -> None:
-        _libc.mprotect(self.address, self.size, (mmap.PROT_READ | mmap.PROT_WRITE) * accessible)
+        _libc.mprotect(self.address, self.size, self._access * accessible)
 
     def retire(self) -> None:
         self._advise(mmap.MADV_REMOVE)  # which frees that part of a file

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import astuple
 
 from goldenkit.compile.signature import Parameter
 from goldenkit.core.coverage import FileCoverage
@@ -19,17 +20,40 @@ from goldenkit.device.spans import Span, Spans
 
 
 class Peak(Struct, frozen=True):
-    """The largest exact result of one 32-bit step on the way to an index."""
+    """The largest exact result of one kind of 32-bit step, on one line, on the way to an index."""
 
+    kernel: str
     place: str
     text: str  # of that line
     value: float
     bits: int  # it wraps at two to this power
-    depends_on_data: bool
-    wrapped_in: str  # the first thread in which it did
+    depends_on_data: bool = False
+    is_in_loop: bool = False
+    wrapped_in: str = ""  # the first thread in which it did
+
+    @property
+    def is_overflow(self) -> bool:
+        """Tells whether it wrapped on the way to memory that a card could have. A hash goes far beyond that."""
+        return bool(self.wrapped_in) and self.value < 2**40
 
     def __str__(self) -> str:
         return f"a 32-bit index reached {self.value:,.0f} and wrapped at {self.place}, in {self.wrapped_in}"
+
+
+class Demands(Struct, frozen=True):
+    """The most that the launches of one kernel have asked for."""
+
+    grid: Dim3
+    total_bytes: int  # of the buffers that it could reach
+    largest_bytes: int  # of one of them
+    instructions: int
+    cut_short: bool  # a block of a dry run did not get to its end
+    overran: bool  # since it left its buffers
+
+    def joined(self, other: "Demands") -> "Demands":
+        larger: Any = map(max, astuple(self)[1:], astuple(other)[1:])
+        x, y, z = map(max, self.grid, other.grid)
+        return Demands((x, y, z), *larger)
 
 
 class Readings(Struct):
@@ -37,9 +61,10 @@ class Readings(Struct):
 
     coverage: list[FileCoverage] = field(default_factory=list)
     peaks: dict[str, Peak] = field(default_factory=dict)
+    arguments: dict[str, Peak] = field(default_factory=dict)  # those of 32 bits that lead to an index
+    kernels: dict[str, Demands] = field(default_factory=dict)
     latest: Any = None  # what the backend keeps of the latest launch, for a dependent one
     undoes: bool = False  # a launch that counts lines is to leave memory as it was
-    cut_short: bool = False  # a dry run took too long
 
 
 class Variable(Struct, dict=True, eq=False):

@@ -21,6 +21,7 @@ from goldenkit.device.buffer import Allocation, element_bits, flush_end_offset
 from goldenkit.device.clues import Clue
 from goldenkit.device.conditions import Conditions
 from goldenkit.device.geometry import Dim3
+from goldenkit.device.host import HOLLOW_BYTES, HostMapping
 from goldenkit.device.interface import Backend, Library
 from goldenkit.device.launch import FileVariables, Kernel, Launch, Program, Readings
 from goldenkit.device.spans import Span, Spans
@@ -233,7 +234,8 @@ class Session:
         """`content` is the raw bytes, one byte or two to repeat, or None for the caller to fill it."""
         size = byte_size(dtype, (striding.extent(shape),) if striding else shape)
         shift = dict(self.conditions.shifted).get(name, 0)
-        mapping = self.backend.map(name, size + shift)
+        is_hollow = self.conditions.dry_run and size > HOLLOW_BYTES
+        mapping = HostMapping(size + shift, is_hollow=True) if is_hollow else self.backend.map(name, size + shift)
         flush = max(0, flush_end_offset(mapping.size, size)) // alignment * alignment
         offset = shift or flush * self.conditions.flush_with_end
         span = Span(name, mapping.address + offset, size, element_bits(dtype), is_input)

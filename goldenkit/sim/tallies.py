@@ -35,16 +35,33 @@ def watching_indices(image: Image, access: int | None = None) -> Tallies:
     return tallies
 
 
+def kernel_key(image: Image) -> str:
+    """Names a kernel alike in all its builds, unless Triton has given an argument of one 64 bits."""
+    return f"{image.kernel.name} {sum(parameter.size == 8 for parameter in image.kernel.parameters)}"
+
+
 def peaks(tallies: Tallies, run: Run) -> Iterator[tuple[str, Peak]]:
-    """Yields each watched step that ran, under a name that is the same in every launch of its kernel."""
+    """Yields each watched step. Its name is shared by its copies in an unrolled loop, and in other builds."""
     lines, image = run.lines, run.lines.image
+    kernel = kernel_key(image)
     for number, tally in enumerate(tallies):
-        if tally.watched and tally.active:
+        if tally.watched:
             place, text = lines.of(Event(instruction=number)) or (lines.source.name, "")
-            from_data = image.statements[number] in indices_of(image.owners[number]).by_data
+            statement, indices = image.statements[number], indices_of(image.owners[number])
+            facts = 32 - tally.is_signed, statement in indices.by_data, statement in indices.in_loops
             wrapped_in = run.who(tally.wrap) if tally.wrap.happened else ""
-            peak = Peak(place, text, tally.peak, 32 - tally.is_signed, from_data, wrapped_in)
-            yield f"{image.kernel.name} {number}", peak
+            yield f"{kernel} {place} {tally.watched} {facts}", Peak(kernel, place, text, tally.peak, *facts, wrapped_in)
+
+
+def arguments(run: Run) -> Iterator[tuple[str, Peak]]:
+    """Yields the bits of each 32-bit argument, or field of one, that leads to an index."""
+    lines, image = run.lines, run.lines.image
+    for (number, offset), (user, is_signed) in indices_of(image.kernel).arguments.items():
+        if len(word := run.call.arguments[number][offset : offset + 4]) == 4:
+            first = image.statements.index(user) if user in image.statements else 0
+            place, text = lines.of(Event(instruction=first)) or (lines.source.name, "")
+            peak = Peak(kernel_key(image), place, text, int.from_bytes(word, "little"), 32 - is_signed)
+            yield f"{peak.kernel} {number} {offset}", peak
 
 
 def coverage(tallies: Tallies, lines: Lines, *, other_kernels: bool) -> Iterator[FileCoverage]:

@@ -6,13 +6,13 @@ from itertools import product
 from goldenkit.core.structs import replace
 from goldenkit.device.clues import KernelFaultError
 from goldenkit.device.conditions import Watch
-from goldenkit.device.launch import Launch
+from goldenkit.device.launch import Demands, Launch
 from goldenkit.sim.engine import abi
 from goldenkit.sim.executable import Executable
 from goldenkit.sim.narration import Run
-from goldenkit.sim.tallies import Tallies, blank_tallies, coverage, peaks, watching_indices
+from goldenkit.sim.tallies import Tallies, arguments, blank_tallies, coverage, kernel_key, peaks, watching_indices
 
-_MOST_STEPS_OF_A_DRY_RUN = 20_000_000
+_MOST_STEPS_OF_A_DRY_RUN = 4_000_000
 
 
 def watch_lines(build: Executable, call: Launch) -> None:
@@ -29,11 +29,15 @@ def watch_indices(build: Executable, call: Launch) -> None:
     width, height, _ = call.grid
     corners = {x + width * (y + height * z) for x, y, z in product(*((0, length - 1) for length in call.grid))}
     run = _run(build, call, tallies := watching_indices(build.image), corners if call.conditions.dry_run else ())
-    for name, peak in peaks(tallies, run):
-        call.readings.peaks[name] = max(call.readings.peaks.get(name, peak), peak, key=lambda each: each.value)
-    if run.outcome.stop == abi.Stop.OUT_OF_STEPS:
-        call.readings.cut_short = True
-    elif run.outcome.stop:
+    readings, stop, sizes = call.readings, run.outcome.stop, call.buffers.table[:, 1]
+    for known, new in ((readings.peaks, peaks(tallies, run)), (readings.arguments, arguments(run))):
+        for name, peak in new:
+            known[name] = max(known.get(name, peak), peak, key=lambda each: each.value)
+    facts = int(sizes.sum()), int(sizes.max(initial=0)), len(build.code), bool(stop), stop == abi.Stop.OUT_OF_BOUNDS
+    kernel, demands = kernel_key(build.image), Demands(call.grid, *facts)
+    readings.kernels[kernel] = demands.joined(readings.kernels.get(kernel, demands))
+    # All that a dry run reads is zeros, so a fault may be no more than their doing.
+    if stop and not call.conditions.dry_run:
         raise run.fault()
 
 
@@ -48,7 +52,7 @@ def fault_with_cause(faulted: Run, build: Executable) -> KernelFaultError:
         tallies = watching_indices(build.image, fault.instruction)
         run = _run(build, faulted.call, tallies, [fault.block])
         run.journal.swap()
-        causes = [f"the cause: {peak}" for _, peak in peaks(tallies, run) if peak.wrapped_in]
+        causes = [f"the cause: {peak}" for _, peak in peaks(tallies, run) if peak.is_overflow]
         error.finding = replace(error.finding, details=(*error.finding.details, *causes[:1]))
     return error
 

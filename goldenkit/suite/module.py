@@ -71,7 +71,7 @@ class SuiteModule:
             cause = error.msg if isinstance(error, SyntaxError) else error
             failure = SuiteError(f"{place}: {step} raised {type(error).__name__}: {cause}")
             failure.absent_package = _absent_package(error)
-            failure.is_refusal = isinstance(error, ValueError | AssertionError)
+            failure.is_refusal = _is_refusal(error)
             raise failure from None
 
     @contextmanager
@@ -108,6 +108,13 @@ class SuiteModule:
             if self._owns(frame.filename) and not Path(frame.filename).is_relative_to(_PACKAGE):
                 return f"{shown(Path(frame.filename))}:{frame.lineno}"
         return None
+
+
+def _is_refusal(error: BaseException) -> bool:
+    """PyTorch and Triton pass on a card's errors as RuntimeError too."""
+    return isinstance(error, ValueError | AssertionError | TypeError) or (
+        isinstance(error, RuntimeError) and "CUDA" not in str(error)
+    )
 
 
 def _absent_package(error: BaseException) -> str:

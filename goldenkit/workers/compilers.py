@@ -4,10 +4,11 @@ It looks at the main thread's stack now and then. Wrapping each compiler's entry
 every release.
 """
 
-import sys
+import faulthandler
+import os
+import re
 import threading
 import time
-import traceback
 from collections.abc import Callable
 
 _SECONDS_BETWEEN_LOOKS = 0.05
@@ -33,16 +34,20 @@ def report_compiling(tell: Callable[[bool], None]) -> None:
     """Calls `tell`, from another thread, each time that the main thread enters or leaves a compiler."""
 
     def keep_looking() -> None:
-        was_compiling = False
+        was_compiling, file = False, os.memfd_create("stacks")
         while True:
             time.sleep(_SECONDS_BETWEEN_LOOKS)
-            if _is_compiling() != was_compiling:
+            if _is_compiling(file) != was_compiling:
                 tell(was_compiling := not was_compiling)
 
     threading.Thread(target=keep_looking, daemon=True).start()
 
 
-def _is_compiling() -> bool:
-    innermost = sys._current_frames().get(threading.main_thread().ident or 0)
-    codes = [frame.f_code for frame, _ in traceback.walk_stack(innermost)]
-    return any(part in code.co_filename and code.co_name not in _NOT_COMPILING for code in codes for part in _COMPILERS)
+def _is_compiling(file: int) -> bool:
+    """Walking another thread's frames in Python can crash the interpreter, so faulthandler writes them to `file`."""
+    os.lseek(file, 0, os.SEEK_SET)
+    faulthandler.dump_traceback(file)
+    stacks = os.pread(file, os.lseek(file, 0, os.SEEK_CUR), 0).decode(errors="replace")
+    own = stacks.partition(f"{threading.main_thread().ident:016x}")[2].partition("\n\n")[0]
+    calls = re.findall(r'File "(.*)", line \S+ in (.*)', own)
+    return any(part in path and function not in _NOT_COMPILING for path, function in calls for part in _COMPILERS)

@@ -65,6 +65,7 @@ class WorkerProcess:
     def __init__(self, interrupted: threading.Event, wrapper: Sequence[str], environment: Mapping[str, str]) -> None:
         self._interrupted, self._is_wrapped = interrupted, bool(wrapper)
         self.alive, self._is_compiling = True, False
+        self.compiling_seconds = 0.0  # of the latest job
         ours, theirs = socketpair()
         lifeline, self._lifeline = os.pipe()
         self._output, output = os.pipe()
@@ -84,7 +85,7 @@ class WorkerProcess:
         self._connection: Connection[Job, Done | SoFar | Compiling | Phase] = Connection(ours.detach())
 
     def perform(self, job: Job) -> Done:
-        printed = _Printed()
+        printed, self.compiling_seconds = _Printed(), 0.0
         done = self._await(job, printed)
         self._read_output(printed)
         if done.spent and not self._is_wrapped:  # a wrapper has yet to write its report
@@ -105,7 +106,9 @@ class WorkerProcess:
                     self._stop_gently()
                     raise InterruptedRunError
                 now = time.monotonic()
-                if phase.timed and not self._is_compiling:
+                if self._is_compiling or phase.name == "compiling":
+                    self.compiling_seconds += now - since
+                elif phase.timed:
                     spent += now - since
                 since = now
                 if has_message:
@@ -181,6 +184,7 @@ class Worker:
     def __init__(self, interrupted: threading.Event | None = None, number: int = 0) -> None:
         self.interrupted, self._number = interrupted or threading.Event(), number
         self._process: WorkerProcess | None = None
+        self.compiling_seconds = 0.0  # of all its jobs
 
     @property
     def is_warm(self) -> bool:
@@ -189,7 +193,9 @@ class Worker:
     def perform(self, job: Job) -> Done:
         if not (self._process and self.is_warm):
             self._process = self.new_process(job)
-        return self._process.perform(job)
+        done = self._process.perform(job)
+        self.compiling_seconds += self._process.compiling_seconds
+        return done
 
     def new_process(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
         return WorkerProcess(self.interrupted, wrapper, job.environment(self._number))

@@ -22,6 +22,60 @@ __global__ void hashed(const char* in, char* out, int rows, int width) {
             out[row * width + i] = noise < 0 ? 0 : in[row * width + i];
         }
 }
+__global__ void odd(const char* in, char* out, int rows, int width) {
+    for (int i = threadIdx.x; i < width; i += 32) out[i64(blockIdx.x) * width + i] = in[int(blockIdx.x) * 66667 + i];
+}
+__global__ void unrolled(const char* in, char* out, int rows, int width, int each) {
+    for (int row = blockIdx.x * each; row < min(int(blockIdx.x + 1) * each, rows); row++)
+        out[i64(row * width) + threadIdx.x] = in[i64(row * width) + threadIdx.x];
+}
+template <class Index> __global__ void gather(const char* in, const int* rows, char* out, int width) {
+    for (int i = threadIdx.x; i < width; i += 32) out[blockIdx.x * width + i] = in[Index(rows[blockIdx.x]) * width + i];
+}
+__global__ void tiles(const char* in, char* out, i64 n) {
+    for (i64 i = blockIdx.y * 16384LL + threadIdx.x; i < min(n, blockIdx.y * 16384LL + 16384); i += 256) out[i] = in[i];
+}
+"""
+MORE = """
+class Odd(Copy):
+    width = 66667
+    def launch(self, dev, x, output): dev.kernel("kernel.cu", "odd")(self.rows, 32, (x, output, self.rows, self.width))
+
+class Unrolled(Copy):
+    width = 32
+    def launch(self, dev, x, output):
+        each = -(-self.rows // 512)
+        dev.kernel("kernel.cu", "unrolled")(-(-self.rows // each), 32, (x, output, self.rows, 32, each))
+
+class Aligned(Copy):
+    assumes = (*Copy.assumes, "rows % 8 != 0")
+
+class Gather(Copy):
+    def inputs(self, rng): return super().inputs(rng) | {"picks": rng.integers(0, self.rows, 2, np.int32)}
+    def golden(self, x, picks): return x[picks]
+    def launch(self, dev, x, picks, output): dev.kernel("kernel.cu", self.kernel)(2, 32, (x, picks, output, self.width))
+
+class Tiles(Copy):
+    width = 1
+    def launch(self, dev, x, output):
+        assert x.size < 2**29 or not self.kernel
+        dev.kernel("kernel.cu", "tiles")((1, -(-x.size // 16384)), 256, (x, output, x.size))
+"""
+LAUNCHERS = """\
+#include <stdexcept>
+template <class Size> struct Job { const char* in; char* out; Size size; };
+template <class Size> __global__ void copy(Job<Size> job) {
+    if (size_t i = size_t(blockIdx.x) * 256 + threadIdx.x; (long long)i < job.size) job.out[i] = job.in[i];
+}
+template <class Size> void run(const char* in, char* out, long long size) {
+    copy<<<(size + 255) / 256, 256>>>(Job<Size>{in, out, Size(size)});
+}
+void narrow(const char* in, char* out, long long size) { run<int>(in, out, size); }
+void wide(const char* in, char* out, long long size) { run<long long>(in, out, size); }
+void checked(const char* in, char* out, long long size) {
+    if (size % 2048 || size >> 31) throw std::invalid_argument("no such size");
+    run<int>(in, out, size);
+}
 """
 SUITE = """
 @dataclass(frozen=True)
@@ -56,10 +110,9 @@ CASES = {
 }
 
 
-def probed(project, *arguments, backend="sim"):
-    project.add_suite(
-        "{" + ", ".join(f'"{name}": {case}' for name, case in CASES.items()) + "}", code=SUITE, kernel=KERNEL
-    )
+def probed(project, *arguments, backend="sim", cases=CASES, code=MORE, kernel=KERNEL):
+    listed = ", ".join(f'"{name}": {case}' for name, case in cases.items())
+    project.add_suite(f"{{{listed}}}", code=SUITE + code, kernel=kernel)
     project("probe", *arguments, "--backend", backend, "--seconds", 0, "--memory", 80, "--json", "report.json")
     cases = json.loads((project.root / "report.json").read_text())["cases"]
     return {case["id"].partition(".")[2]: case for case in cases}
@@ -77,7 +130,31 @@ def test_a_wrap_within_reach_fails_and_any_other_is_a_note(project):
     assert "rows = 4,194,30" in notes["unsigned"] and "beyond --reach" in notes["unsigned"]
     assert "assumes otherwise" in notes["promised"]
     assert "kernel.cu:12" not in notes["hashed"] and "kernel.cu:13" not in notes["hashed"]
-    assert probed(project, "unsigned", "--reach", 9)["unsigned"]["status"] == "fail"
+    assert probed(project, "unsigned")["unsigned"]["status"] == "fail"
+
+
+def test_it_is_found_in_every_shape_of_kernel(project):
+    cases = {"odd": 'Odd("")', "unrolled": 'Unrolled("", 64)', "aligned": 'Aligned("offset<int>", 8)'}
+    cases |= {"gather": 'Gather("gather<int>")', "wide": 'Gather("gather<i64>")'}
+    cases |= {"grid": 'Tiles("")', "refused": 'Tiles("checked")'}
+    found = probed(project, "--all", cases=cases)
+    assert {name: kinds(case) for name, case in found.items()} == {
+        **{name: ["overflow"] for name in ("odd", "unrolled", "aligned", "gather")},
+        **{"wide": [], "grid": ["launch"], "refused": []},
+    }
+    assert "rows = 32,21" in messages(found["odd"]) and "rows = 2," in messages(found["gather"])
+    assert found["grid"]["probe"]["assumes"].endswith('"rows > 536870912")')
+
+
+def test_host_code_may_refuse_a_size_but_not_narrow_it(project):
+    code = """
+class Launched(Copy):
+    def launch(self, dev, x, output): dev.function("kernel.cu", self.kernel)(x, output, x.size)
+"""
+    cases = {name: f'Launched("{name}", 4)' for name in ("narrow", "wide", "checked")}
+    found = probed(project, "--all", cases=cases, code=code, kernel=LAUNCHERS)
+    assert [kinds(case) for case in found.values()] == [["overflow"], [], []]
+    assert "host code narrows an argument" in messages(found["narrow"])
 
 
 @needs_gpu

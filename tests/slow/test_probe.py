@@ -1,6 +1,7 @@
 """`goldenkit probe` on kernels whose fault an ordinary case misses, and on their right twins."""
 
 import json
+import signal
 import textwrap
 
 import pytest
@@ -13,14 +14,14 @@ KERNEL = """
 #include <cuda_fp8.h>
 // Weighs the first `width` values of each row, unless the row is masked.
 __global__ void weigh(const float* in, const bool* masked, float* out, int rows, int width, int pitch, float scale) {
-    for (int row = blockIdx.x; row < rows; row += gridDim.x)
-        for (int i = threadIdx.x; i < width; i += 32) {
+    for (long row = blockIdx.x; row < rows; row += gridDim.x)
+        for (long i = threadIdx.x; i < width; i += 32) {
             float x = in[row * pitch + i];
             out[row * width + i] = masked[row] ? 0 : scale * x;
         }
 }
 __global__ void squared(const __nv_bfloat16* in, __nv_bfloat16* out, int n) {
-    for (int i = threadIdx.x; i < n; i += 32) out[i] = float(in[i]) * float(in[i]) / 3;
+    for (long i = threadIdx.x; i < n; i += 32) out[i] = float(in[i]) * float(in[i]) / 3;
 }
 __global__ void decode(const __nv_fp8_e4m3* in, float* out) { out[threadIdx.x] = float(in[threadIdx.x]); }
 """
@@ -143,6 +144,8 @@ def test_a_second_rounding_is_weak_and_a_vector_load_is_noted(project, backend):
         "def __init__(self, n): assert n % 64 == 0; super().__init__(n)",
         "def golden(self, src0): return 2 * src0.reshape(len(src0) // 64, 64).ravel()",
         "def launch(self, dev, src0, output): src0.reshape(self.n // 64, 64); super().launch(dev, src0, output)",
+        "def launch(self, dev, src0, output):\n    if self.n % 64: raise NotImplementedError\n"
+        "    super().launch(dev, src0, output)",
     ],
 )
 def test_what_an_operation_refuses_does_not_apply(project, refusal):
@@ -226,3 +229,130 @@ def test_a_hang_at_a_large_size_is_not_taken_for_slowness(project):
     assert (outcome.code, "timeout:" in outcome.text, "it fails for n = 65" in outcome.text) == (1, True, True), (
         outcome.text
     )
+
+
+QUIET = '"placement", "seeds", "overflow", "padding"'
+GRID = "dev.kernel('kernel.cu', 'twice')(self.n // 64 + 1, 64, (src0, output, self.n, *self.more))"
+
+
+def test_a_spent_budget_names_what_was_not_reached_and_passes_no_case_unseen(project):
+    slow = "def golden(self, src0): __import__('time').sleep(0.05); return 2 * src0"
+    project.add_suite('{name: Op(64) for name in "abcdefgh"}', code=f"class Op(Double):\n    {slow}\n")
+    cases = probe(project, "--budget", 4, "-j1").cases
+    assert all("not reached" in json.dumps(case) or kinds(case) == ["unprobed"] for case in cases.values())
+    assert cases["Demo.h"]["status"] == "skip"
+    assert all(counts(case, "sizes")[0] for case in cases.values() if case["status"] == "pass")
+
+
+def test_a_finding_is_printed_at_once_and_survives_an_interruption(project):
+    project.add_kernel(DOUBLE_KERNEL.replace("if (i < n) ", ""))
+    process = project.start("probe", "--all", "--backend", "sim", "--seconds", 100, "--json", "report.json")
+    assert "it fails for n = 1, 2" in next(line for line in process.stdout if line.startswith("found in Demo.a"))
+    process.send_signal(signal.SIGINT)
+    text = process.communicate()[0]
+    (case,) = json.loads((project.root / "report.json").read_text())["cases"]
+    assert (process.returncode, kinds(case), "n % 64 != 0" in text) == (1, ["counterexample", "out-of-bounds"], True)
+
+
+@pytest.mark.parametrize(
+    ("field", "wrong", "entry", "literal"),
+    [
+        ("bool = False", "True", "mode == True", "True"),
+        ("Mode = Mode.EXACT", "Mode.FAST", "mode == FAST", "Mode.FAST"),
+        ('Literal["mean", "sum", "none"] = "mean"', '"none"', "mode == 'none'", "'none'"),
+        ('"Literal[2, 4] | None" = None', "4", "mode == 4", "4"),
+    ],
+)
+def test_each_option_of_a_choice_is_tried(project, field, wrong, entry, literal):
+    code = f"""
+        from enum import Enum
+        from typing import Literal
+        Mode = Enum("Mode", "EXACT FAST")
+        @dataclass(frozen=True)
+        class Op(Double):
+            mode: {field}
+            assumes = ({QUIET}, "sizes", "values")
+            def golden(self, src0): return (3 if self.mode == {wrong} else 2) * src0
+    """
+    case = probe(project.add_suite('{"a": Op(8)}', code=code)).only
+    assert f'"{entry}"' in case["probe"]["assumes"] and f"mode={literal})" in " ".join(case["findings"][0]["details"])
+    project.edit(SUITE, '"values")', f'"values", "{entry}")')
+    assert probe(project).only["status"] != "fail"
+
+
+def test_one_cause_is_one_finding_and_a_likely_precondition_comes_last(project):
+    kernel = """
+        __global__ void twice(const float* in, float* out, int n, int rows) {
+            int i = blockIdx.x * 64 + threadIdx.x;
+            if (i < (n + 1) / 2 * 2 + rows % 2 * 64) out[i] = i < n ? 2 * fmaxf(in[i], -INFINITY) : 0;
+        }
+    """
+    code = f"""
+        @dataclass(frozen=True)
+        class Op(Double):
+            rows: int = 2
+            assumes = ({QUIET})
+            more = property(lambda self: [self.rows])
+            def launch(self, dev, src0, output): {GRID}
+    """
+    case = probe(project.add_suite('{"a": Op(8)}', code=code, kernel=kernel)).only
+    assert kinds(case) == ["counterexample", "out-of-bounds", "counterexample", "mismatch"]
+    assert "; for rows = 1, 3" in case["findings"][0]["message"] and "precondition" in case["findings"][2]["message"]
+    assert case["probe"]["assumes"].endswith('"n % 2 != 0", "rows % 2 != 0", "nan")')
+
+
+def test_a_waiver_leaves_in_the_large_sizes_that_hold(project):
+    kernel = DOUBLE_KERNEL.replace("2 * in[i]", "2 * in[i] + (n % 64 == 32)")
+    project.add_suite('{"a": Op(256)}', code=f"class Op(Double):\n    assumes = ({QUIET}, 'values')\n", kernel=kernel)
+    assert probe(project).only["probe"]["assumes"].endswith('"values", "n % 64 == 32")')
+
+
+@pytest.mark.parametrize("start", ["", "last = 0;"])
+def test_a_case_with_only_a_check_gets_other_values(project, start):
+    kernel = f"""
+        __global__ void twice(const float* in, int* out, int n) {{
+            __shared__ volatile int last;
+            {start}
+            for (int i = 0; i < n; i++) if (in[i] * in[i] >= 0) last = i;
+            *out = last;
+        }}
+    """
+    methods = f"""
+        assumes = ({QUIET}, "sizes")
+        def golden(self, src0): return gk.Expect(np.zeros(1, np.int32), where=False)
+        def check(self, output): assert 0 <= output[0] < self.n
+        def launch(self, dev, src0, output): dev.kernel("kernel.cu", "twice")(1, 1, (src0, output, self.n))
+    """
+    case = probe(project.add_kernel(kernel, methods)).only
+    assert (case["status"], "nan in src0" in messages(case)) == (("pass", False) if start else ("fail", True))
+
+
+def test_the_ends_of_a_dtypes_range_are_no_counterexamples(project):
+    kernel = """
+        #include <cuda_fp16.h>
+        __global__ void dot(const __half* a, const __half* b, __half* out) {
+            float sum = 0;
+            for (int i = 0; i < 512; i++) sum += float(__hmul(a[i], b[512 * threadIdx.x + i]));
+            out[threadIdx.x] = sum;
+        }
+        __global__ void powers(const float* base, float* out, int n) {
+            float power = 1;
+            for (int i = 0; i < n; i++) out[i] = (power *= *base) / 4096;
+        }
+    """
+    code = f"""
+        class Dot:
+            def inputs(self, rng):
+                return {{"a": rng.normal(size=512).astype("f2"), "b": rng.normal(0, 0.1, (8, 512)).astype("f2")}}
+            def golden(self, a, b):
+                terms = b.astype(float) * a
+                return gk.Expect(terms.sum(1).astype("f2"), atol=4e-3 * np.sqrt((terms**2).sum(1)))
+            def launch(self, dev, a, b, output): dev.kernel("kernel.cu", "dot")(1, 8, (a, b, output))
+        class Powers(Double):
+            assumes = ({QUIET}, "values")
+            def inputs(self, rng): return {{"base": np.float32([2])}}
+            def golden(self, base): return (base.astype(float) ** np.arange(1, self.n + 1) / 4096).astype("f4")
+            def launch(self, dev, base, output): dev.kernel("kernel.cu", "powers")(1, 1, (base, output, self.n))
+    """
+    outcome = probe(project.add_suite('{"dot": Dot(), "powers": Powers(9)}', code=code, kernel=kernel), "--memory", 8)
+    assert outcome.code == 0, outcome.text

@@ -2,6 +2,6 @@
 
 // One block for each token, one thread for each element of its row.
 __global__ void update_cache(half* cache, const half* rows, const int* slots) {
-    int slot = slots[blockIdx.x];
+    size_t slot = slots[blockIdx.x];
     cache[slot * blockDim.x + threadIdx.x] = rows[blockIdx.x * blockDim.x + threadIdx.x];
 }

@@ -13,7 +13,7 @@ class Gemm:
     n: int
     k: int
 
-    assumes = ("k % 16 != 0",)  # for `probe`
+    assumes = ("k % 16 != 0", "overflow")  # for `probe`: its indices have 32 bits
 
     def inputs(self, rng):
         return {

@@ -14,7 +14,7 @@ class Gemm:
     k: int
 
     requires = "compute_80"  # a GPU of sm_80 or later, or sim
-    assumes = ("m % 64 != 0", "n % 64 != 0", "k % 32 != 0")  # for `probe`
+    assumes = ("m % 64 != 0", "n % 64 != 0", "k % 32 != 0", "m > 2097152")  # for `probe`
 
     def inputs(self, rng):
         return {

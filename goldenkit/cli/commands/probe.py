@@ -19,25 +19,34 @@ from goldenkit.cli.launching import (
 from goldenkit.cli.outputs import Outputs, takes_outputs
 from goldenkit.cli.rerunning import renewal_notes, stale_among, with_probe_rerun
 from goldenkit.comparison.rules.language import parse_rule
-from goldenkit.core.results import CaseResult, RunResult
+from goldenkit.core.results import CaseResult, Finding, RunResult
 from goldenkit.core.structs import replace
+from goldenkit.report.console import one_line
 from goldenkit.report.summaries import long_progress, print_probes
 from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
 from goldenkit.suite.selection import shard
-from goldenkit.tools.probe.attempts import DEFAULT_MEMORY, DEFAULT_REACH, ProbeOptions
-from goldenkit.tools.probe.case import SEARCH_SECONDS, probe_case, seconds_for_each
+from goldenkit.tools.probe.attempts import DEFAULT_BUDGET, DEFAULT_MEMORY, DEFAULT_REACH, ProbeOptions
+from goldenkit.tools.probe.case import SEARCH_SECONDS, Prober
 from goldenkit.workers.pool import in_parallel, open_workers
 
 
 @click.command()
 @takes_cases
 @click.option(
+    "--budget",
+    type=click.FloatRange(0, 1e9, min_open=True),
+    default=DEFAULT_BUDGET,
+    show_default=True,
+    metavar="SECONDS",
+    help="For the whole probe of each operation, compiling apart.",
+)
+@click.option(
     "--seconds",
     type=click.FloatRange(0, 1e9),
     default=SEARCH_SECONDS,
     show_default=True,
     metavar="S",
-    help="Time to search each operation, once every variation has been tried.",
+    help="Of that, the most for a random search, once every variation has been tried.",
 )
 @click.option(
     "--seed",
@@ -61,7 +70,7 @@ from goldenkit.workers.pool import in_parallel, open_workers
     default=DEFAULT_REACH >> 30,
     show_default=True,
     metavar="GIB",
-    help="With sim: a 32-bit index fails if it wraps with buffers no larger than this.",
+    help="With sim: a 32-bit index fails if it wraps with buffers no larger than this. An H100 has 80.",
 )
 @shard_option
 @backend_option
@@ -73,6 +82,7 @@ from goldenkit.workers.pool import in_parallel, open_workers
 def probe(
     request: Request,
     outputs: Outputs,
+    budget: float,
     seconds: float,
     seed: int,
     memory: int,
@@ -92,12 +102,20 @@ def probe(
     outputs.claim()
     rule = None if rule is None else parse_rule(rule).text
     cases, broken = request.resolve()
-    part, shares = None if share is None else parse_shard(share, cases), seconds_for_each(cases, seconds)
+    part = None if share is None else parse_shard(share, cases)
     cases = shard(cases, part.index, part.count) if part else cases
     choice = announce_backend(screen, backend)
     provider = BACKENDS[choice.backend]
     launching = RunOptions(choice.backend, project.cases, project.store, project.golden, rule, timeout)
-    options = ProbeOptions(launching, seed, memory << 20, reach << 30, observer_beside(choice.backend))
+    options = ProbeOptions(launching, seed, memory << 20, reach << 30, observer_beside(choice.backend), budget)
+
+    def tell(case_id: str, finding: Finding) -> None:
+        screen.line((f"found in {one_line(case_id)}: {one_line(finding.message)}", "dim"))
+
+    def add(result: CaseResult) -> None:
+        outputs.add(with_probe_rerun(result, project, options, prober.seconds_for(by_id[result.id])))
+
+    prober, by_id = Prober(cases, options, seconds, tell), {case.id: case for case in cases}
     outputs.add(*broken)
     with (
         suppress(KeyboardInterrupt),
@@ -106,10 +124,12 @@ def probe(
     ):
 
         def on_result(result: CaseResult) -> None:
-            outputs.add(with_probe_rerun(result, project, options, shares[result.id]))
+            add(result)
             advance(result.id)
 
-        in_parallel(workers, cases, lambda worker, case: probe_case(worker, case, options, shares[case.id]), on_result)
+        in_parallel(workers, cases, prober.probe, on_result)
+    for result in prober.interrupted:
+        add(result)
     blank = RunResult(
         choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()
     )

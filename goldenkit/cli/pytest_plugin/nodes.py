@@ -8,7 +8,6 @@ from typing import Any
 import pytest
 from msgspec import Struct, field
 
-from goldenkit.cli.launching import observer_beside
 from goldenkit.cli.project import Project
 from goldenkit.cli.rerunning import with_probe_rerun, with_rerun
 from goldenkit.core.kinds import Kind
@@ -20,8 +19,7 @@ from goldenkit.suite.run.jobs import RunOptions
 from goldenkit.suite.run.second_pass import with_second_pass
 from goldenkit.suite.run.supervisor import run_case
 from goldenkit.suite.run.tree import RunTree
-from goldenkit.tools.probe.attempts import ProbeOptions
-from goldenkit.tools.probe.case import probe_case
+from goldenkit.tools.probe.case import Prober
 from goldenkit.workers.pool import Worker
 
 MARK = "goldenkit"
@@ -45,14 +43,13 @@ class CaseRunner(Struct, frozen=True):
     tree: RunTree
     second_worker: Worker = field(default_factory=Worker)  # for the second pass, on sim
 
-    search_seconds: dict[str, float] = field(default_factory=dict)  # for each case that is to be probed
+    prober: Prober | None = None
 
     def judge(self, case: Case) -> CaseResult:
         try:
-            if case.id in self.search_seconds:
-                options = ProbeOptions(self.options, observer=observer_beside(self.options.backend))
-                seconds = self.search_seconds[case.id]
-                return with_probe_rerun(probe_case(self.worker, case, options, seconds), self.project, options, seconds)
+            if prober := self.prober:
+                result = prober.probe(self.worker, case)
+                return with_probe_rerun(result, self.project, prober.options, prober.seconds_for(case))
             self.tree.prepare(case)
             result = run_case(self.worker, case, self.options)
             if self.options.second_backend and result.status is Status.PASS:

@@ -14,6 +14,7 @@ import pytest
 
 from goldenkit.backends import BACKENDS, choose_backend, observing_backend
 from goldenkit.cli.choosing import parse_shard
+from goldenkit.cli.launching import observer_beside
 from goldenkit.cli.project import Project, configured_backends
 from goldenkit.cli.pytest_plugin.nodes import (
     MARK,
@@ -40,7 +41,8 @@ from goldenkit.suite.module import SUITE_FILE
 from goldenkit.suite.run.jobs import DEFAULT_TIMEOUT, RunOptions
 from goldenkit.suite.run.tree import RunTree
 from goldenkit.suite.selection import shard
-from goldenkit.tools.probe.case import SEARCH_SECONDS, seconds_for_each
+from goldenkit.tools.probe.attempts import ProbeOptions
+from goldenkit.tools.probe.case import SEARCH_SECONDS, Prober
 from goldenkit.workers.pool import Worker
 
 
@@ -62,7 +64,8 @@ def start(config: pytest.Config) -> None:
         seconds = SEARCH_SECONDS if given.goldenkit_seconds is None else given.goldenkit_seconds
         if not 0 <= seconds < math.inf:
             raise pytest.UsageError("--goldenkit-seconds: give a number of seconds, 0 or more.")
-        runner = replace(runner, search_seconds=seconds_for_each(catalog.cases, seconds))
+        options = ProbeOptions(runner.options, observer=observer_beside(runner.options.backend))
+        runner = replace(runner, prober=Prober(catalog.cases, options, seconds))
     config.add_cleanup(runner.close)
     config.addinivalue_line("markers", f"{MARK}: a goldenkit case")
     for name in sorted({mark_name(tag) for case in catalog.cases for tag in case.tags}):

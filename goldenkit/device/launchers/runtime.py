@@ -12,7 +12,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from goldenkit.compile.symbols import demangled
-from goldenkit.core.errors import LaunchError, UnsupportedError
+from goldenkit.core.errors import REFUSED, LaunchError, UnsupportedError
 from goldenkit.core.files import shown
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -46,8 +46,8 @@ def serves(*names: str) -> Callable[[_Method], _Method]:
     return mark
 
 
-def fault(kind: Kind, message: str) -> KernelFaultError:
-    return KernelFaultError(Finding(kind, message))
+def fault(kind: Kind, message: str, subject: str = "") -> KernelFaultError:
+    return KernelFaultError(Finding(kind, message, subject=subject))
 
 
 class Host:
@@ -211,13 +211,14 @@ class Runtime:
 
     @serves("threw")
     def _threw(self, message: int) -> None:
-        raise fault(Kind.CRASH, f"{self.caller} threw an exception: {self.host.text(message)}")
+        raise fault(Kind.CRASH, f"{self.caller} threw an exception: {self.host.text(message)}", REFUSED)
 
     @serves("failed_assert")
     def _failed_assert(self, condition: int, file: int, line: int) -> None:
         raise fault(
             Kind.CRASH,
             f"{self.caller} failed assert({self.host.text(condition)}), at {shown(self.host.text(file))}:{line}",
+            REFUSED,
         )
 
     @serves("crashed")

@@ -12,8 +12,9 @@ from goldenkit.sim.ptx.opcodes import Trait, has
 from goldenkit.sim.ptx.operands import literal
 from goldenkit.sim.ptx.parser import Function, Statement
 
-_LARGEST_STRIDE = 1 << 16  # an odd multiplier beyond it is a hash's
+_LARGEST_ALIGNMENT = 1 << 16
 _REMAINDER_STEPS = 7
+_ADDRESS_STEPS = 4  # from a parameter's name to the address of an element in it
 
 
 class Step(Struct, frozen=True):
@@ -35,14 +36,38 @@ class Indices:
         """The steps to an address that take a value from memory."""
         accesses = [each for each in self._function.statements if each.opcode != "setp"]
         front = {each for each in accesses if each.opcode in ("ld", "atom") and ".param" not in each.form}
-        reached = set(front)
-        while (
-            front := {user for each in front for name in results_of(each) for user in self._flow.users[name]} - reached
-        ):
-            reached |= front
-        return reached & self.steps(accesses).keys()
+        return self._downstream(front) & self.steps(accesses).keys()
+
+    @cached_property
+    def in_loops(self) -> set[Statement]:
+        """The statements that may give more in a later lap. They take a register that is set in several places."""
+        return self._downstream({each for setters in self._flow.setters.values() if setters[1:] for each in setters})
+
+    @cached_property
+    def arguments(self) -> dict[tuple[int, int], tuple[Statement, bool]]:
+        """The 32-bit loads of parameters that lead to an index, by the parameter's number and the offset in it.
+
+        Each comes with the first statement that uses it, and whether it is read as signed. Of an array, the first
+        element stands for all.
+        """
+        numbers, found = {each.name: number for number, each in enumerate(self._function.parameters)}, {}
+        for name, is_signed in sorted(self._walk(self._function.statements)[1]):
+            for load in self._flow.setters[name]:
+                if not (load.form.startswith("ld.param") and load.form.endswith("32") and self._flow.users[name]):
+                    continue
+                sources = (load, *self._flow.ancestors(load, _ADDRESS_STEPS))
+                names = (name for each in sources if each is load or each.opcode == "mov" for name in _read_by(each))
+                if (number := next((numbers[each] for each in names if each in numbers), None)) is not None:
+                    offset = literal(load.operands[1].strip("[]").partition("+")[2].strip() or "0", "s64") or 0
+                    user, reads_sign = self._flow.users[name][0], is_signed or load.form.endswith("s32")
+                    found[number, offset + 4 * results_of(load).index(name)] = user, reads_sign
+        return found
 
     def steps(self, ends: Iterable[Statement]) -> dict[Statement, Step]:
+        return self._walk(ends)[0]
+
+    def _walk(self, ends: Iterable[Statement]) -> tuple[dict[Statement, Step], set[tuple[str, bool]]]:
+        """Returns the steps, and all registers on the way with whether they are read as signed."""
         found: dict[Statement, Step] = {}
         pending = [pair for end in ends for pair in _demands(end)]
         seen = set(pending)
@@ -57,20 +82,26 @@ class Indices:
                 new = {(source, sign) for source in names_in(*setter.operands[1 : 3 if setter.opcode == "selp" else 4])}
                 pending += new - seen
                 seen |= new
-        return found
+        return found, seen
+
+    def _downstream(self, front: set[Statement]) -> set[Statement]:
+        reached = set(front)
+        while (
+            front := {user for each in front for name in results_of(each) for user in self._flow.users[name]} - reached
+        ):
+            reached |= front
+        return reached
 
     def _keeps_magnitude(self, statement: Statement) -> bool:
-        """A hash ends in a mask or a remainder, or mixes with xor and large multipliers. None of these leads on."""
-        opcode, modifiers, types = split_name(statement.form)
+        """A hash ends in a mask or a remainder, or mixes with xor. None of these leads on."""
+        opcode, _, types = split_name(statement.form)
         if not has(opcode, Trait.EXACT | Trait.READS_SIGN | Trait.KEEPS_SIZE) or any(
             kind[0] not in "bsu" for kind in types
         ):
             return False
         constants = [number for text in statement.operands[2:3] if (number := literal(text, "s64")) is not None]
         if opcode == "and":
-            return any(-_LARGEST_STRIDE < number < 0 for number in constants)  # it only aligns
-        if "lo" in modifiers and any(number % 2 and abs(number) > _LARGEST_STRIDE for number in constants):
-            return False
+            return any(-_LARGEST_ALIGNMENT < number < 0 for number in constants)  # it only aligns
         return opcode == "setp" or not self._is_remainder(statement)
 
     def _is_shortcut(self, statement: Statement) -> bool:
@@ -87,6 +118,10 @@ class Indices:
 
 
 indices_of = lru_cache(maxsize=256)(Indices)
+
+
+def _read_by(statement: Statement) -> list[str]:
+    return names_in(*statement.operands[1:])
 
 
 def _demands(end: Statement) -> list[tuple[str, bool]]:

@@ -1,165 +1,281 @@
-"""Finds the size at which a 32-bit index wraps, from how indices grow at small sizes, and then tries to prove it."""
+"""Finds the size at which a 32-bit index wraps, host code narrows a size, or a grid passes its limit.
 
-from collections.abc import Callable, Iterable, Iterator
+Three small sizes show how indices and buffers grow with one field. Dry runs then look at the sizes where something is
+due to wrap, and at the largest that fits the card. A dry run needs no memory, and runs only the corners of each grid.
+"""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Protocol
 
 from msgspec import Struct
 
-from goldenkit.backends import BACKENDS
 from goldenkit.core.kinds import Kind
-from goldenkit.core.results import CaseResult, Finding, Status
-from goldenkit.core.structs import replace
+from goldenkit.core.results import Finding
+from goldenkit.device.geometry import LARGEST_GRID
 from goldenkit.device.launch import Peak, Readings
-from goldenkit.suite.run.jobs import TaskContext
-from goldenkit.tools.probe.attempts import Attempt, Attempts, inapplicable
 from goldenkit.tools.probe.fields import Field
 from goldenkit.tools.probe.growth import Growth
-from goldenkit.tools.probe.measuring import LaunchLarge, Sample, take_sample
-from goldenkit.tools.probe.variation import Variation
 from goldenkit.tools.probe.waivers import Waivers
-from goldenkit.workers.messages import Done
 
-# Sampling starts where a field is this large, so that whole blocks hardly count, or where buffers take this many bytes.
-_TELLING_SIZE, _TELLING_BYTES = 1024, 1 << 20
-# The proof is made this far past the limit, where the last lap of a loop is no longer all that wraps.
+# Sampling starts where a field is this large, so that whole blocks hardly count.
+_TELLING_SIZE = 1024
+_FEWEST_TO_HALVE = 32
+# A proof is made this far past the limit, where the last lap of a loop is no longer all that wraps.
 _MARGIN = 1.125
-_MOST_PROOFS = 3
+_MOST_PROOFS, _MOST_BISECTIONS, _MOST_OTHER_PLACES = 4, 8, 5
+_DRAWS, _GROWN = 6, 1.3
 _GIB = 1 << 30
+_WORTH_A_NOTE = 512 * _GIB
 
 
-class Limit(Struct, frozen=True):
-    """A step that would wrap if one field grew."""
+class DryRun(Struct, frozen=True):
+    readings: Readings
+    failure: Finding | None = None  # a launch that a card would turn down, or the end of the process
+    refusal: str = ""  # why the user's code did not get to its end
 
-    field: Field
-    step: str
-    peak: Peak
+
+class Scaling(Protocol):
+    """Some work in which one field can grow."""
+
+    def sample(self, size: int, draw: int) -> Readings | str:
+        """Runs it while indices are watched, or says why it cannot. Each `draw` has other random inputs."""
+
+    def dry_run(self, size: int) -> DryRun: ...
+
+    def holds(self, size: int) -> bool | None:
+        """Really runs and judges it, unless it is too large for that."""
+
+
+class Overflow(Struct, frozen=True):
+    finding: Finding  # its subject is the same for all of one cause
+    waiver: str
+    shown_at: int  # the size of the dry run
+
+
+class _Limit(Struct, frozen=True):
+    """Something that would wrap, or pass its limit, if the field grew."""
+
+    step: str  # its name in the readings
+    peak: Peak | None  # None for a grid
+    growth: Growth
     size: int  # of the field
-    needs: int  # bytes of buffers at that size
     proof_size: int
 
-    def __str__(self) -> str:
-        return (
-            f"a 32-bit index at {self.peak.place} wraps from about {self.field.name} = {self.size:,}, "
-            f"with {self.needs / _GIB:,.1f} GiB of buffers"
-        )
+
+def first_sample_size(field: Field, factor: float) -> int:
+    """Returns a size that keeps the field's alignment. `factor` says how much larger the work may get."""
+    own = size = max(int(field.value), 1)
+    while size < _TELLING_SIZE and size < factor * own:
+        size *= 2
+    while size > 2 * factor * own and size % _FEWEST_TO_HALVE == 0:
+        size //= 2
+    return size
 
 
-class Overflows:
-    def __init__(self, attempts: Attempts, observer: str, waivers: Waivers) -> None:
-        self._attempts, self._observer, self._waivers = attempts, observer, waivers
-        self.findings: list[Finding] = []
-        self.entries: list[str] = []  # of `assumes`, that would waive them
-        self._excused: list[tuple[Limit, str]] = []  # with the reason why each is no failure
-        self._places: set[str] = set()
+class OverflowSearch:
+    def __init__(self, scaling: Scaling, field: Field, size: int, waivers: Waivers, reach: int) -> None:
+        """`size` is that of the first sample, and `reach` is in bytes. The waivers are the user's own."""
+        self._scaling, self._field, self._size, self._waivers, self._reach = scaling, field, size, waivers, reach
+        self._samples: list[Readings] = []
+        self.obstacle = ""  # why there was no search
+        self.excuses: list[tuple[int, str]] = []  # notes on limits that are no failure, each with its bytes
 
     @property
-    def notes(self) -> list[str]:
-        nearest = sorted(self._excused, key=lambda each: each[0].needs)[: not self.findings]
-        return [f"{limit}. That is no failure, since {reason}" for limit, reason in nearest]
+    def is_assumed(self) -> bool:
+        return self._waivers.cover("overflow") or self._waivers.cover_number(self._field, 4 * self._size)
 
-    def look(self, field: Field) -> None:
-        size = max(int(field.value), 1)
-        while size < _TELLING_SIZE and self._attempts.survey.size * size < _TELLING_BYTES * max(field.value, 1):
-            size *= 2
-        if self._waivers.cover("overflow") or self._waivers.cover_number(field, 4 * size):
-            self._attempts.count("overflow", field.name, None)
-            return
-        samples: list[Sample] = []
-        for each in (size, 2 * size, 4 * size):
-            done = self._perform(field, each, take_sample, self._observer)
-            if not done.answer:
-                self._count(field, inapplicable(done.result.findings[-1].message))
-                return
-            samples.append(done.answer)
-        limits = sorted(_limits(field, size, samples), key=lambda limit: limit.size)
-        distinct = {limit.proof_size: limit for limit in reversed(limits)}
-        failed = any(self._fails(distinct[each], size, samples) for each in sorted(distinct)[:_MOST_PROOFS])
-        self._count(field, CaseResult("", Status.FAIL if failed else Status.PASS))
+    def run(self) -> Overflow | None:
+        if not self._take_samples():
+            return None
+        totals = [max((each.total_bytes for each in sample.kernels.values()), default=0) for sample in self._samples]
+        self._needs = Growth.bounding(self._size, totals)
+        if not self._needs.rate:
+            return None
+        self._limits = sorted(self._foreseen(), key=lambda limit: limit.size)
+        due = [limit for limit in self._limits if not self._is_excused(limit)]
+        sizes: list[int] = []
+        for limit in due:
+            sizes += [limit.proof_size] if not sizes or limit.proof_size > _MARGIN * sizes[-1] else []
+        del sizes[_MOST_PROOFS:]
+        self._top, accepted = self._largest_size(), 4 * self._size
+        for size in [*sizes, *([self._top] if self._top > max([accepted, *sizes]) else [])]:
+            run = self._scaling.dry_run(size)
+            if found := self._wrap(run, size, due) or self._failed_launch(run, accepted, size):
+                return found
+            if run.refusal:
+                for limit in [limit for limit in due if limit.size > accepted][:1]:
+                    self._excuse(limit, f"no launch could be made at that size: {run.refusal}")
+                break
+            accepted = size
+        return None
 
-    def _fails(self, limit: Limit, size: int, samples: list[Sample]) -> bool:
-        if self._waivers.cover_number(limit.field, limit.size) or not limit.field.allows(limit.proof_size):
-            return self._excuse(limit, "the operation assumes otherwise")
-        if limit.needs > self._attempts.options.reach:
-            return self._excuse(limit, "it lies beyond --reach")
-        if not (launch := _large_launch(limit, size, samples)):
-            return self._excuse(limit, "its buffers at that size cannot be foreseen, or `launch` would fill them")
-        done = self._perform(limit.field, limit.proof_size, launch, self._observer)
-        if done.answer is None or done.result.has(Kind.LAUNCH):
-            cause = done.result.findings[-1].message.partition("\n")[0].removesuffix(".")
-            return self._excuse(limit, f"no launch can be that large: {cause}")
-        readings: Readings = done.answer
-        at_size = f"{limit.field.name} = {limit.proof_size:,}"
-        if wrapped := [peak for peak in readings.peaks.values() if peak.wrapped_in]:
-            peak = next((each for each in wrapped if each.place == limit.peak.place), wrapped[0])
-            limit = replace(limit, peak=peak)
-            evidence = [f"shown at {at_size}, by running the grid's first and last blocks: {peak}"]
-            evidence += [f"then {finding.message}" for finding in done.result.findings]
-        elif limit.step in readings.peaks and (readings.cut_short or limit.peak.depends_on_data):
-            obstacle = "its blocks run too long" if readings.cut_short else "it depends on the inputs' values"
-            evidence = [f"that is extrapolated: a launch at {at_size} is accepted, but {obstacle}"]
-        else:
+    def _take_samples(self) -> bool:
+        for draw in range(_DRAWS):
+            for number in range(3):
+                if isinstance(sample := self._scaling.sample(self._size << number, draw), str):
+                    self.obstacle = sample
+                    return bool(draw)
+                if not draw:
+                    self._samples.append(sample)
+                known = self._samples[number].peaks
+                known |= {step: peak for step, peak in sample.peaks.items() if peak.value > known.get(step, peak).value}
+            # The largest of a few random indices says little about their range.
+            drawn = [values for _, peak, values in self._series() if peak.depends_on_data and len({*values}) > 1]
+            if all(draw and (Growth.of_random(self._size, each) or each[2] < _GROWN * each[0]) for each in drawn):
+                break
+        first, _, last = (sample.kernels for sample in self._samples)
+        if any(last[name].instructions > 1.5 * first[name].instructions for name in first.keys() & last.keys()):
+            self.obstacle = f"a kernel's code grows with {self._field.name}, and would take too long to compile"
             return False
-        self._report(limit, [*evidence, *self._on_gpu(limit, launch)])
         return True
 
-    def _on_gpu(self, limit: Limit, launch: LaunchLarge) -> Iterator[str]:
-        backend = self._attempts.options.run.backend
-        if BACKENDS[backend].is_gpu and limit.peak.place not in self._places:
-            result = self._perform(limit.field, limit.proof_size, launch, backend).result
-            verdict = {Status.FAIL: "confirmed on the GPU", Status.ERROR: "not tried on the GPU"}.get(result.status)
-            yield f"{verdict}: {result.findings[-1].message}" if verdict else "on the GPU it stays within its buffers"
+    def _series(self) -> Iterator[tuple[str, Peak, list[float]]]:
+        """Yields the values of each step, and of each line, since a loop's laps may run other copies at other sizes."""
+        lines: dict[tuple[str, str, int], list[float]] = defaultdict(lambda: [0.0] * 3)
+        steps = {step: peak for step, peak in self._samples[-1].peaks.items() if not self._wraps_on_purpose(step)}
+        for number, sample in enumerate(self._samples):
+            for step, peak in sample.peaks.items():
+                if not self._wraps_on_purpose(step):
+                    line = lines[peak.kernel, peak.place, peak.bits]
+                    line[number] = max(line[number], peak.value)
+        for step, peak in steps.items():
+            own = [sample.peaks[step].value if step in sample.peaks else 0.0 for sample in self._samples]
+            line = lines[peak.kernel, peak.place, peak.bits]
+            yield step, peak, line if own[-1] == line[-1] and not all(own) else own
 
-    def _report(self, limit: Limit, evidence: list[str]) -> None:
-        safe = 1 << (int(0.98 * limit.size).bit_length() - 1)
-        self.entries.append(f"{limit.field.name} > {safe}")
-        if limit.peak.place not in self._places:
-            self._places.add(limit.peak.place)
-            advice = "Compute it in 64 bits. If the kernel does not promise that size, say so on the operation:"
-            waiver = f"  {self._attempts.survey.waivers.including(self.entries[-1:])}"
-            details = (f"{limit.peak.place}: {limit.peak.text}", *evidence, advice, waiver)
-            self.findings.append(Finding(Kind.OVERFLOW, str(limit), details))
+    def _wraps_on_purpose(self, step: str) -> bool:
+        """What wraps at a size that passes is a hash."""
+        return any(step in sample.peaks and sample.peaks[step].wrapped_in for sample in self._samples)
 
-    def _excuse(self, limit: Limit, reason: str) -> bool:
-        self._excused.append((limit, reason))
+    def _law(self, values: Sequence[float]) -> Growth | None:
+        return Growth.fitted(self._size, values)
+
+    def _foreseen(self) -> Iterator[_Limit]:
+        def limit(step: str, peak: Peak | None, growth: Growth | None, bound: int) -> Iterator[_Limit]:
+            if growth and growth.rate:
+                first, beyond = (growth.size_reaching(share * bound) for share in (1, _MARGIN))
+                yield _Limit(step, peak, growth, first, self._aligned(beyond))
+
+        for step, peak, values in self._series():
+            random = Growth.of_random(self._size, values) if peak.depends_on_data else None
+            # Random values may happen to follow a law, but not over such a range.
+            if not peak.depends_on_data or random or values[2] > 8 * values[0] > 0:
+                yield from limit(step, peak, random or self._law(values), 2**peak.bits)
+        for step, peak in self._samples[-1].arguments.items():
+            values = [sample.arguments[step].value for sample in self._samples if step in sample.arguments]
+            if len(values) == 3 and max(values) < 2**31:
+                yield from limit(step, peak, self._law(values), 2**peak.bits)
+        for kernel in self._samples[-1].kernels:
+            grids = [sample.kernels[kernel].grid for sample in self._samples if kernel in sample.kernels]
+            for lengths, most in zip(zip(*grids, strict=True), LARGEST_GRID, strict=True) if len(grids) == 3 else ():
+                yield from limit(kernel, None, self._law(lengths), most + 1)
+
+    def _aligned(self, size: int) -> int:
+        return -(-size // self._size) * self._size
+
+    def _is_allowed(self, size: int) -> bool:
+        return self._field.allows(size) and not self._waivers.cover_number(self._field, size)
+
+    def _largest_size(self) -> int:
+        size = self._needs.size_reaching(self._reach) // self._size * self._size
+        while size > self._size and not self._is_allowed(size):
+            size = self._aligned(size // 2)
+        return size
+
+    def _is_excused(self, limit: _Limit) -> bool:
+        if self._needs.at(limit.size) > self._reach:
+            return self._excuse(limit, "its buffers lie beyond --reach")
+        if not self._is_allowed(self._aligned(limit.size)):
+            return self._excuse(limit, "the operation assumes otherwise")
         return False
 
-    def _count(self, field: Field, result: CaseResult) -> None:
-        self._attempts.count("overflow", field.name, Attempt(Variation(), result))
+    def _excuse(self, limit: _Limit, reason: str) -> bool:
+        if limit.peak and limit.step in self._samples[-1].peaks and self._needs.at(limit.size) < _WORTH_A_NOTE:
+            words = self._worded(f"a 32-bit index at {limit.peak.place} wraps", limit.size)
+            self.excuses.append((self._needs.at(limit.size), f"{words}. That is no failure, since {reason}"))
+        return True
 
-    def _perform(self, field: Field, size: int, task: Callable[[TaskContext], Done], backend: str) -> Done:
-        job = self._attempts.job(Variation(((field.place, size),), name="probe_overflow"), task)
-        return self._attempts.worker.perform(replace(job, options=replace(job.options, backend=backend)))
-
-
-def _limits(field: Field, size: int, samples: list[Sample]) -> Iterator[Limit]:
-    needs = Growth.fitted(size, [sample.size for sample in samples])
-    for step, peak in samples[-1].readings.peaks.items():
-        peaks = [sample.readings.peaks.get(step) for sample in samples]
-        # What wraps at a size that passes does so on purpose.
-        values = [each.value for each in peaks if each and not each.wrapped_in]
-        if needs and len(values) == len(samples) and (growth := Growth.fitted(size, values)) and growth.rate:
-            first, beyond = (growth.size_reaching(share * 2**peak.bits) for share in (1, _MARGIN))
-            yield Limit(field, step, peak, first, needs.at(first), -(-beyond // size) * size)
-
-
-def _large_launch(limit: Limit, size: int, samples: list[Sample]) -> LaunchLarge | None:
-    def grown(sampled: Iterable[tuple[int, ...]]) -> tuple[int, ...] | None:
-        growths = [Growth.fitted(size, numbers) for numbers in zip(*sampled, strict=False)]
-        return tuple(growth.at(limit.proof_size) for growth in growths if growth) if all(growths) else None
-
-    layouts = [sample.layout for sample in samples]
-    layout, shapes, stridings = layouts[-1], {}, {}
-    if samples[-1].touches_buffers or any(
-        each.dtypes != layout.dtypes or each.stridings.keys() != layout.stridings.keys() for each in layouts
-    ):
-        return None
-    for name in layout.shapes:
-        if (shape := grown(each.shapes[name] for each in layouts)) is None:
+    def _wrap(self, run: DryRun, size: int, due: Sequence[_Limit]) -> Overflow | None:
+        if not (found := self._wraps(run, size, due)):
             return None
-        shapes[name] = shape
-    for name, striding in layout.stridings.items():
-        if (strides := grown(each.stridings[name].strides for each in layouts)) is None:
+        first, peak, what, evidence = found[0]
+        if self._top > size:
+            found += self._wraps(self._scaling.dry_run(self._top), self._top, due)
+        places = [*dict.fromkeys(each.place for _, each, _, _ in found)][1:]
+        more = f" and {len(places) - _MOST_OTHER_PLACES} more" if places[_MOST_OTHER_PLACES:] else ""
+        others = [f"at larger sizes, so do: {', '.join(places[:_MOST_OTHER_PLACES])}{more}"] if places else []
+        details = (f"{peak.place}: {peak.text}", evidence, *others)
+        return self._overflow(Finding(Kind.OVERFLOW, self._worded(what, first), details, peak.place), first, size)
+
+    def _wraps(self, run: DryRun, size: int, due: Sequence[_Limit]) -> list[tuple[int, Peak, str, str]]:
+        """Lists what wraps in a dry run, the earliest first: size, place, words and evidence."""
+        readings, at_size, found = run.readings, f"{self._field.name} = {size:,}", []
+        passed = {limit.step: limit for limit in due if limit.proof_size <= _MARGIN * size and limit.size < size}
+        for step, limit in passed.items():
+            if (argument := readings.arguments.get(step)) and _is_narrowed(argument, limit.growth.at(size)):
+                given = int(argument.value) - (2**32 if argument.value >= 2**argument.bits else 0)
+                evidence = f"shown at {at_size}: the kernel got {given:,} in place of {limit.growth.at(size):,}"
+                what = f"host code narrows an argument of {argument.place} to 32 bits, so it wraps"
+                found.append((limit.size, argument, what, evidence))
+        for step, peak in readings.peaks.items():
+            is_foreseen = step in passed or not (peak.depends_on_data or self._wraps_on_purpose(step))
+            if peak.wrapped_in and is_foreseen and self._does_harm(peak, readings, size):
+                same = [each.size for each in passed.values() if each.peak and each.peak.place == peak.place]
+                first = min(same, default=max(math.ceil(size * 2**peak.bits / peak.value), 4 * self._size))
+                evidence = f"shown at {at_size}, by running the grid's first and last blocks: {peak}"
+                found.append((first, peak, f"a 32-bit index at {peak.place} wraps", evidence))
+        for limit in passed.values():
+            if limit.peak and (obstacle := self._unseen(limit.step, limit.peak, run)):
+                evidence = f"that is extrapolated: a launch at {at_size} is accepted, but {obstacle}"
+                found.append((limit.size, limit.peak, f"a 32-bit index at {limit.peak.place} wraps", evidence))
+        return sorted(found, key=lambda each: each[0])
+
+    def _does_harm(self, peak: Peak, readings: Readings, size: int) -> bool:
+        """A lane that is masked off may wrap long before any buffer is that large, and so may a hash."""
+        demands = readings.kernels[peak.kernel]
+        return demands.overran or demands.largest_bytes >= 2**peak.bits or self._scaling.holds(size) is False
+
+    def _unseen(self, step: str, peak: Peak, run: DryRun) -> str:
+        """Says why a dry run could not show the wrap of a step that is still in 32 bits, if that is so."""
+        kernels, data = run.readings.kernels, "it depends on the inputs' values"
+        if step not in self._samples[-1].peaks:
+            return ""
+        if not (demands := kernels.get(peak.kernel)):
+            # With only zeros to go by, a wrapper may launch nothing. One that has a kernel for large sizes takes that.
+            is_left_out = kernels and kernels.keys() <= self._samples[-1].kernels.keys() and not run.refusal
+            return data if is_left_out and not run.failure and peak.depends_on_data else ""
+        if step not in run.readings.peaks or demands.largest_bytes < 2**peak.bits:
+            return ""
+        if peak.depends_on_data:
+            return data
+        return "its blocks run too long" if demands.cut_short and peak.is_in_loop else ""
+
+    def _failed_launch(self, run: DryRun, good: int, bad: int) -> Overflow | None:
+        if not (failure := run.failure):
             return None
-        stridings[name] = replace(striding, strides=strides)
-    return LaunchLarge(
-        replace(layout, shapes=shapes, stridings=stridings), int(limit.needs * limit.proof_size / limit.size)
-    )
+        shown_at = bad
+        if not (grids := [limit.size for limit in self._limits if not limit.peak and good < limit.size <= bad]):
+            for _ in range(_MOST_BISECTIONS):
+                if (middle := self._aligned(math.isqrt(good * bad))) < bad:
+                    good, bad = (good, middle) if self._scaling.dry_run(middle).failure else (middle, bad)
+        first = min(grids, default=bad)
+        details = (f"shown at {self._field.name} = {shown_at:,}: {failure.message}", *failure.details)
+        finding = Finding(Kind.LAUNCH, self._worded("a launch fails", first), details, f"grid of {self._field.name}")
+        return self._overflow(finding, first if grids else good + 1, shown_at)
+
+    def _worded(self, what: str, size: int) -> str:
+        needs = self._needs.at(size)
+        amount = f"{needs / _GIB:,.1f} GiB" if needs >= _GIB else f"{math.ceil(needs / 2**20):,} MiB"
+        return f"{what} from about {self._field.name} = {size:,}, with {amount} of buffers"
+
+    def _overflow(self, finding: Finding, size: int, shown_at: int) -> Overflow:
+        safe = 1 << (max(int(0.98 * size), 1).bit_length() - 1)
+        return Overflow(finding, f"{self._field.name} > {safe}", shown_at)
+
+
+def _is_narrowed(argument: Peak, meant: int) -> bool:
+    if meant < 2**argument.bits:
+        return False
+    return abs(argument.value - meant % 2**32) < 2**22 or (argument.bits == 31 and argument.value >= 2**31)

@@ -1,202 +1,188 @@
-"""Takes one case through every variation, and gathers the failures with the entries that would waive them."""
+"""Takes one case through every variation, the cheap and fruitful ones first."""
 
 import itertools
-import time
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-
-from msgspec import Struct
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
 
 from goldenkit.core.digests import digest
-from goldenkit.core.hangs import seconds_until_hang
-from goldenkit.core.kinds import Kind
-from goldenkit.core.results import Tried
+from goldenkit.core.results import CaseResult, Finding, Status, Tried
 from goldenkit.core.structs import replace
 from goldenkit.core.words import listed
 from goldenkit.device.conditions import STANDARD_LAUNCHES
 from goldenkit.tools.probe.attempts import Attempt, Attempts, Numbers, inapplicable
-from goldenkit.tools.probe.fields import LARGE, Field, FieldPath, Number
+from goldenkit.tools.probe.budget import BudgetSpentError, Stage
+from goldenkit.tools.probe.failures import Failures, Rank, line_of
+from goldenkit.tools.probe.fields import Field, FieldPath, Number, listed_values
+from goldenkit.tools.probe.measuring import CaseScaling
+from goldenkit.tools.probe.overflow import OverflowSearch, first_sample_size
 from goldenkit.tools.probe.shrinking import Combinations, with_fewest_edits
+from goldenkit.tools.probe.sizes import Sizes
+from goldenkit.tools.probe.tasks import try_gradients
 from goldenkit.tools.probe.values import NON_FINITE, ValueChange
 from goldenkit.tools.probe.variation import Variation
-from goldenkit.tools.probe.waivers import Waivers, preconditions
+from goldenkit.tools.probe.waivers import Waivers
+from goldenkit.workers.pool import InterruptedRunError
 
-_SEEDS = 8
+_SEEDS, _FIRST_SEEDS = 8, 2
 _MOST_ALIGNMENT = 128
 _LARGEST_SEARCHED = 2100  # past it, sums of many equal values lose more than any rule allows
-_SECONDS_TO_BISECT = 20
-
-
-class Failure(Struct, frozen=True):
-    what: str  # "rows = 0 fails"
-    smallest: Attempt
-    waivers: tuple[str, ...]
+# The first of the samples for an overflow stays within these.
+_SAMPLE_BYTES, _SAMPLE_SECONDS, _SHARE_OF_MEMORY = 1 << 20, 0.5, 1 / 128
+_UNUSUAL = (*NON_FINITE, "subnormal", "scaled-up", "scaled-down", "-0")
 
 
 class Plan:
-    def __init__(self, attempts: Attempts) -> None:
+    def __init__(self, attempts: Attempts, tell: Callable[[Finding], None]) -> None:
         self._attempts, self._survey = attempts, attempts.survey
-        self.failures: list[Failure] = []
-        self.notes: list[str] = []
+        self.failures, self._sizes = Failures(tell), Sizes(attempts, lambda: self._known, self._report_field)
+        self.notes = self._sizes.notes
+        self.excuses: list[tuple[int, str]] = []  # for overflows, each with the bytes that it needs
         self.tolerance_by_seed: list[float | None] = []
         self.alignments: dict[str, int] = {}  # of the buffers that need more than their elements' own
-        self._held: dict[FieldPath, list[Number]] = {field.place: [] for field in self._survey.fields}
+        self.need_dense: list[str] = []  # the inputs that a wrapper gets wrong as views
         self._harmless: list[ValueChange] = []
 
     @property
-    def known(self) -> Waivers:
+    def _known(self) -> Waivers:
         """What the operation assumes, and what has failed already. Later variations keep clear of both."""
-        return self._survey.waivers.including(entry for failure in self.failures for entry in failure.waivers)
+        return self._survey.waivers.including(self.failures.waivers)
 
     def carry_out(self, seconds: float) -> None:
-        self._seeds()
-        failed = [self._one_field(field) for field in self._survey.fields]
-        for field, attempts in zip(self._survey.fields, failed, strict=True):
-            self._report_field(field, attempts)
-        for field in (field for field in self._survey.fields if field.is_size):
-            self._large(field)
-        self._padding()
-        self._values()
-        self._placement()
-        if seconds:
-            self._combinations(seconds)
+        fields, sizes, changes = self._survey.fields, self._sizes, self._survey.changes
+        first_of_kind = [*{change.name: change for change in reversed(changes)}.values()][::-1]
+        growing = [field for field in fields if field.is_size]
+        stages: list[Stage] = [("seeds", partial(self._seeds, range(_FIRST_SEEDS)))]
+        stages += [(each.name, partial(sizes.try_values, each, each.first_values)) for each in fields]
+        stages += [("layouts of gradients", self._gradients)] if self._survey.uses_torch else []
+        if self._attempts.options.observer:
+            stages += [(f"overflow in {each.name}", partial(self._overflow, each)) for each in growing]
+        stages += [("values", partial(self._values, [each for each in changes if each in first_of_kind]))]
+        stages += [(each.name, partial(sizes.try_values, each, each.values(self._survey.blocks))) for each in growing]
+        stages += [(f"large {each.name}", partial(sizes.try_large, each)) for each in growing]
+        stages += [
+            ("values", partial(self._values, [each for each in changes if each not in first_of_kind])),
+            ("padding", self._padding),
+            ("seeds", partial(self._seeds, range(_FIRST_SEEDS, _SEEDS))),
+            *([("layouts of inputs", self._layouts)] if self._survey.layouts else []),
+            ("placement", self._placement),
+            *([("combinations", partial(self._combinations, seconds))] if seconds else []),
+        ]
+        self.notes += self._attempts.budget.spend_on(stages)
 
-    def _seeds(self) -> None:
-        if self._survey.waivers.cover("seeds"):
-            return self._attempts.count("seeds", "seeds", None)
-        made = [self._attempts.make({}, draw=-draw) for draw in range(_SEEDS)]
-        self._attempts.expect(min(attempt.seconds for attempt in made))
-        for attempt in made:
-            self._attempts.count("seeds", "seeds", attempt)
+    def _report(
+        self,
+        cause: Hashable,
+        variation: str,
+        waivers: list[str],
+        found: Attempt,
+        shrink: Callable[[], Attempt],
+        rank: Rank,
+    ) -> None:
+        """The failure is on record before it is shrunk and explained, so that it survives an interruption."""
+        cause = line_of(found.fault) or (cause, found.fault.kind, rank)
+        if not (failure := self.failures.add_counterexample(cause, rank, variation, waivers, found.fault)):
+            return
+        with suppress(InterruptedRunError):
+            with suppress(BudgetSpentError):
+                found = shrink()
+            diagnosis, written = self._attempts.diagnose(found), self._attempts.written(found.variation)
+            lines = ("The smallest such case, to add to the suite:", *(f"  {line}" for line in written))
+            failure.headline, failure.diagnosis = replace(failure.headline, details=lines), diagnosis.findings
+            self.notes += diagnosis.notes
+            failure.outputs = diagnosis.outputs
+
+    def _report_field(
+        self, field: Field, values: Sequence[Number], waivers: list[str], found: Attempt, shrinks: bool
+    ) -> None:
+        is_unusual = field.is_unusual(values)
+        shrink = partial(self._shrunk, found, None, {field.place: values[:1]}) if shrinks else lambda: found
+        rank = Rank.of(found.fault.kind, is_unusual=is_unusual)
+        self._report("empty" if is_unusual else field.place, listed_values(field, values), waivers, found, shrink, rank)
+
+    def _seeds(self, draws: Iterable[int]) -> None:
+        """The first draws also show how long the case takes, so they are made even where seeds are assumed."""
+        attempts, is_assumed = self._attempts, self._survey.waivers.cover("seeds")
+        for draw in (draw for draw in draws if draw < _FIRST_SEEDS or not is_assumed):
+            attempt = attempts.make({}, draw=-draw, patient=True)
+            attempts.usual = min(attempts.usual, attempt.seconds or attempts.longest)
+            if is_assumed:
+                attempts.tried["seeds", "seeds"] = Tried("seeds", "seeds", assumed=1)
+                continue
+            attempts.count("seeds", "seeds", attempt)
             if attempt.held or attempt.failed:
                 self.tolerance_by_seed.append(None if attempt.needed_auto else attempt.result.tolerance_used)
-        if failed := [attempt for attempt in made if attempt.failed]:
-            self.failures.append(Failure(f"{len(failed)} of {_SEEDS} other seeds fail", failed[0], ("seeds",)))
+            if attempt.failed and not self._known.cover("seeds"):
+                rank = Rank.of(attempt.fault.kind)
+                self._report(
+                    "seeds", "other seeds", ["seeds"], attempt, partial(with_fewest_edits, attempts, attempt), rank
+                )
+
+    def _overflow(self, field: Field) -> None:
+        attempts, options = self._attempts, self._attempts.options
+        room = min(_SAMPLE_BYTES, _SHARE_OF_MEMORY * options.memory) / max(self._survey.size, 1)
+        size = first_sample_size(field, min(room, _SAMPLE_SECONDS / attempts.usual))
+        search = OverflowSearch(
+            scaling := CaseScaling(attempts, field), field, size, self._survey.waivers, options.reach
+        )
+        if search.is_assumed:
+            return attempts.count("overflow", field.name, None)
+        found = search.run()
+        self.excuses += search.excuses
+        verdict = CaseResult("", Status.FAIL if found else Status.PASS)
+        result = inapplicable(search.obstacle) if search.obstacle and not found else verdict
+        attempts.count("overflow", field.name, Attempt(Variation(), result))
+        if found and (failure := self.failures.add_finding(found.finding, found.waiver)):
+            failure.headline = replace(found.finding, details=(*found.finding.details, *scaling.on_gpu(found.shown_at)))
         return None
 
-    def _one_field(self, field: Field) -> dict[Number, Attempt]:
-        failed = {}
-        for value in field.values(self._survey.blocks):
-            attempt = (
-                None if self._survey.waivers.cover_number(field, value) else self._attempts.make({field.place: value})
-            )
-            self._attempts.count("sizes", field.name, attempt)
-            if attempt and attempt.held:
-                self._held[field.place].append(value)
-            elif attempt and attempt.failed:
-                failed[value] = attempt
-        return failed
+    def _gradients(self) -> None:
+        attempts = self._attempts
+        if self._survey.waivers.cover("layouts"):
+            return attempts.count("layouts", "gradients", None)
+        done = attempts.perform(attempts.job(Variation(name="probe_gradients"), try_gradients, attempts.longest))
+        for layout, fault in (done.answer or {}).items():
+            result = CaseResult("", Status.FAIL if fault else Status.PASS)
+            attempts.count("layouts", f"{layout} gradient", Attempt(Variation(), result))
+            if fault:
+                self.failures.add_finding(fault, "layouts")
+        return None
 
-    def _report_field(self, field: Field, failed: dict[Number, Attempt]) -> None:
-        for waiver, values in preconditions(field, self._held[field.place], list(failed)).items():
-            shown = ", ".join(f"{value:g}" for value in values[:6]) + (
-                f" and {len(values) - 6} more" if len(values) > 6 else ""
-            )
-            smallest = self._shrunk(failed[values[0]], None, {field.place: values[:1]})
-            self.failures.append(Failure(f"it fails for {field.name} = {shown}", smallest, (waiver,)))
-
-    def _large(self, field: Field) -> None:
-        others = {other.place: self._small(other) for other in self._survey.fields if other.is_size and other != field}
-        largest = int(max([field.value, *self._held[field.place]]))
-        for rung in (rung for rung in LARGE if rung > largest):
-            size, attempt = self._past(field, rung, others)
-            if attempt and attempt.result.has(Kind.TIMEOUT):
-                largest, size, attempt = self._hang_or_slowness(field, largest, size, attempt)
-            if attempt or self._survey.waivers.cover_number(field, size):
-                self._attempts.count("sizes", field.name, attempt)
+    def _layouts(self) -> None:
+        """Many wrappers ask for dense inputs without checking, so a failure here is only a warning."""
+        for change in self._survey.layouts:
+            attempt = None if self._survey.waivers.cover_change(change) else self._attempts.make({}, change)
             if attempt and attempt.failed:
-                self._report_large(field, largest, size, attempt)
-            if not (attempt and attempt.held):
-                return
-            largest = size
+                self.need_dense += change.inputs
+                attempt = replace(attempt, result=inapplicable("it needs a dense tensor, and does not say so"))
+            self._attempts.count("layouts", change.inputs[0], attempt)
 
-    def _hang_or_slowness(self, field: Field, good: int, bad: int, late: Attempt) -> tuple[int, int, Attempt]:
-        """Doubles the size from one that held. Slow work takes longer step by step, but a hang comes all at once.
-
-        Returns the largest size that held, and the next with its attempt.
-        """
-        others, timeout = dict(late.variation.numbers), self._attempts.options.run.timeout
-        size, attempt = self._past(field, max(good, 1), others)
-        while attempt and attempt.held and seconds_until_hang(attempt.seconds, spare=0) <= timeout:
-            good = size
-            size, attempt = (bad, late) if 2 * size >= bad else self._past(field, 2 * size, others)
-            if attempt and attempt.failed:
-                return good, size, attempt
-        reason = f"{field.name} = {bad} was not checked, since it is slow and takes longer than --timeout"
-        self.notes.append(reason)
-        return good, bad, replace(late, result=inapplicable(reason))
-
-    def _past(self, field: Field, rung: int, others: Numbers) -> tuple[int, Attempt | None]:
-        """Tries the least round size from `rung` on that the operation takes. None means that all are waived."""
-        steps = (1, *(2**power for power in range(1, 11)), max(int(field.value), 1))
-        sizes = [
-            size
-            for size in dict.fromkeys(-(-rung // step) * step for step in steps)
-            if not self.known.cover_number(field, size)
-        ]
-        if not (allowed := [size for size in sizes if field.allows(size)]):
-            return rung, Attempt(
-                Variation(), inapplicable(f"its ranges leave out that {field.name}")
-            ) if sizes else None
-        for rest, size in itertools.product((others, {}), allowed):
-            attempt = self._attempts.make({**rest, field.place: size}, only=STANDARD_LAUNCHES[0], patient=True)
-            if attempt.held or attempt.failed or not attempt.was_refused:
-                break
-        return size, attempt
-
-    def _small(self, field: Field) -> Number:
-        return min((value for value in (field.value, *self._usable(field)) if value >= 2), default=field.value)
-
-    def _usable(self, field: Field) -> list[Number]:
-        return [value for value in self._held[field.place] if not self.known.cover_number(field, value)]
-
-    def _report_large(self, field: Field, good: int, bad: int, attempt: Attempt) -> None:
-        sizes = [
-            size for size in range(good + 1, bad) if field.allows(size) and not self.known.cover_number(field, size)
-        ]
-        deadline, others = time.monotonic() + _SECONDS_TO_BISECT, dict(attempt.variation.numbers)
-        while sizes and time.monotonic() < deadline:
-            middle = len(sizes) // 2
-            made = self._attempts.make(others | {field.place: sizes[middle]}, only=STANDARD_LAUNCHES[0], patient=True)
-            if made.failed:
-                attempt, bad, sizes = made, sizes[middle], sizes[:middle]
-            else:
-                good, sizes = sizes[middle] if made.held else good, sizes[middle + 1 :]
-        self.failures.append(Failure(f"it fails for {field.name} = {bad}", attempt, (f"{field.name} > {good}",)))
-
-    def _values(self) -> None:
-        groups: dict[object, dict[ValueChange, Attempt]] = defaultdict(dict)
-        inputs: dict[str, set[str]] = defaultdict(set)  # that have each kind of change
-        failed: list[str] = []
-        for change in self._survey.changes:
-            inputs[change.kind].update(change.inputs)
+    def _values(self, changes: Iterable[ValueChange]) -> None:
+        for change in changes:
             if self._survey.waivers.cover_change(change):
                 self._attempts.count("values", change.name, None)
-            elif not self.known.including(failed).cover_change(change):
+            elif not self._known.cover_change(change):
                 self._attempts.count("values", change.name, attempt := self._attempts.make({}, change))
                 if attempt.held:
                     self._harmless.append(change)
                 if attempt.failed:
-                    failed.append(change.name)
+                    rank = Rank.of(attempt.fault.kind, is_unusual=not {change.kind, *change.also}.isdisjoint(_UNUSUAL))
                     # NaN and the infinities mostly fail for one cause.
-                    groups[change.kind in NON_FINITE or change.kind][change] = attempt
-        for group in groups.values():
-            counts = Counter(change.kind for change in group)
-            waivers = (each.kind if counts[each.kind] >= len(inputs[each.kind]) else each.name for each in group)
-            what, (change, attempt) = f"it fails for {listed(each.name for each in group)}", next(iter(group.items()))
-            self.failures.append(Failure(what, self._shrunk(attempt, change), tuple(dict.fromkeys(waivers))))
+                    cause = change.kind in NON_FINITE or change.kind
+                    self._report(
+                        cause, change.name, [change.name], attempt, partial(self._shrunk, attempt, change), rank
+                    )
 
     def _padding(self) -> None:
-        """Padding may appear only with a ragged size, or with a factor of 0."""
+        """Which elements are unused depends on the sizes, and on any factor or choice."""
+        fields, usable = self._survey.fields, self._sizes.usable
         ragged = {
-            field.place: next((size for size in self._usable(field) if size > field.value), field.value)
-            for field in self._survey.fields
+            field.place: next((size for size in usable(field) if size > field.value), field.value)
+            for field in fields
             if field.is_size
         }
-        factors = (
-            {field.place: 0.0} for field in self._survey.fields if not field.is_size and 0 in self._usable(field)
-        )
-        settings: list[Numbers] = [{}, *factors, *([ragged] if ragged else [])]
+        others = ({field.place: value} for field in fields if not field.is_size for value in usable(field))
+        settings: list[Numbers] = [{}, *others, *([ragged] if ragged else [])]
         for name in dict.fromkeys(change.inputs[0] for change in self._survey.changes if change.kind == "nan"):
             change = ValueChange("padding", (name,), "")
             if self._survey.waivers.cover_change(change):
@@ -205,8 +191,9 @@ class Plan:
             for numbers in settings:
                 self._attempts.count("padding", change.name, attempt := self._attempts.make(numbers, change))
                 if attempt.failed:
-                    what = f"it fails for NaN in elements of {name} on which the golden does not depend"
-                    self.failures.append(Failure(what, self._shrunk(attempt, change), (change.name,)))
+                    what = f"NaN in elements of {name} on which the golden does not depend"
+                    shrink = partial(self._shrunk, attempt, change)
+                    self._report("padding", what, [change.name], attempt, shrink, Rank.of(attempt.fault.kind))
                     break
                 if attempt.held:
                     self._harmless.append(change)
@@ -230,14 +217,16 @@ class Plan:
             )
 
     def _combinations(self, seconds: float) -> None:
-        known = self.known
+        known = self._known
         if known.cover("combinations"):
             return self._attempts.count("combinations", "combinations", None)
+        self._attempts.budget.require_some()
         axes: dict[FieldPath, Sequence[Number]] = {}
         for field in self._survey.fields:
             sizes = range(min(max(2 * int(field.value), 300), _LARGEST_SEARCHED) + 1) if field.is_size else ()
             usable = [size for size in sizes if field.allows(size) and not known.cover_number(field, size)]
-            axes[field.place] = sorted({*usable, field.value}) if field.is_size else [field.value, *self._usable(field)]
+            own = [field.value, *self._sizes.usable(field)]
+            axes[field.place] = sorted({*usable, field.value}) if field.is_size else own
         changes = [change for change in dict.fromkeys(self._harmless) if not known.cover_change(change)]
         # Half of the examples vary the sizes alone.
         combinations = Combinations(self._attempts, axes, [None] * max(len(changes), 1) + [*changes])
@@ -249,12 +238,11 @@ class Plan:
         )
         if found:
             attempt, change = found
-            names = {field.place: field.name for field in self._survey.fields}
-            parts = [f"{names[place]} = {value:g}" for place, value in attempt.variation.numbers] + (
-                [change.name] if change else []
-            )
-            what = f"it fails for {listed(parts or ['other random inputs'])}"
-            self.failures.append(Failure(what, with_fewest_edits(self._attempts, attempt), ("combinations",)))
+            fields = {field.place: field for field in self._survey.fields}
+            parts = [listed_values(fields[place], [value]) for place, value in attempt.variation.numbers]
+            what = listed([*parts, *([change.name] if change else [])] or ["other random inputs"])
+            shrink = partial(with_fewest_edits, self._attempts, attempt)
+            self._report("combinations", what, ["combinations"], attempt, shrink, Rank.of(attempt.fault.kind))
         return None
 
     def _shrunk(
@@ -265,6 +253,6 @@ class Plan:
         axes: dict[FieldPath, Sequence[Number]] = {}
         for field in self._survey.fields:
             now = numbers.get(field.place, field.value)
-            axes[field.place] = sorted({now, *(filter(None, self._usable(field)) if field.is_size else ())})
+            axes[field.place] = sorted({now, *(filter(None, self._sizes.usable(field)) if field.is_size else ())})
         smallest = Combinations(self._attempts, axes | dict(fixed or {}), [change]).shrunk(failure)
         return with_fewest_edits(self._attempts, smallest)

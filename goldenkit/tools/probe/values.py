@@ -7,6 +7,7 @@ depends on the array's size, so that a failing case can shrink.
 import itertools
 import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from types import SimpleNamespace
 from typing import TypeAlias
 
 import numpy as np
@@ -16,6 +17,7 @@ from goldenkit.comparison.rules.tensors import Inputs
 from goldenkit.comparison.rules.values import widen
 from goldenkit.core.dtypes import DType, Scalar, scalar
 from goldenkit.suite.case import Case
+from goldenkit.suite.strided import Strided
 from goldenkit.tools.search.literal import class_name
 
 NON_FINITE = ("nan", "inf", "-inf")
@@ -68,6 +70,12 @@ def changes_for(inputs: Mapping[str, tuple[DType, tuple[int, ...]]]) -> list[Val
     return sorted(changes, key=lambda change: (max(map(KINDS.index, (change.kind, *change.also))), change.also))
 
 
+def layouts_for(name: str, rank: int) -> list[ValueChange]:
+    """Lists the views in which a wrapper may get a tensor. They keep its values."""
+    views = ["np.concatenate([x, x], -1)[..., : x.shape[-1]]", "np.ascontiguousarray(x.mT).mT"][: min(rank, 2)]
+    return [ValueChange("layouts", (name,), f"x = gk.Strided({view})") for view in views]
+
+
 def _of_input(name: str, row: Scalar, rank: int) -> Iterator[ValueChange]:
     def change(kind: str, *statements: str) -> Iterator[ValueChange]:
         return (ValueChange(kind, (name,), statement) for statement in statements)
@@ -113,14 +121,16 @@ def _holds(row: Scalar, value: float) -> bool:
 
 
 def edited(inputs: Inputs, edits: Iterable[InputEdit]) -> Inputs:
-    arrays = {}
+    arrays, stridings = {}, dict(inputs.stridings)
     for name, statement in edits:
         if name not in arrays:
             # In its own layout, since the elements of a broadcast view can only change together.
             values, striding = inputs[name], inputs.stridings.get(name)
             arrays[name] = striding.view(striding.spread(values), values.shape) if striding else values.copy()
-        exec(statement, {"np": np, "x": arrays[name]})
-    return inputs.with_values({name: np.asarray(array, order="C") for name, array in arrays.items()})
+        exec(statement, names := {"np": np, "gk": SimpleNamespace(Strided=Strided), "x": arrays[name]})
+        if isinstance(view := names["x"], Strided):
+            stridings[name] = view.striding
+    return Inputs(inputs | {name: np.asarray(array, order="C") for name, array in arrays.items()}, stridings)
 
 
 def edits_as_class(edits: Sequence[InputEdit], name: str, case: Case, strided: Iterable[str]) -> list[str]:

@@ -1,11 +1,8 @@
 """One variation of a case, and how a worker makes its data."""
 
-import os
-import resource
+import math
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
-from pathlib import Path
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 from msgspec import Struct
@@ -16,9 +13,9 @@ from goldenkit.comparison.rules.auto import PAIRS
 from goldenkit.comparison.rules.expect import Expect, changed, checks_nothing, compared_mask, with_rule
 from goldenkit.comparison.rules.language import parse_rule
 from goldenkit.comparison.rules.tensors import Tensors
-from goldenkit.comparison.rules.values import has_nan, root_mean_square, widen
+from goldenkit.comparison.rules.values import has_nan, is_finite, root_mean_square, widen
 from goldenkit.core.dtypes import Array, leaves, scalar
-from goldenkit.core.errors import GoldenkitError, SuiteError
+from goldenkit.core.errors import REFUSED, GoldenkitError, SuiteError
 from goldenkit.core.kinds import Kind
 from goldenkit.core.phases import Phase
 from goldenkit.core.pytorch import is_out_of_memory, uses_gpu
@@ -29,15 +26,15 @@ from goldenkit.suite.goldens.limits import measure_limits, quietly, with_limits
 from goldenkit.suite.run.jobs import TaskContext
 from goldenkit.suite.run.tasks import subject_of
 from goldenkit.tools.probe.fields import FieldPath, Number, with_numbers
+from goldenkit.tools.probe.memory import at_most
 from goldenkit.tools.probe.values import InputEdit, edited
 
 # The reference and the judge make copies in float64, and the cpu backend keeps a shadow of each output.
 _COPIES = 8
-_ADDRESSES_PER_THREAD = 128 << 20  # that BLAS and malloc reserve and hardly touch
 _ROOM = 8  # times the error of the case itself
-
-
-REFUSED = "operation"  # the subject of an InapplicableError that the operation's own code caused
+_SHARE_NEAR_A_TIE, _DEVIATIONS = 0.02, 5
+_TAIL, _MOST_WIDENING = 4, 2
+_SAFE_SHARE_OF_EXPONENTS = 5 / 6
 _TOO_LARGE = "it would not fit in --memory"
 
 
@@ -76,22 +73,25 @@ class OwnError(Struct, frozen=True):
 
     typical: float = 0.0  # the golden's RMS
     largest: float = 0.0  # over that
-    one_step: float | None = None  # the share of elements that are one step off, in a sizeable 16-bit output
+    used: float = 0.0  # the share of its tolerance
+    compared: int = 0  # elements, if its dtype is narrower than the float32 in which kernels compute
+    one_step: int = 0  # those of them that are one step off
 
     @property
     def rounds_elsewhere(self) -> bool:
-        """Whether kernel and reference round at different places. One rounding from float32 moves under 1%."""
-        return self.one_step is not None and self.one_step >= 0.05
+        """Whether more elements are a step off than chance explains, if kernel and reference each round only once."""
+        by_chance = _SHARE_NEAR_A_TIE * self.compared
+        return self.one_step > by_chance + _DEVIATIONS * math.sqrt(by_chance + 1)
 
-    def widened(self, limits: Array, varied: Expect) -> Array:
+    def widened(self, limits: Array, varied: Expect, floor: float) -> Array:
         """Adds to a variation's limits what the case itself shows to be normal for the kernel."""
         typical, bounds = float(root_mean_square(varied.array[compared_mask(varied)])), np.finfo(limits.dtype)
         # A golden of zeros has no scale of its own.
-        floor = 0.0 if typical else scalar(varied.array.dtype).eps * min(1.0, self.typical)
+        floor += 0.0 if typical else scalar(varied.array.dtype).eps * min(1.0, self.typical)
         if varied.rule not in ("default", *PAIRS) or varied.atol is not None:
             floor += _ROOM * self.largest * typical  # the user allows a coarser kernel than `auto` does
-        # Among more elements, several roundings in a row find a longer tail.
-        wide = np.maximum(widen(limits) * (2 if self.rounds_elsewhere else 1), floor)
+        # Among the elements of many variations, the same roundings find a longer tail.
+        wide = np.maximum(widen(limits) * min(max(_TAIL * self.used, 1), _MOST_WIDENING), floor)
         return np.asarray(wide.clip(bounds.smallest_normal, bounds.max), limits.dtype)
 
 
@@ -121,11 +121,10 @@ class SetUp(Struct, frozen=True):
         try:
             if reason := unmet(case.requires, given.options.backend):
                 raise InapplicableError(f"it {reason}")
-            with _at_most(self.memory), quietly():
+            # A reference on the GPU reserves addresses for the device's memory too.
+            with at_most(self.memory, only_writable=uses_gpu()), quietly():
                 tensors = self._varied(case)
                 left_to_check = case.left_to_check(tensors)
-                if self.variation.edits:
-                    _require_reference(case, tensors, left_to_check)
                 _require_check_agrees(case, tensors)
                 outputs = {
                     name: _defined(expect, tensors)
@@ -173,8 +172,10 @@ class SetUp(Struct, frozen=True):
         for name in names:
             expect, own = outputs[name], self.own_errors.get(name, OwnError())
             limits = np.array(measured.get(name, expect.limits))
-            limits = limits if limits.dtype.names else own.widened(limits, expect)
-            outputs[name] = changed(expect, rule="auto", limits=limits)
+            # Edits are what makes values that small.
+            floor = _subnormal_loss([expect.array, *tensors.inputs.values()]) if self.variation.edits else 0.0
+            limits = limits if limits.dtype.names else own.widened(limits, expect, floor)
+            outputs[name] = _within_range(changed(expect, rule="auto", limits=limits), tensors.inputs.values())
         return replace(tensors, outputs=outputs)
 
 
@@ -199,11 +200,24 @@ def _defined(expect: Expect, tensors: Tensors) -> Expect:
     return expect
 
 
-def _require_reference(case: Case, tensors: Tensors, left_to_check: list[str]) -> None:
-    """Only a golden can show that `check` still holds for unusual values, or that a NaN in the output is right."""
-    lacking = {*tensors.snapshots, *left_to_check}
-    if lacking and (hasattr(case.operation, "check") or lacking == tensors.outputs.keys()):
-        raise InapplicableError("no reference says what other values should give")
+def _within_range(expect: Expect, inputs: Iterable[Array]) -> Expect:
+    """Leaves out the elements that are so near the end of their dtype that a right kernel may overflow on the way."""
+    if expect.array.dtype.names or expect.groups is not None or not all(map(is_finite, inputs)):
+        return expect
+    values, limits = widen(expect.array), scalar(expect.array.dtype).limits
+    is_huge = abs(values) > float(limits.max) ** _SAFE_SHARE_OF_EXPONENTS
+    # By itself, -inf is how a reference masks an element.
+    if not (is_huge & ~np.isneginf(values.real)).any():
+        return expect
+    return changed(expect, where=~is_huge & (True if expect.where is None else expect.where))
+
+
+def _subnormal_loss(arrays: Iterable[Array]) -> float:
+    """Returns what a sum may lose if each of its terms is rounded among the subnormals of one of these dtypes."""
+    floats = [array for array in arrays if not array.dtype.names and scalar(array.dtype).eps]
+    terms = max((length for array in floats for length in array.shape), default=1)
+    limits = (scalar(array.dtype).limits for array in floats)
+    return max((min(terms * float(each.smallest_subnormal), float(each.smallest_normal)) for each in limits), default=0)
 
 
 def _require_check_agrees(case: Case, tensors: Tensors) -> None:
@@ -216,18 +230,3 @@ def _require_check_agrees(case: Case, tensors: Tensors) -> None:
     arrays = tensors.arrays | {name: tensors.outputs[output].array for name, output in tensors.in_place.items()}
     if broken := case.broken_invariants(arrays):
         raise InapplicableError(f"check() objects to the golden itself: {broken[0]}")
-
-
-@contextmanager
-def _at_most(more: int) -> Iterator[None]:
-    """Makes an allocation past the budget raise MemoryError, before the system has to find the memory."""
-    # A reference on the GPU reserves addresses for the device's memory too, and only the host's should count.
-    limit, column = (resource.RLIMIT_DATA, 5) if uses_gpu() else (resource.RLIMIT_AS, 0)
-    soft, hard = resource.getrlimit(limit)
-    used = int(Path("/proc/self/statm").read_text().split()[column]) * resource.getpagesize()
-    wanted = used + more + _ADDRESSES_PER_THREAD * len(os.sched_getaffinity(0))
-    resource.setrlimit(limit, (wanted if soft == resource.RLIM_INFINITY else min(wanted, soft), hard))
-    try:
-        yield
-    finally:
-        resource.setrlimit(limit, (soft, hard))
