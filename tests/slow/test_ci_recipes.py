@@ -28,7 +28,7 @@ def succeeds(*command):
 
 @pytest.mark.skipif(not shutil.which("actionlint"), reason="needs actionlint on PATH")
 def test_actionlint_accepts_the_github_recipe():
-    succeeds("actionlint", RECIPES / "github.yml")
+    succeeds("actionlint", *RECIPES.glob("github*.yml"))
 
 
 @pytest.mark.parametrize(("service", "schema"), [("github", "github-workflows"), ("gitlab", "gitlab-ci")])

@@ -68,6 +68,8 @@ def test_the_commands_succeed(project, after_prelude, page):
     if page.name != "README.md":  # it starts from an empty folder
         shutil.copytree(after_prelude, project.root, dirs_exist_ok=True)
     write_files(project, page)
+    if "import triton" in page.read_text():
+        pytest.importorskip("torch"), pytest.importorskip("triton")
     lines = "".join(text for language, _, text in blocks(page) if language == "sh").splitlines()
     lines = [line for line in lines if not RUN_ELSEWHERE.match(line) and not (" bench " in line and gpu_missing())]
     run_in_a_shell(project, lines)
@@ -94,6 +96,7 @@ def test_commands_and_links_exist(page):
     for name, rest in re.findall(r"(?:^|`)(?:scripts/)?goldenkit ([a-z]+)\b([^`#\n]*)(?=`|#|$)", text, re.MULTILINE):
         if command := goldenkit.get_command(click.Context(goldenkit), name):
             options = {"--help", *(flag for parameter in command.params for flag in parameter.opts)}
+            rest = re.split(r" (?:pip|pytest|sh|python|nvcc|make) ", rest)[0]  # another command's options follow
             assert set(re.findall(r"(?<!\S)--[a-z-]+", rest)) <= options, (name, rest)
         else:
             assert f"`goldenkit {name}" not in text
