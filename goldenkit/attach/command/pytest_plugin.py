@@ -83,7 +83,12 @@ def _judged(item: pytest.Item, nextitem: pytest.Item | None) -> Reports:
     sharing, process.session.on_hang = process.session.configurations, start_over
     sharing.function, (sharing.place, sharing.siblings) = item.nodeid.partition("[")[0], item.stash.get(_PLACE, (0, 1))
     exchange.add_record(_crashed(item, "did not end"), process.home)
-    record, outcome = Judge(process.session, item.nodeid, partial(run_once, item, nextitem)).verdict()
+    try:
+        record, outcome = Judge(process.session, item.nodeid, partial(run_once, item, nextitem)).verdict()
+    except (KeyboardInterrupt, pytest.exit.Exception):
+        stopped = CaseResult(item.nodeid, Status.SKIP, (Finding(Kind.SKIPPED, "the run was stopped"),))
+        exchange.add_record(Record(stopped, is_shown=True), process.home)
+        raise
     rerun = shlex.join(["goldenkit", "exec", "--backend", settings().backend, "pytest", item.nodeid])
     is_bad = record.result.status in (Status.FAIL, Status.ERROR)
     exchange.add_record(replace(record, result=replace(record.result, rerun=rerun if is_bad else None)), process.home)

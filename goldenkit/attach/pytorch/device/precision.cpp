@@ -140,7 +140,9 @@ void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
 
 // An operator cannot be stopped once it runs. These rates are those of a quick core, so it errs toward running.
 double likely_seconds(const c10::OperatorHandle& op, const torch::jit::Stack& stack) {
-    constexpr double kProductsPerSecond = 50e9, kElementsPerSecond = 1e9, kDrawsPerSecond = 150e6;
+    constexpr double kProductsPerSecond = 50e9, kElementsPerSecond = 1e9;
+    // Drawing is ten times as quick, but random data is a test's input, and goes on through kernels and a reference.
+    constexpr double kDrawsPerSecond = 15e6;
     std::vector<at::Tensor> tensors;
     double elements = 0;
     for (const c10::IValue& argument : stack)
