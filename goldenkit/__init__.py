@@ -18,8 +18,11 @@ if TYPE_CHECKING:
         assert_matches,
         cases,
         compare,
+        copy_of,
+        copy_result,
         ctype,
         load,
+        load_call,
     )
 
 __all__ = [
@@ -32,8 +35,11 @@ __all__ = [
     "assert_matches",
     "cases",
     "compare",
+    "copy_of",
+    "copy_result",
     "ctype",
     "load",
+    "load_call",
 ]
 
 

@@ -15,6 +15,7 @@ from goldenkit.store.alone import open_alone
 from goldenkit.suite.grid import cases
 from goldenkit.suite.model import Suite
 from goldenkit.suite.module import active_module
+from goldenkit.suite.recorded import copy_of, copy_result, load_call
 from goldenkit.suite.snapshot import Snapshot
 from goldenkit.suite.strided import Strided
 
@@ -27,8 +28,11 @@ __all__ = [
     "assert_matches",
     "cases",
     "compare",
+    "copy_of",
+    "copy_result",
     "ctype",
     "load",
+    "load_call",
 ]
 
 

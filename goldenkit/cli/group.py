@@ -10,6 +10,7 @@ from goldenkit.core.version import VERSION
 # Each is a module in commands/. It loads only when it runs, so that --help need not wait for NumPy.
 COMMANDS = {
     "exec": "Run the tests or programs that you have, with a checked GPU in them.",
+    "record": "Turn the calls that a command makes of a function into cases.",
     "new": "Write a small working suite to start from.",
     "list": "List the cases.",
     "gen": "Write the inputs and goldens of cases.",

@@ -5,6 +5,8 @@ from msgspec import Struct
 
 from goldenkit.core.dtypes import Array
 
+ALIGNMENT = 16  # bytes; every buffer has it, as does every array that NumPy, CuPy or PyTorch allocates
+
 
 class Striding(Struct, frozen=True):
     """All its numbers count elements. The storage ends with the element that lies highest."""
@@ -24,6 +26,15 @@ class Striding(Struct, frozen=True):
 
     def _reaches(self, shape: tuple[int, ...]) -> list[int]:
         return [(length - 1) * stride for length, stride in zip(shape, self.strides, strict=True)]
+
+    def resized(self, old: tuple[int, ...], new: tuple[int, ...]) -> "Striding":
+        """Returns the layout for another shape, with the axes in the same order and the same gaps and broadcasts."""
+        strides, old_end, end = list(self.strides), 1, 1
+        for axis in sorted(range(len(old)), key=lambda axis: (strides[axis], old[axis] > 1)) if old != new else ():
+            if stride := strides[axis]:
+                strides[axis] = end + max(0, stride - old_end)
+                old_end, end = max(old_end, stride * old[axis]), strides[axis] * max(1, new[axis])
+        return Striding(tuple(strides), self.lead)
 
     def view(self, storage: Array, shape: tuple[int, ...]) -> Array:
         width = storage.itemsize

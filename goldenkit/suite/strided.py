@@ -5,9 +5,7 @@ from typing import Any
 from goldenkit.core.codec import is_packed
 from goldenkit.core.dtypes import as_array, is_torch_tensor, label
 from goldenkit.core.errors import InvalidValueError
-from goldenkit.core.striding import Striding
-
-_ALIGNMENT = 16  # bytes; every buffer has it, as does every array that NumPy, CuPy or PyTorch allocates
+from goldenkit.core.striding import ALIGNMENT, Striding
 
 
 class Strided:
@@ -32,5 +30,5 @@ class Strided:
                 f"gk.Strided: strides of {tuple(strides)} bytes are no whole number of {width}-byte elements. "
                 "Give the whole record as the input."
             )
-        self.striding = Striding(tuple(stride // width for stride in strides), address % _ALIGNMENT // width)
+        self.striding = Striding(tuple(stride // width for stride in strides), address % ALIGNMENT // width)
         self.array = self.striding.view(self.striding.spread(values), values.shape)

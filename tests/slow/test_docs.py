@@ -65,6 +65,8 @@ def after_prelude(tmp_path_factory):
 
 @each([page for page in PAGES if "```sh" in page.read_text()])
 def test_the_commands_succeed(project, after_prelude, page):
+    if page.name == "record.md":
+        pytest.importorskip("torch")
     if page.name != "README.md":  # it starts from an empty folder
         shutil.copytree(after_prelude, project.root, dirs_exist_ok=True)
     write_files(project, page)

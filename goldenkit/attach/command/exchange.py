@@ -35,6 +35,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     suspicions: tuple[Finding, ...] = ()  # of a process: they count only if its command or its test fails
     coverage: tuple[FileCoverage, ...] = ()
     configurations: dict[str, bool] = {}  # of autotuned kernels, and whether each was tried
+    callers: tuple[str, ...] = ()  # the functions that launched its kernels, as `record` takes them
 
 
 def folder() -> Path:

@@ -74,6 +74,7 @@ class Judge(Generic[_Reports]):
         notes = (*seen.notes, *(seen.harmless_races if result.status is Status.PASS else ()))
         result = replace(result, notes=notes, launches=seen.launches, seconds=time.monotonic() - started)
         record = Record(result, is_too_large=result.status is Status.SKIP and bool(seen.too_large), is_shown=True)
+        record = replace(record, callers=tuple(dict.fromkeys(filter(None, seen.callers.values()))))
         return replace(record, coverage=merged(seen.coverage), configurations=seen.configurations), outcome
 
     def _after_asking(self, seen: Observation, first: Outcome[_Reports]) -> tuple[list[Finding], Outcome[_Reports]]:

@@ -4,6 +4,7 @@ from collections.abc import Hashable, Sequence
 
 from msgspec import Struct, field
 
+from goldenkit.attach.command.callers import recordable_caller
 from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding, Status
@@ -37,6 +38,12 @@ class Observation(Struct):
     notes: dict[str, None] = field(default_factory=dict)
     coverage: list[FileCoverage] = field(default_factory=list)
     configurations: dict[str, bool] = field(default_factory=dict)
+    callers: dict[str, str] = field(default_factory=dict)  # by kernel: what `record` would be given, or nothing
+
+    def count_launch(self, kernel: str) -> None:
+        self.launches += 1
+        if kernel not in self.callers:
+            self.callers[kernel] = recordable_caller()
 
     @property
     def harmless_races(self) -> list[str]:

@@ -26,7 +26,7 @@ if "PYTEST_XDIST_WORKER" not in os.environ and "torch" not in sys.modules and th
 from goldenkit.attach.command.judging import Judge, Outcome, findings_text, reason_to_skip  # noqa: E402
 from goldenkit.attach.command.process import outside_tests  # noqa: E402
 from goldenkit.attach.command.session import TOO_LARGE  # noqa: E402
-from goldenkit.backends import BACKENDS  # noqa: E402
+from goldenkit.backends import BACKENDS, SIM  # noqa: E402
 from goldenkit.core.kinds import Kind  # noqa: E402
 from goldenkit.core.pytorch import has_spoilt_gpu  # noqa: E402
 from goldenkit.core.results import CaseResult, Finding, Status  # noqa: E402
@@ -89,12 +89,27 @@ def _judged(item: pytest.Item, nextitem: pytest.Item | None) -> Reports:
         stopped = CaseResult(item.nodeid, Status.SKIP, (Finding(Kind.SKIPPED, "the run was stopped"),))
         exchange.add_record(Record(stopped, is_shown=True), process.home)
         raise
+    record = _with_lines_to_record(item, outcome.reports, record)
     rerun = shlex.join(["goldenkit", "exec", "--backend", settings().backend, "pytest", item.nodeid])
     is_bad = record.result.status in (Status.FAIL, Status.ERROR)
     exchange.add_record(replace(record, result=replace(record.result, rerun=rerun if is_bad else None)), process.home)
     if record.is_too_large:
         gc.collect()
     return [*amended(item, outcome.reports, record)]
+
+
+def _with_lines_to_record(item: pytest.Item, reports: Reports, record: Record) -> Record:
+    """A call that has a finding is not recorded, so this is for a test that failed by itself."""
+    findings, backend = record.result.findings, settings().backend
+    if [each.kind for each in findings] != [Kind.TEST] or not record.callers:
+        return record
+    command = [*(["--backend", backend] if backend != SIM else []), "pytest", item.nodeid]
+    lines = [f"to keep its call: {shlex.join(['goldenkit', 'record', each, *command])}" for each in record.callers[:3]]
+    for report in reports:
+        if report.failed:
+            report.sections.append(("goldenkit", "\n".join(lines)))
+    own = replace(findings[0], details=(*findings[0].details, *lines))
+    return replace(record, result=replace(record.result, findings=(own,)))
 
 
 def run_once(item: pytest.Item, nextitem: pytest.Item | None) -> Outcome[Reports]:

@@ -124,7 +124,7 @@ class CommandSession(Session):
     def launch(self, kernel: Kernel, call: Launch) -> None:
         if self.seconds_left <= 0:
             raise TooLargeError(f"the budget was spent before {call.name}")
-        self.observation.launches += 1
+        self.observation.count_launch(call.name)
         started, seconds = time.monotonic(), 0.0 if math.isinf(self.seconds_left) else self.seconds_left
         try:
             super().launch(kernel, replace(call, conditions=self.conditions, seconds=seconds))
@@ -132,7 +132,7 @@ class CommandSession(Session):
             self.seconds_left -= time.monotonic() - started
 
     def launched_elsewhere(self, kernel: str, tensors: dict[int, str]) -> None:  # type: ignore[override]
-        self.observation.launches += 1
+        self.observation.count_launch(kernel)
         super().launched_elsewhere(kernel, tensors)
 
     def _make(self, kernel: Kernel, call: Launch) -> None:

@@ -27,6 +27,9 @@ if os.environ.get("GOLDENKIT_EXEC"):
     _imports = _loaded(util.spec_from_file_location("_goldenkit_imports", f"{_HERE}/../imports.py"))
     for _library in ("torch", "triton", "unittest", "torch.utils.cpp_extension"):
         _imports.after_import(_library, partial(_arrive, _library))
+if _calls := os.environ.get("GOLDENKIT_RECORD"):
+    _awaiting = _loaded(util.spec_from_file_location("_goldenkit_awaiting", f"{_HERE}/../recording/awaiting.py"))
+    _awaiting.await_function(_calls)
 # This file hides any other of its name.
 if _hidden := PathFinder.find_spec("sitecustomize", [folder for folder in sys.path if folder != _HERE]):
     _loaded(_hidden)

@@ -54,7 +54,7 @@ class Record(Struct, frozen=True):
         notes = [*notes, *done.result.notes]
         if wrote:
             notes.append(f"recorded its snapshot on {given.options.backend}")
-        notes += (note for name in names for note in _suspicions(name, tensors))
+        notes += (note for name in names for note in suspicions(name, tensors))
         result = CaseResult(given.case.id, Status.PASS, (*done.result.findings, *changes), tuple(dict.fromkeys(notes)))
         return Done(result, answer=wrote)
 
@@ -95,7 +95,7 @@ def _change(
     return Finding(Kind.DRIFT, f"{how}. With the old one as the golden, {first.message}", first.details, name), True
 
 
-def _suspicions(name: str, tensors: Tensors) -> Iterator[str]:
+def suspicions(name: str, tensors: Tensors) -> Iterator[str]:
     """Tells of what no check can fail, and yet is seldom meant."""
     expect = tensors.outputs[name]
     values: Array = expect.array[compared_mask(expect)]
