@@ -143,7 +143,8 @@ def install(device: Device) -> None:
     cuda._is_in_bad_fork = lambda: False
     # A suite's reference must not depend on the backend that runs beside it.
     cuda.is_available = lambda: bool(current.session()) or had_a_card
-    cuda.device_count = lambda: 1
+    # Other modules have imported device_count by its name, and on a build for CUDA that asks the real driver.
+    cuda._device_count_nvml, cuda._cached_device_count = lambda: 1, 1
     cuda._get_device_properties = lambda _: _PROPERTIES
     cuda._exchange_device = cuda._maybe_exchange_device = _choose_device
     cuda.graphs._cuda_isCurrentStreamCapturing = answers["isCurrentStreamCapturing"]
