@@ -30,6 +30,7 @@ class Settings(Struct, forbid_unknown_fields=True):
     backends: Annotated[list[Literal["cuda", "sim", "cpu"]], Meta(min_length=1)] | None = None  # for `auto`, in order
     commit: Literal["all", "manifests"] = "all"
     diff: dict[str, _Reading] = field(default_factory=dict)  # how to read the folders that have no manifest, by glob
+    assumes: dict[str, list[str] | str] = field(default_factory=dict)  # the waivers of `exec --probe`, by test
 
 
 class _Tools(Struct):
@@ -99,7 +100,8 @@ def _settings() -> tuple[Path, Settings]:
     except ValidationError as error:
         raise GoldenkitError(
             f'{shown(path or here)}: {error}. [tool.goldenkit] takes cases = "cases", golden = "golden", backends = '
-            '["cuda", "sim", "cpu"], commit = "all" or "manifests", and diff."*_half_*" = { dtype, shape, rule }.'
+            '["cuda", "sim", "cpu"], commit = "all" or "manifests", diff."*_half_*" = { dtype, shape, rule }, and '
+            'assumes."tests/test_a.py::test_b" = ["n == 0"].'
         ) from None
     except (OSError, ValueError, DecodeError) as error:
         raise GoldenkitError(f"cannot read {shown(path or here)}: {error}. Correct it.") from None

@@ -29,6 +29,7 @@ from goldenkit.core.words import counted, listed
 
 _SHARE_OF_MEMORY = 0.6
 _MOST_NOTES, _MOST_WAITS = 8, 100
+_PLUGINS = ("goldenkit.attach.command.pytest_plugin", "goldenkit.tools.probe.pytests.plugin")
 # torch.compile would launch through the real driver, and compile in processes that each load PyTorch.
 _ON_SIM = {
     "CUDA_VISIBLE_DEVICES": "",
@@ -97,7 +98,7 @@ def _environment(settings: Settings) -> Mapping[str, str]:
         **os.environ,
         **for_cpp,
         **first("PYTHONPATH", Path(goldenkit.attach.__path__[0], "site")),
-        **first("PYTEST_PLUGINS", "goldenkit.attach.command.pytest_plugin", ","),
+        **first("PYTEST_PLUGINS", ",".join(_PLUGINS[: 1 + settings.probes]), ","),
         **(_ON_SIM if settings.backend == SIM else {}),
         exchange.PARENT_TEST: "",
         "TRITON_INTERPRET": "0",

@@ -19,6 +19,8 @@ from goldenkit.core.structs import replace
 from goldenkit.workers.compilers import report_compiling
 from goldenkit.workers.messages import Compiling, Done, Job
 
+_MANY_OBJECTS = 100_000
+
 
 def _die_with_the_supervisor(lifeline: int) -> None:
     """The pipe closes when the supervisor ends, however it ends."""
@@ -63,3 +65,6 @@ def serve(connection_fd: int, lifeline_fd: int) -> None:
         # A launch that raised leaves its buffers in a reference cycle.
         if done.result.status is not Status.PASS:
             gc.collect()
+            # Going through all that PyTorch has imported takes longer than a small case does.
+            if len(gc.get_objects()) > _MANY_OBJECTS:
+                gc.freeze()

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from typing import Any
 
 
 def arrive(library: str) -> None:
@@ -38,6 +39,8 @@ def _attach_torch() -> None:
 
     session, torch = outside_tests().session, sys.modules["torch"]
     seconds = session.seconds_left
+    if settings().probes:
+        _keep_autograd_forkable(torch)
     with session.watching():
         (takeover if settings().backend == SIM else guarded).attach(session)
         if not session.tensors:
@@ -49,3 +52,19 @@ def _attach_torch() -> None:
         workers = int(os.environ.get("PYTEST_XDIST_WORKER_COUNT") or 1)
         session.tensors.device.state.most_resident_bytes, session.seconds_left = settings().memory // workers, seconds
         torch.set_num_threads(max(1, torch.get_num_threads() // workers))
+
+
+def _keep_autograd_forkable(torch: Any) -> None:
+    """Probing forks, which autograd refuses once it has a thread for a device.
+
+    Its first backward pass counts the devices, so that is made while there is none. Every later one must then run in
+    the thread that calls it.
+    """
+    torch.ones(1, requires_grad=True).sum().backward()
+    run = torch.autograd._engine_run_backward
+
+    def in_this_thread(*arguments: Any, **options: Any) -> Any:
+        with torch.autograd.set_multithreading_enabled(False):
+            return run(*arguments, **options)
+
+    torch.autograd._engine_run_backward = in_this_thread

@@ -7,7 +7,7 @@ import shlex
 import sys
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
@@ -33,6 +33,8 @@ from goldenkit.core.results import CaseResult, Finding, Status  # noqa: E402
 from goldenkit.core.structs import replace  # noqa: E402
 
 _PLACE = pytest.StashKey[tuple[int, int]]()
+# Another plugin can put a function there, which takes the test's record and returns the one to report.
+AFTER_VERDICT = pytest.StashKey[Callable[[Record], Record]]()
 Reports = list[pytest.TestReport]
 
 
@@ -90,7 +92,10 @@ def _judged(item: pytest.Item, nextitem: pytest.Item | None) -> Reports:
         exchange.add_record(Record(stopped, is_shown=True), process.home)
         raise
     record = _with_lines_to_record(item, outcome.reports, record)
-    rerun = shlex.join(["goldenkit", "exec", "--backend", settings().backend, "pytest", item.nodeid])
+    if AFTER_VERDICT in item.stash:
+        record = item.stash[AFTER_VERDICT](record)
+    options = ["--probe"] if record.result.probe else ["--backend", settings().backend]
+    rerun = shlex.join(["goldenkit", "exec", *options, "pytest", item.nodeid])
     is_bad = record.result.status in (Status.FAIL, Status.ERROR)
     exchange.add_record(replace(record, result=replace(record.result, rerun=rerun if is_bad else None)), process.home)
     if record.is_too_large:

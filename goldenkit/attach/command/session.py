@@ -41,6 +41,7 @@ class CommandSession(Session):
         super().__init__(SimBackend(), FIRST, self._compile)
         self.has_buffers, self.observation = False, Observation()
         self.on_finding: Callable[[], None] = lambda: None
+        self.on_launch: Callable[[str], None] = lambda _: None  # takes the kernel's name, once it has run
         self.on_hang: Callable[[], None] = lambda: None
         self.how_to_skip = ""
         self.configurations = Sharing(lambda: self.observation.configurations)
@@ -128,6 +129,7 @@ class CommandSession(Session):
         started, seconds = time.monotonic(), 0.0 if math.isinf(self.seconds_left) else self.seconds_left
         try:
             super().launch(kernel, replace(call, conditions=self.conditions, seconds=seconds))
+            self.on_launch(call.name)
         finally:
             self.seconds_left -= time.monotonic() - started
 

@@ -18,6 +18,7 @@ class Sharing:
         self._known = known
         self._keys: dict[str, tuple[str, ...]] = {}
         self.function, self.place, self.siblings = "", 0, 1  # of the present test
+        self.holds_others = True
 
     def share(self, kernel: str, choices: Sequence[str]) -> tuple[int, Sequence[int]]:
         """`kernel` tells it from others of its name."""
@@ -25,7 +26,7 @@ class Sharing:
         for choice in choices:
             known.setdefault(choice, False)
             self._keys[choice] = (kernel, choice, self.function if len(choices) <= _SHORT_LIST else "")
-        due = (number for number in range(len(choices)) if number % spread <= self.place)
+        due = (number for number in range(len(choices)) if self.holds_others and number % spread <= self.place)
         return self.place % len(choices), [each for each in due if not marker(*self._keys[choices[each]]).exists()]
 
     def note_tried(self, choice: str) -> None:

@@ -12,10 +12,13 @@ from goldenkit.attach.command.exchange import Settings
 from goldenkit.backends import BACKENDS, SIM, choose_backend
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.core.coverage import merged
-from goldenkit.core.results import ExitCode, RunResult, Status
+from goldenkit.core.files import shown
+from goldenkit.core.results import CaseResult, ExitCode, Probe, RunResult, Status
 from goldenkit.core.structs import replace
+from goldenkit.core.words import counted
 from goldenkit.report.console import Screen, one_line
 from goldenkit.report.terminal import CasePrinter, print_coverage, tally
+from goldenkit.report.wording import probe_cells
 from goldenkit.tools.command import Ending, notes_on, run_command, usable_memory
 
 DEFAULT_BUDGET = 10.0
@@ -44,8 +47,10 @@ def takes_a_command(function: Callable[..., Any]) -> Callable[..., Any]:
     metavar="SECONDS",
     help="Of simulated work for one test. A test past it is skipped and counted.",
 )
+@click.option("--probe", is_flag=True, help="Also run each of pytest's test functions at sizes that it does not list.")
+@click.option("--accept", is_flag=True, help="With --probe, write waivers for what it finds into pyproject.toml.")
 @takes_outputs_and_coverage
-def execute(command: tuple[str, ...], backend: str, budget: float, outputs: Outputs) -> int:
+def execute(command: tuple[str, ...], backend: str, budget: float, probe: bool, accept: bool, outputs: Outputs) -> int:
     """Run any command with a checked H100 in it, as in `goldenkit exec pytest tests/`.
 
     Options end at the first word of the command. The exit code is the command's own if that failed; else 1 after a
@@ -54,7 +59,31 @@ def execute(command: tuple[str, ...], backend: str, budget: float, outputs: Outp
     outputs.claim()
     if "coverage" in outputs.paths and backend != SIM:
         raise click.UsageError("--coverage needs the sim backend.")
-    return run_and_report(command, Settings(backend, budget, usable_memory(), "coverage" in outputs.paths), outputs)
+    if probe and backend != SIM:
+        raise click.UsageError("--probe needs the sim backend.")
+    if accept and not probe:
+        raise click.UsageError("--accept waives what probing finds. Give --probe too.")
+    settings = Settings(backend, budget, usable_memory(), covers="coverage" in outputs.paths, probes=probe)
+    code = run_and_report(command, settings, outputs)
+    if probe:
+        _conclude_probing([*outputs.results.values()], accept=accept)
+    return code
+
+
+def _conclude_probing(results: list[CaseResult], *, accept: bool) -> None:
+    from goldenkit.tools.probe.pytests.assumed import Assumed, function_of
+
+    screen, probes = Screen(stderr=True), {each.id: each.probe for each in results if each.probe}
+    tried = [each for probe in probes.values() for each in probe.variations]
+    functions = counted(len({*map(function_of, probes)}), "test function")
+    cells = probe_cells(Probe(0, tuple(tried)))
+    words = "; ".join(f"{group}: {cell}" for group, cell in cells.items())
+    screen.line(("goldenkit: ", "bold"), f"probed {functions}. ", words or "It varies the integers in `parametrize`.")
+    if accept:
+        assumed = Assumed.read()
+        screen.line(f"Wrote {counted(assumed.accept(results), 'waiver')} into {shown(assumed.path)}.")
+    elif any(probe.assumes for probe in probes.values()):
+        screen.line(("To waive these findings and see only new ones, run it again with --probe --accept.", "dim"))
 
 
 def run_and_report(command: tuple[str, ...], settings: Settings, outputs: Outputs) -> int:

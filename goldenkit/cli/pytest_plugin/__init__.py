@@ -28,6 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "goldenkit_assumes(*entries): what `goldenkit exec --probe` is to leave out")
     given = [value for name, value in vars(config.option).items() if name.partition("_")[0] == "goldenkit"]
     if any(value is not None and value is not False for value in given):
         if getattr(pytest, "version_tuple", (0,))[:2] < (7, 4):

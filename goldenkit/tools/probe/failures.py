@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding, OutputResult
+from goldenkit.core.structs import replace
 from goldenkit.core.words import listed
 from goldenkit.tools.probe.fields import Field, Number
 from goldenkit.tools.probe.waivers import preconditions
@@ -35,6 +36,10 @@ class Failure(Struct):
     waivers: list[str]
     diagnosis: Sequence[Finding] = ()
     outputs: Sequence[OutputResult] = ()
+
+    def with_that_of(self, other: "Failure") -> "Failure":
+        variations, waivers = [*self.variations, *other.variations], [*dict.fromkeys([*self.waivers, *other.waivers])]
+        return replace(self, rank=min(self.rank, other.rank), variations=variations, waivers=waivers)
 
     @property
     def message(self) -> str:
@@ -73,7 +78,15 @@ class Failures:
 
     @property
     def in_order(self) -> list[Failure]:
-        return sorted(self._by_cause.values(), key=lambda failure: failure.rank)
+        """Failures whose causes only their diagnosis has shown are joined here."""
+        joined: dict[Hashable, Failure] = {}
+        for cause, failure in self._by_cause.items():
+            first = next((each for each in failure.diagnosis if each.kind in _OF_MEMORY), None)
+            if first:
+                failure = replace(failure, rank=Rank.MEMORY_FAULT)
+            key = line_of(first) or first.message if first else cause
+            joined[key] = joined[key].with_that_of(failure) if key in joined else failure
+        return sorted(joined.values(), key=lambda failure: failure.rank)
 
     @property
     def waivers(self) -> list[str]:
@@ -93,7 +106,5 @@ class Failures:
         if (known := self._by_cause.setdefault(cause, new)) is new:
             self._tell(Finding(new.headline.kind, new.message))
             return new
-        known.rank = min(known.rank, new.rank)
-        known.variations += new.variations
-        known.waivers += [entry for entry in new.waivers if entry not in known.waivers]
+        self._by_cause[cause] = known.with_that_of(new)
         return None

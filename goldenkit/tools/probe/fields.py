@@ -74,6 +74,12 @@ class Field(Struct, frozen=True):
         own = int(self.value)
         return [size for size in dict.fromkeys((own + 1, own - 1, 1, 2, 3)) if size > 0 and size != own]
 
+    @property
+    def further_values(self) -> list[Number]:
+        """A short list, for where each size may be compiled anew."""
+        own = int(self.value)
+        return [size for size in dict.fromkeys((17, 2 * own + 1, 2 * own, 48, 129, 5, 0)) if size != own]
+
 
 def fields_to_vary(case: Case) -> list[Field]:
     axes, choices, fields = axes_of(case), _choices(case), []

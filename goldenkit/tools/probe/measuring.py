@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import ExitStack
+from typing import cast
 
 from msgspec import Struct
 
@@ -23,13 +24,13 @@ from goldenkit.device.geometry import TooManyError
 from goldenkit.device.launch import Readings
 from goldenkit.device.session import Session, from_the_start
 from goldenkit.suite.run.jobs import TaskContext
-from goldenkit.suite.run.tasks import launch_case, runner_for
+from goldenkit.suite.run.tasks import launch_case
 from goldenkit.tools.probe.attempts import Attempts
 from goldenkit.tools.probe.fields import Field
 from goldenkit.tools.probe.growth import Growth
 from goldenkit.tools.probe.memory import at_most, leave_no_core
 from goldenkit.tools.probe.overflow import DryRun
-from goldenkit.tools.probe.variation import Variation
+from goldenkit.tools.probe.variation import SetUp, Variation
 from goldenkit.workers.messages import Done
 
 _WATCHING = replace(STANDARD_LAUNCHES[0], watch=Watch.INDICES)
@@ -112,7 +113,7 @@ def _reason(finding: Finding) -> str:
 
 
 def _take_sample(given: TaskContext) -> Done:
-    runner = runner_for(given)
+    runner = cast(SetUp, given.set_up).unjudged(given)
     try:
         runner.launch(_WATCHING)
     except KernelFaultError as fault:

@@ -112,23 +112,31 @@ class OverflowSearch:
         return None
 
     def _take_samples(self) -> bool:
+        for number in range(3):
+            if isinstance(sample := self._scaling.sample(self._size << number, 0), str):
+                self.obstacle = sample
+                return False
+            self._samples.append(sample)
         for draw in range(_DRAWS):
-            for number in range(3):
-                if isinstance(sample := self._scaling.sample(self._size << number, draw), str):
-                    self.obstacle = sample
-                    return bool(draw)
-                if not draw:
-                    self._samples.append(sample)
-                known = self._samples[number].peaks
-                known |= {step: peak for step, peak in sample.peaks.items() if peak.value > known.get(step, peak).value}
             # The largest of a few random indices says little about their range.
             drawn = [values for _, peak, values in self._series() if peak.depends_on_data and len({*values}) > 1]
             if all(draw and (Growth.of_random(self._size, each) or each[2] < _GROWN * each[0]) for each in drawn):
+                break
+            if not self._draw_again(draw + 1):
                 break
         first, _, last = (sample.kernels for sample in self._samples)
         if any(last[name].instructions > 1.5 * first[name].instructions for name in first.keys() & last.keys()):
             self.obstacle = f"a kernel's code grows with {self._field.name}, and would take too long to compile"
             return False
+        return True
+
+    def _draw_again(self, draw: int) -> bool:
+        for number, known in enumerate(self._samples):
+            if isinstance(sample := self._scaling.sample(self._size << number, draw), str):
+                return False
+            known.peaks |= {
+                step: peak for step, peak in sample.peaks.items() if peak.value > known.peaks.get(step, peak).value
+            }
         return True
 
     def _series(self) -> Iterator[tuple[str, Peak, list[float]]]:

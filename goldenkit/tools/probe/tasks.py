@@ -165,7 +165,7 @@ def _objection_stands(runner: Runner, *, is_gpu: bool) -> bool:
 
 def try_gradients(given: TaskContext) -> Done:
     """Answers with the fault or None for each layout of a gradient, if `launch` makes a backward pass."""
-    runner, faults = runner_for(given), list[Finding]()
+    runner, faults = cast(SetUp, given.set_up).unjudged(given), list[Finding]()
 
     def run() -> Finding | None:
         try:
@@ -196,7 +196,9 @@ class FindPadding(Struct, frozen=True):
         tensors = self.set_up.tensors(given)
         with quietly():
             deadline = time.monotonic() + given.options.timeout
-            edits = unused_parts(given.case, tensors, self.name, deadline) if self.name in tensors.inputs else []
+            # What has no reference depends on nothing, as far as anybody can tell.
+            is_known = self.name in tensors.inputs and not (tensors.snapshots or given.case.left_to_check(tensors))
+            edits = unused_parts(given.case, tensors, self.name, deadline) if is_known else []
         return Done(CaseResult(given.case.id, Status.PASS), answer=tuple(edits))
 
 

@@ -110,6 +110,11 @@ class SetUp(Struct, frozen=True):
         subject = subject_of(given.case, with_limits(given.case, self.tensors(given)))
         return Runner(replace(subject, may_idle=True), given.backend, given.send)
 
+    def unjudged(self, given: TaskContext) -> Runner:
+        """Returns the variation for launches whose outputs nobody looks at, which spares the measuring of limits."""
+        subject = subject_of(given.case, self.tensors(given).under_rule("default"))
+        return Runner(replace(subject, broken_invariants=None), given.backend, given.send)
+
     def allowing_for_rounding(self, given: TaskContext, strict: Runner) -> Runner:
         tensors = self._with_wider_limits(given.case, strict.subject.tensors)
         return Runner(replace(strict.subject, tensors=tensors), given.backend, given.send)
