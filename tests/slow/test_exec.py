@@ -30,8 +30,8 @@ def assert_as_named(outcome, count):
 
 
 def test_each_test_gets_its_verdict_also_after_a_crash(whole):
-    assert_as_named(whole, 19)
-    assert "9 failed, 8 passed, 2 skipped" in whole.text
+    assert_as_named(whole, 21)
+    assert "9 failed, 10 passed, 2 skipped" in whole.text
     assert "1 skipped: unsupported: several GPUs" in whole.text
     assert "1 of the skips was for size" in whole.text
 
@@ -56,7 +56,7 @@ def test_a_failure_says_where_and_why(whole, test, kind, words):
 
 
 def test_the_reports_have_an_entry_for_each_test(whole, library):
-    assert len([*ElementTree.parse(library.root / "ours.xml").iter("testcase")]) == 19
+    assert len([*ElementTree.parse(library.root / "ours.xml").iter("testcase")]) == 21
     assert "test_gap_fail" in (library.root / "page.html").read_text()
     assert re.search(r"kernels\.py\n(.*\n)*DA:12,[1-9]", (library.root / "lines.info").read_text())
     assert "launched at kernels.py:17" in whole.text

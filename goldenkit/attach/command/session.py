@@ -126,12 +126,12 @@ class CommandSession(Session):
         if self.seconds_left <= 0:
             raise TooLargeError(f"the budget was spent before {call.name}")
         self.observation.count_launch(call.name)
-        started, seconds = time.monotonic(), 0.0 if math.isinf(self.seconds_left) else self.seconds_left
+        started, seconds = time.thread_time(), 0.0 if math.isinf(self.seconds_left) else self.seconds_left
         try:
             super().launch(kernel, replace(call, conditions=self.conditions, seconds=seconds))
             self.on_launch(call.name)
         finally:
-            self.seconds_left -= time.monotonic() - started
+            self.seconds_left -= time.thread_time() - started
 
     def launched_elsewhere(self, kernel: str, tensors: dict[int, str]) -> None:  # type: ignore[override]
         self.observation.count_launch(kernel)

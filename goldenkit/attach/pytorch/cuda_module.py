@@ -96,6 +96,11 @@ def _choose_device(index: int | None) -> int:
     return 0 if index == 0 else -1
 
 
+def _distinct(function: Callable[..., object]) -> Callable[..., object]:
+    """torch.compile tells PyTorch's functions apart by their identity."""
+    return lambda *args, **kwargs: function(*args, **kwargs)
+
+
 def install(device: Device) -> None:
     cuda, state, library = torch.cuda, device.state, device.library
     had_a_card, cuda_version = cuda.is_available(), torch.version.cuda
@@ -128,7 +133,7 @@ def install(device: Device) -> None:
         **dict.fromkeys(("setMemoryFraction", "set_sync_debug_mode", "clearCublasWorkspaces"), nothing),
     }
     for name, answer in answers.items():
-        setattr(torch._C, f"_cuda_{name}", answer)
+        setattr(torch._C, f"_cuda_{name}", _distinct(answer))
     torch._C._has_cuda, torch._C._host_emptyCache = True, nothing
     torch.version.cuda = cuda_version or "{}.{}".format(*find_nvrtc()[0])
     torch._C._dynamo.guards._empty_strided_cuda = lambda size, stride, dtype: torch.empty_strided(
@@ -146,7 +151,7 @@ def install(device: Device) -> None:
     # Other modules have imported device_count by its name, and on a build for CUDA that asks the real driver.
     cuda._device_count_nvml, cuda._cached_device_count = lambda: 1, 1
     cuda._get_device_properties = lambda _: _PROPERTIES
-    cuda._exchange_device = cuda._maybe_exchange_device = _choose_device
+    cuda._exchange_device, cuda._maybe_exchange_device = _distinct(_choose_device), _distinct(_choose_device)
     cuda.graphs._cuda_isCurrentStreamCapturing = answers["isCurrentStreamCapturing"]
     cuda.nvtx._nvtx = SimpleNamespace(
         **dict.fromkeys(("rangePushA", "rangePop", "rangeStartA", "rangeEnd", "markA"), nothing)

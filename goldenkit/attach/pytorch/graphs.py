@@ -1,10 +1,12 @@
 """`torch.cuda.CUDAGraph` on sim. An operator must run to have results, so a capture runs and is then undone."""
 
+import sys
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
 
 from goldenkit.attach import current
+from goldenkit.attach.imports import after_import
 from goldenkit.attach.pytorch.library import load_device
 from goldenkit.device.session import Session
 
@@ -70,3 +72,10 @@ class CUDAGraph:
 def install() -> None:
     torch.cuda.CUDAGraph = torch.cuda.graphs.CUDAGraph = CUDAGraph
     torch.cuda.graphs._graph_pool_handle = lambda: (0, 0)
+    after_import("torch._inductor.compile_fx", _compile_without_graphs)
+
+
+def _compile_without_graphs() -> None:
+    """Those of mode="reduce-overhead" only save time, and need the real allocator's pools."""
+    module: Any = sys.modules["torch._inductor.compile_fx"]
+    module.cudagraphify = lambda model, *_, **__: model

@@ -90,6 +90,22 @@ def test_device_pass():
         double(torch.ones(8))
 
 
+def test_compile_pass():
+    def work(x):
+        return double(x.sin()) + 1
+
+    compiled, x = torch.compile(work, mode="reduce-overhead"), data()
+    for _ in range(3):
+        assert_close(compiled(x), 2 * x.sin() + 1)
+
+
+def test_seeds_pass():
+    torch.cuda.manual_seed_all(1)
+    first = data()
+    torch.manual_seed(1)
+    assert torch.equal(data(), first)
+
+
 def test_child_fail():
     code = "import torch, kernels; kernels.double(torch.ones(5, device='cuda'), masks=False)"
     subprocess.run([sys.executable, "-c", code], check=False, capture_output=True)

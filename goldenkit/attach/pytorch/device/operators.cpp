@@ -6,8 +6,8 @@
 #include <torch/library.h>
 
 #include <algorithm>
-#include <chrono>
 #include <cstring>
+#include <ctime>
 #include <deque>
 #include <list>
 #include <unordered_set>
@@ -45,6 +45,13 @@ at::Tensor empty_strided(c10::IntArrayRef size, c10::IntArrayRef stride, std::op
 // No address is used again while streams are watched.
 void record_stream(at::Tensor&, c10::Stream) {}
 
+// The budget is of this thread's CPU time, so that a busy machine skips no more tests.
+double seconds_worked() {
+    timespec used;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+    return used.tv_sec + 1e-9 * used.tv_nsec;
+}
+
 struct Captured {
     Captured(c10::OperatorHandle op, Stack given, Stack results) : op(op), given(given), results(results) {}
     c10::OperatorHandle op;
@@ -71,12 +78,12 @@ class Call {
         require_one_device();
         if (gk_state.is_quiet) return computed();
         if (likely_seconds(op_, given_) > gk_state.seconds_left) tell("out_of_seconds");
-        const auto start = std::chrono::steady_clock::now();
+        const double start = seconds_worked();
         announce_reads();
         Stack results = computed();
         if (gk_state.is_capturing) return capture(results), results;
         announce(results);
-        gk_state.seconds_left -= std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+        gk_state.seconds_left -= seconds_worked() - start;
         return results;
     }
 

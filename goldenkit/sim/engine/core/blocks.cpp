@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cstdio>
+#include <ctime>
 #include <list>
 
 #include "core/async.h"
@@ -188,14 +189,16 @@ bool is_waiting(const Cluster& cluster) {
 // Stops a launch that has used up its seconds, or whose blocks so far show that it will.
 class Deadline {
   public:
-    explicit Deadline(Machine& machine) : machine_(machine), begun_(Clock::now()), progressed_(begun_) {}
+    explicit Deadline(Machine& machine) : machine_(machine) {
+        if (machine.request.seconds) begun_ = progressed_ = worked();
+    }
 
     void check(std::list<Cluster>& running, double share_done) {
         if (!machine_.request.seconds) return;
-        const auto now = Clock::now();
+        const double now = worked();
         if (std::exchange(share_done_, share_done) != share_done) progressed_ = now;
-        const double spent = Seconds(now - begun_).count(), allowed = machine_.request.seconds;
-        const double until_progress = Seconds(progressed_ - begun_).count();
+        const double spent = now - begun_, allowed = machine_.request.seconds;
+        const double until_progress = progressed_ - begun_;
         // The first blocks are slow, since they fault memory in.
         const bool will_be_late =
             until_progress > std::min(0.3, allowed / 8) && until_progress > 1.5 * allowed * share_done;
@@ -213,10 +216,20 @@ class Deadline {
 
   private:
     using Clock = std::chrono::steady_clock;
-    using Seconds = std::chrono::duration<double>;
+
+    // Returns this thread's CPU time, so that a busy machine skips no more tests. Asking for it takes a system call.
+    double worked() {
+        if (const auto now = Clock::now(); now - asked_ > std::chrono::milliseconds(1)) {
+            timespec used;
+            clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
+            asked_ = now, worked_ = used.tv_sec + 1e-9 * used.tv_nsec;
+        }
+        return worked_;
+    }
 
     Machine& machine_;
-    Clock::time_point begun_, progressed_;
+    Clock::time_point asked_;
+    double worked_ = 0, begun_ = 0, progressed_ = 0;
     double share_done_ = 0;
 };
 
