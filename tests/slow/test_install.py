@@ -7,6 +7,8 @@ import subprocess
 import sys
 import tomllib
 import zipfile
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 from harness import ROOT
@@ -55,6 +57,23 @@ def start_a_project(folder, *requirements):
     return programs
 
 
+def record_a_program(programs, folder):
+    """Lends the environment this one's PyTorch and NVIDIA libraries, which would take minutes to install."""
+    if not (torch := find_spec("torch")):
+        return
+    (packages,) = programs.parent.glob("lib/*/site-packages")
+    (packages / "lent.pth").write_text(str(Path(torch.origin).parents[1]))
+    (folder / "mylib.py").write_text("def twice(x):\n    return 2 * x\n")
+    (folder / "model.py").write_text(
+        "import goldenkit, mylib, torch\nmylib.twice(torch.randn(5, device='cuda'))\nprint(goldenkit.__file__)\n"
+    )
+    goldenkit, model = programs / "goldenkit", (programs / "python", "model.py")
+    assert call(goldenkit, "exec", *model, cwd=folder).startswith(str(packages))
+    call(goldenkit, "record", "mylib:twice", *model, cwd=folder)
+    assert "unchanged" in call(goldenkit, "gen", "twice", "--backend", "sim", cwd=folder)
+    assert "1 passed" in call(goldenkit, "run", "twice", "--backend", "sim", cwd=folder)
+
+
 @needs_index
 def test_the_wheel_holds_every_file_of_the_package_and_no_other(repository, wheel):
     packed = {name for name in zipfile.ZipFile(wheel).namelist() if ".dist-info/" not in name}
@@ -73,12 +92,14 @@ def test_the_wheel_works_in_an_empty_environment(wheel, tmp_path):
     said = call(programs / "goldenkit", "doctor", cwd=tmp_path, CUDA_VISIBLE_DEVICES="")
     assert re.search(r"fix: for sim: \S+ -m pip install 'cuda-bindings", said)
     assert "takes sim. Until that works, give --backend cpu." in said
+    record_a_program(programs, tmp_path)
 
 
 @needs_index
 def test_a_git_url_works_in_an_empty_environment_and_brings_the_pytest_plugin(repository, tmp_path):
     programs = start_a_project(tmp_path, f"git+{repository.as_uri()}", "pytest")
     assert "3 passed" in call(programs / "pytest", "--goldenkit", cwd=tmp_path)
+    record_a_program(programs, tmp_path)
 
 
 @needs_index
