@@ -62,7 +62,8 @@ def record_a_program(programs, folder):
     if not (torch := find_spec("torch")):
         return
     (packages,) = programs.parent.glob("lib/*/site-packages")
-    (packages / "lent.pth").write_text(str(Path(torch.origin).parents[1]))
+    (packages / "lent.pth").write_text(str(ours := Path(torch.origin).parents[1]))
+    (packages / "nvidia").symlink_to(ours / "nvidia")  # these are sought in the environment itself
     (folder / "mylib.py").write_text("def twice(x):\n    return 2 * x\n")
     (folder / "model.py").write_text(
         "import goldenkit, mylib, torch\nmylib.twice(torch.randn(5, device='cuda'))\nprint(goldenkit.__file__)\n"

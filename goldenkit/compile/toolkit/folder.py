@@ -13,7 +13,6 @@ from pathlib import Path
 from goldenkit.compile.headers import header_folder
 from goldenkit.compile.host_compiler import find_toolchain
 from goldenkit.compile.nvcc import Nvcc, find_nvcc
-from goldenkit.compile.nvrtc import find_nvrtc
 from goldenkit.compile.source import KernelSource
 from goldenkit.compile.toolkit import closed, fatbinary
 from goldenkit.core.cache import cached_library, entry_folder
@@ -42,6 +41,8 @@ LIBRARIES =+ $(_SPACE_) "-L$(TOP)/lib64/stubs" "-L$(TOP)/lib64"
 
 
 def real_nvcc() -> Nvcc:
+    from goldenkit.compile.nvrtc import find_nvrtc  # the command must load without NVIDIA's packages
+
     return find_nvcc(find_nvrtc()[0][0])
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import cache
 from pathlib import Path
 
-from goldenkit.compile.compiling import compile_cubin
 from goldenkit.compile.source import KernelSource
 from goldenkit.core.structs import replace
 from goldenkit.sim.ptx.parser import Function, Module, Statement, Variable
@@ -20,6 +19,8 @@ _SPARE = {"tex$handle$": "b64", "tex$x$": "b32", "tex$y$": "b32", "tex$how$": "b
 @cache
 def fetching_function() -> Function:
     """It has no lines of its own, so a finding names the line of the fetch."""
+    from goldenkit.compile.compiling import compile_cubin  # probe loads this module without NVIDIA's packages
+
     source = KernelSource.parse(Path(__file__).parent, "texture.cu", "keeper", "-arch=compute_90")
     return Module(re.sub(r"(?m)^\s*\.loc\b.*", "", compile_cubin(source, "90").ptx)).functions[FETCH]
 
