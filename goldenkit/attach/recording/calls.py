@@ -137,7 +137,7 @@ class Exchange(Struct, frozen=True):
             if ledger.calls + calls > wish.most_calls:
                 return f"past --calls {wish.most_calls}"
             if ledger.nbytes + nbytes > wish.most_bytes:
-                return f"past --mib {wish.most_bytes / 2**20:g}"
+                return f"past --mib {wish.most_bytes >> 20}"
             self.send(_Ledger(ledger.calls + calls, ledger.changes + 1, ledger.nbytes + nbytes))
             return ledger.changes
 

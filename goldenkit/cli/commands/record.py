@@ -29,7 +29,7 @@ from goldenkit.tools.record.keeping import Destination, Keeping
 from goldenkit.tools.record.target import default_name, parse_target, title_of
 
 _MOST_NAMED = 3
-_POSITIVE = click.FloatRange(min=0, min_open=True, max=2**40)
+_SECONDS = click.FloatRange(min=0, min_open=True)
 
 
 class _FunctionThenCommand(click.Command):
@@ -51,8 +51,8 @@ class _FunctionThenCommand(click.Command):
 @takes_a_command
 @click.option("--name", help="Of the suite; the function's by default.")
 @click.option("--calls", type=click.IntRange(min=1), default=8, show_default=True, help="The most calls to keep.")
-@click.option("--mib", type=_POSITIVE, default=64, show_default=True, metavar="MIB", help="The most data to keep.")
-@click.option("--budget", type=_POSITIVE, default=DEFAULT_BUDGET, metavar="SECONDS", help="For each test, as in exec.")
+@click.option("--mib", type=click.IntRange(min=1), default=64, show_default=True, help="The most data to keep, in MiB.")
+@click.option("--budget", type=_SECONDS, default=DEFAULT_BUDGET, metavar="SECONDS", help="For each test, as in exec.")
 @cases_option
 @golden_option
 def record(
@@ -61,7 +61,7 @@ def record(
     backend: str,
     name: str | None,
     calls: int,
-    mib: float,
+    mib: int,
     budget: float,
     cases: Path | None,
     golden: Path | None,
@@ -74,7 +74,7 @@ def record(
     It runs the command as exec does, keeps one call for each set of shapes, dtypes, strides and options, and writes a
     suite and its golden files. Nothing is overwritten.
     """
-    wish, project = parse_target(function, calls, int(mib * 2**20)), Project.locate(cases, golden)
+    wish, project = parse_target(function, calls, mib << 20), Project.locate(cases, golden)
     destination = Destination(default_name(wish) if name is None else name, project.cases, project.store)
     try:
         require_free(destination.name, project)
