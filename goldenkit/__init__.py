@@ -1,6 +1,8 @@
 """A golden-file test harness for GPU kernels.
 
 The names in `__all__` are the public interface. They load on first use, so `import goldenkit` costs nothing.
+
+PYTEST_DONT_REWRITE: under `exec` this is imported before pytest starts, which would otherwise warn of that.
 """
 
 from importlib import import_module
