@@ -198,6 +198,7 @@ def test_aliases_containers_and_host_tensors_survive(library, backend):
         various([x[:4], x[2:]], **{"in place": True})
         with torch.autocast("cuda", torch.bfloat16): various((x, randn(4, 100)), torch.device("cuda", 0))
         various((x, weight), noise=float("inf"))
+        assert torch.compile(lambda a: various((a, a)), fullgraph=True, backend="eager")(x[:2]).total[1] == 2
         BY_NAME["factor"] = 2
         various((x, weight), **{"by global": True})
     """
@@ -269,7 +270,7 @@ def test_overrun():
     scale(randn(2, 100), weight, overrun=1)
 """
     library.write("test_ops.py", PRELUDE + tests)
-    pytest_ = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider")
+    pytest_ = (sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider", "-Werror::pytest.PytestWarning")
     text = library("exec", *pytest_).text
     assert "goldenkit record mylib.ops:scale pytest test_ops.py::test_wrong" in text
     assert "scale pytest test_ops.py::test_overrun" not in text
