@@ -5,9 +5,12 @@ from functools import partial
 
 from goldenkit.compile.cubin import Cubin
 from goldenkit.compile.host_code import compile_device_code
+from goldenkit.compile.large_files import compile_once
+from goldenkit.compile.nvcc import find_nvcc
 from goldenkit.compile.nvrtc import compile_with_nvrtc, find_nvrtc, nvrtc_identity
 from goldenkit.compile.ptx_file import read_ptx
 from goldenkit.compile.source import KernelSource
+from goldenkit.compile.whole_file import compile_with_nvcc
 from goldenkit.core.cache import recall, remember
 from goldenkit.core.errors import CompileError, UnsupportedError
 from goldenkit.core.files import shown
@@ -25,7 +28,10 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
             f"{shown(source.path)}: {options[0]} leaves the code to a linker, and dev.kernel links nothing. "
             "Leave that option out."
         )
-    source = source.built_for(source.architecture or f"sm_{architecture}")
+    return compile_once(source.built_for(source.architecture or f"sm_{architecture}"), _compile_anew)
+
+
+def _compile_anew(source: KernelSource) -> Cubin:
     # Spares later runs the attempt that is known to fail.
     key = ("needs nvcc", nvrtc_identity(), repr(source), source.files_digest)
     if not recall(key, source.build_folder):
@@ -37,10 +43,6 @@ def compile_cubin(source: KernelSource, architecture: str) -> Cubin:
 
 
 def _beyond_nvrtc(source: KernelSource) -> Cubin:
-    # Most kernels never come here, and these take time to import.
-    from goldenkit.compile.nvcc import find_nvcc
-    from goldenkit.compile.whole_file import compile_with_nvcc
-
     (cuda, _), _ = find_nvrtc()
     try:
         nvcc = find_nvcc(cuda)

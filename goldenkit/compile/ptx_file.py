@@ -4,7 +4,7 @@ import math
 import re
 
 from goldenkit.compile.cubin import Cubin
-from goldenkit.compile.signature import Parameter, written_signature
+from goldenkit.compile.signature import Parameter, signature_in_ptx
 from goldenkit.compile.source import KernelSource, bare_name
 from goldenkit.compile.symbols import demangled
 from goldenkit.core.errors import CompileError
@@ -26,8 +26,7 @@ def read_ptx(source: KernelSource) -> Cubin:
     if len(symbols := [source.name] if source.name in entries else named) != 1:
         known = f"It has {listed(entries)}." if entries else "It has no .entry; is it PTX?"
         raise CompileError(f"{shown(source.path)} has no single kernel named {source.name}. {known}")
-    signature = written_signature([_parameter(each) for each in entries[symbols[0]].split(",") if each.strip()])
-    variable = f".visible .global .align 4 .b8 gk_signature_0[{len(signature)}] = {{{', '.join(map(str, signature))}}};"
+    variable = signature_in_ptx([_parameter(each) for each in entries[symbols[0]].split(",") if each.strip()])
     return Cubin(symbols[0], b"", f"{_with_own_lines(text, source)}\n{variable}\n")
 
 

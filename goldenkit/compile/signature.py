@@ -85,8 +85,10 @@ def read_signature(binary: bytes) -> tuple[Parameter, ...]:
     return tuple(Parameter(way == 1, KINDS[kind], lane, size, way == 2) for way, kind, lane, size in entries)
 
 
-def written_signature(parameters: Sequence[Parameter]) -> bytes:
+def signature_in_ptx(parameters: Sequence[Parameter]) -> str:
+    """Returns the variable that a compiler would have made of signature.h."""
     entries = (
         struct.pack("<4I", each.pointer, KINDS.index(each.kind), each.lane_size, each.size) for each in parameters
     )
-    return _MARKER + struct.pack("<I", len(parameters)) + b"".join(entries)
+    data = _MARKER + struct.pack("<I", len(parameters)) + b"".join(entries)
+    return f".visible .global .align 4 .b8 gk_signature_0[{len(data)}] = {{{', '.join(map(str, data))}}};"

@@ -124,6 +124,7 @@ def install(device: Device) -> None:
         "setStream": lambda **identity: torch.accelerator.set_stream(torch.Stream(**identity)),
         "synchronize": torch.accelerator.synchronize,
         "isCurrentStreamCapturing": lambda: bool(state.is_capturing),
+        "cudaCachingAllocator_is_enabled": lambda: True,
         "hasPrimaryContext": lambda _: True,
         "getAllocatorBackend": lambda: "native",
         "memoryStats": lambda _: memory_statistics(state.bytes, state.most_bytes),

@@ -25,7 +25,7 @@ NATIVE = Path(__file__).with_name("native")
 PROPERTIES = Path(__file__).parents[1] / "bridge/properties.cpp"
 ANSWERED_IN_PLACE = ("cudaGetDeviceProperties", "cudaDeviceGetAttribute", "cudaCreateChannelDesc")
 
-_LIBRARIES = "cudart cudadevrt cuda culibos cublas cublasLt cusparse cusolver cufft curand cudnn nccl nvrtc nvToolsExt"
+_LIBRARIES = "cudart cudadevrt cuda culibos cublas cublasLt cusparse cusolver cufft curand cudnn nccl nvToolsExt"
 _DECLARING = re.compile(r"(cuda|cuda_runtime_api|cuda_profiler_api|curand|nvrtc|(cublas|cu[sfd][pofn]|nccl)\w*)\.h")
 _CALLS = re.compile(r"\b((?:__cuda|cuda|cu|cublas|cusparse|cusolver|cufft|curand|cudnn|nccl|nvrtc)[A-Z]\w*)\s*[()\n]")
 _PER_THREAD = re.compile(r"_API_(PTSZ|PTDS)\((\w+)\)")
@@ -127,6 +127,8 @@ def _lay_out(home: Path) -> None:
     }
     links |= {f"bin/{name}": real / "bin" / name for name in ("cudafe++", "ptxas", "nvlink", "bin2c", "crt")}
     links |= {f"include/{path.name}": path for path in (real / "include").iterdir()}
+    # NVRTC needs no GPU, and goldenkit itself may have to find it through CUDA_HOME.
+    links["lib64/libnvrtc.so"] = find_nvrtc()[1]
     for name, target in links.items():
         (home / name).symlink_to(target)
     for name, text in closed.stand_ins(real / "include").items():

@@ -43,7 +43,8 @@ Ask find_client() {
 Word ask(const char* name, const Word* arguments) {
     static Ask client;
     static void (*const gtest[])() = {gtest_instance, gtest_current, gtest_report};
-    return (client ? client : client = find_client())(name, arguments, gtest);
+    if (!client) client = find_client();
+    return client(name, arguments, gtest);
 }
 
 }  // namespace
