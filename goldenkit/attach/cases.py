@@ -8,7 +8,7 @@ from functools import cache
 
 from goldenkit.attach import current
 from goldenkit.attach.imports import after_import
-from goldenkit.attach.native.extensions import use_the_toolkit
+from goldenkit.attach.pytorch.extensions import use_the_toolkit
 from goldenkit.backends import BACKENDS, SIM
 from goldenkit.core.errors import GoldenkitError
 from goldenkit.device.session import Session

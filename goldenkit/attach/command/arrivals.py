@@ -15,7 +15,7 @@ def arrive(library: str) -> None:
         _attach_torch()
     elif library == "torch.utils.cpp_extension":
         from goldenkit.attach.command.exchange import settings
-        from goldenkit.attach.native.extensions import use_the_toolkit
+        from goldenkit.attach.pytorch.extensions import use_the_toolkit
 
         if settings().backend == "sim":
             use_the_toolkit()
@@ -31,8 +31,8 @@ def arrive(library: str) -> None:
 def _attach_torch() -> None:
     from goldenkit.attach.command.exchange import settings
     from goldenkit.attach.command.process import outside_tests
-    from goldenkit.attach.native.loading import explain_failed_loads
     from goldenkit.attach.pytorch import guarded, takeover
+    from goldenkit.attach.pytorch.loading import explain_failed_loads
     from goldenkit.attach.pytorch.tensors import SimTensors
     from goldenkit.backends import SIM
     from goldenkit.core.errors import UnsupportedError

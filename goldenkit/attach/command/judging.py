@@ -17,7 +17,7 @@ from goldenkit.attach.command.exchange import PARENT_TEST, Record, settings
 from goldenkit.attach.command.observation import Observation, Suspicion, status_after
 from goldenkit.attach.command.process import outside_tests
 from goldenkit.attach.command.session import FIRST, TOO_LARGE, CommandSession
-from goldenkit.attach.native.loading import HOW_TO_BUILD
+from goldenkit.attach.pytorch.loading import HOW_TO_BUILD
 from goldenkit.core.coverage import merged
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import CaseResult, Finding, Status

@@ -116,6 +116,8 @@ def make_archive(archive: Path, member: Path, aliases: Iterable[str]) -> None:
 
 
 def _lay_out(home: Path) -> None:
+    from goldenkit.compile.nvrtc import find_nvrtc
+
     real = real_home()
     for folder in ("bin", "commands", "include", "lib64"):
         (home / folder).mkdir(parents=True)
