@@ -70,7 +70,8 @@ def _declaration(nvcc: Nvcc, source: KernelSource) -> tuple[str, tuple[Parameter
     )
     with scratch_folder() as folder:
         (folder / ENTRY_FILE).write_text(entry, "utf-8", "surrogateescape")
-        nvcc.compile(source, folder, "-fdevice-syntax-only", "-c", "-o=host.o", ENTRY_FILE)
+        flags = ("-fdevice-syntax-only", "-static-global-template-stub=false")
+        nvcc.compile(source, folder, *flags, "-c", "-o=host.o", ENTRY_FILE)
         relocations = run_tool("readelf", "-rW", folder / "host.o").stdout
         found = re.search(r"'\.relagk_entry'.*\n.*\n(?:\S+\s+){4}(\S+)", relocations)
         return found[1] if found else "", read_signature((folder / "host.o").read_bytes())

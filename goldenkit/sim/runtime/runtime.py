@@ -94,7 +94,8 @@ class SimRuntime(GraphingRuntime):
 
     @serves("cudaGetErrorName", "cudaGetErrorString")
     def _error_text(self, status: int) -> int:
-        text = status_name(int_of(status)) + (f" ({self._failure})" if int_of(status) == self._failed_with else "")
+        is_ours = int_of(status) == self._failed_with and self.called == "cudaGetErrorString"
+        text = self._failure if is_ours else status_name(int_of(status))
         if text not in self._texts:
             self._texts[text] = self.host.keep(text.encode(errors="replace") + b"\0")
         return self._texts[text]
