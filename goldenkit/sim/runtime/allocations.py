@@ -1,5 +1,7 @@
 """The runtime's calls that allocate, free and describe memory."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import cast
 
 from goldenkit.core.errors import TooLargeError
@@ -24,6 +26,7 @@ class AllocatingRuntime(QueueingRuntime):
         super().__init__(session)
         self.most_bytes = MEMORY_BYTES  # that the machine can give
         self._pinned_ranges: dict[int, int] = {}  # the size of each range of the host's own memory that it has pinned
+        self._of_graphs: set[int] = set()  # allocations that have the same address in each launch, and so stay
         self._variables: list[Span] = []  # those that host code has asked for
         self._pools: dict[int, dict[int, int]] = {next(self.handles): {}}  # each one's attributes; the default first
 
@@ -64,9 +67,18 @@ class AllocatingRuntime(QueueingRuntime):
     def _allocate_in_turn(self, out: int, size: int, stream: int) -> int:
         if (status := self.allocate_as(None, out, size)) or not size:
             return status
-        span = self.heap[self.host.load(out, "Q")[0]].span
-        self.enqueue(stream, self.called, lambda footprint: _touch_all(span, footprint), is_lifetime=True)
+        (address,) = self.host.load(out, "Q")
+        self.enqueue(
+            stream, self.called, self.lifetime_of(address, in_a_graph=self.is_capturing(stream)), is_lifetime=True
+        )
         return SUCCESS
+
+    def lifetime_of(self, address: int, *, in_a_graph: bool) -> Callable[[Footprint | None], None]:
+        """Returns the work of allocating or freeing a block, which races with any use of it."""
+        if address not in self.heap:
+            raise fault(Kind.CRASH, f"{self.caller} gave {self.called} an address that no allocation starts at")
+        self._of_graphs.update([address] if in_a_graph else [])
+        return partial(_touch_all, self.heap[address].span)
 
     @serves("cudaMallocFromPoolAsync")
     def _allocate_from_pool(self, out: int, size: int, pool: int, stream: int) -> int:
@@ -84,11 +96,9 @@ class AllocatingRuntime(QueueingRuntime):
         def free(footprint: Footprint | None) -> None:
             if allocation := self.heap.get(address):
                 _touch_all(allocation.span, footprint)
-            if not is_captured:  # a graph's allocation has the same address in each launch
-                self._release(address)
+            self._release(address)
 
         self._require_kind(address, is_pinned=False)
-        is_captured = self.is_capturing(stream)
         self.enqueue(stream, self.called, free, is_lifetime=True)
 
     def _require_kind(self, address: int, *, is_pinned: bool) -> None:
@@ -97,6 +107,8 @@ class AllocatingRuntime(QueueingRuntime):
             raise fault(Kind.LAUNCH, f"{self.caller} gave {name} to {self.called}, which fails. It needs {right}")
 
     def _release(self, address: int) -> None:
+        if address in self._of_graphs:
+            return
         if self.host_visible.pop(address, None):
             self.host.unshare(cast(HostMapping, self.heap[address].mapping))
         if not self.release(address):

@@ -17,6 +17,7 @@ from goldenkit.sim.runtime.transfers import Rows
 
 _GLOBAL, _RELAXED = 0, 2  # values of cudaStreamCaptureMode
 _UNSAFE_IN_CAPTURE = ("cudaMalloc", "cudaMallocHost", "cudaMallocManaged", "cudaHostAlloc", "cudaFree", "cudaFreeHost")
+_SIZE_AT, _ADDRESS_AT = 104, 112  # in a cudaMemAllocNodeParams
 _TOPOLOGY_CHANGED = 2  # a cudaGraphExecUpdateResult
 
 
@@ -222,6 +223,16 @@ class GraphingRuntime(LaunchingRuntime):
         target, source, size, kind = rest[:4]
         action = self.copying(Rows(target, size, size, 1), Rows(source, size, size, 1), int_of(kind))
         self.host.store(out, "Q", self._add(graph, Node("a copy", action, self._handles(graph, after, count))))
+
+    @serves("cudaGraphAddMemAllocNode", "cudaGraphAddMemFreeNode")
+    def _add_lifetime(self, out: int, graph: int, after: int, count: int, subject: int) -> int:
+        if "Alloc" in self.called:
+            if status := self.allocate_as(None, subject + _ADDRESS_AT, *self.host.load(subject + _SIZE_AT, "Q")):
+                return status
+            (subject,) = self.host.load(subject + _ADDRESS_AT, "Q")
+        node = Node(self.called, self.lifetime_of(subject, in_a_graph=True), self._handles(graph, after, count), True)
+        self.host.store(out, "Q", self._add(graph, node))
+        return SUCCESS
 
     @serves(*(f"cudaGraphExec{kind}NodeSetParams" for kind in ("Kernel", "Memcpy", "Memset", "Host")))
     def _change_node(self, graph: int, node: int, parameters: int) -> int:
