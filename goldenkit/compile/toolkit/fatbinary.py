@@ -44,7 +44,7 @@ def _escaped(data: bytes) -> str:
 def _for_the_linker(ptx: Path) -> str:
     """Gives the host's linker a symbol for each of the device's, so that it finds them in archives or says so."""
     lines = []
-    for linkage, name in _LINKED.findall(ptx.read_text(errors="replace")):
+    for linkage, name in dict.fromkeys(_LINKED.findall(ptx.read_text(errors="replace"))):
         symbol = f"{name}.on_the_device"
         if linkage != "extern":
             lines += [f".weak {symbol}", f".hidden {symbol}", f"{symbol}: .quad 0"]
