@@ -23,6 +23,8 @@ def read_ptx(source: KernelSource) -> Cubin:
     text = _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), source.texts[source.path.resolve()])
     entries = dict(_ENTRY.findall(text))
     named = [symbol for symbol in entries if source.name in (demangled(symbol), bare_name(demangled(symbol)))]
+    # Numba follows a name with tags of its own.
+    named = named or [symbol for symbol in entries if f"{len(source.name)}{source.name}B" in symbol]
     if len(symbols := [source.name] if source.name in entries else named) != 1:
         known = f"It has {listed(entries)}." if entries else "It has no .entry; is it PTX?"
         raise CompileError(f"{shown(source.path)} has no single kernel named {source.name}. {known}")

@@ -44,9 +44,11 @@ def launching(project, call):
     [
         f"dev.kernel(source={DOUBLE_KERNEL!r}, name='twice')(1, 64, (src0, output, 64))",
         f"dev.kernel('scale', source={PTX!r})(1, 64, (src0, output, 2.0, 0))",
+        f"dev.kernel('scale', source={PTX.replace('_Z5scalePKfPffi', '_ZN6cudapy5scaleB2v1E10float32_2a')!r})"
+        "(1, 64, (src0, output, 2.0, 0))",
         "dev.kernel('k.ptx', '_Z5scalePKfPffi')(1, 64, (src0, output, np.float32(2), 0))",
     ],
-    ids=["text", "text of PTX", "file of PTX"],
+    ids=["text", "text of PTX", "as Numba names it", "file of PTX"],
 )
 def test_it_runs(project, backend, call):
     outcome = launching(project, call).run(backend=backend)
