@@ -128,7 +128,7 @@ def probe(
             advance(result.id)
 
         in_parallel(workers, cases, prober.probe, on_result)
-    for result in prober.interrupted:
+    for result in filter(None, map(prober.so_far, [each for each in by_id if each not in outputs.results])):
         add(result)
     blank = RunResult(
         choice.backend, choice.device, (), 0.0, rule, command="probe", shard=part, versions=provider.versions()

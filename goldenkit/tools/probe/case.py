@@ -18,7 +18,7 @@ from goldenkit.tools.probe.attempts import Attempts, ProbeOptions
 from goldenkit.tools.probe.budget import Budget, Shares
 from goldenkit.tools.probe.plan import Plan
 from goldenkit.tools.probe.tasks import OwnData, Survey, survey_case
-from goldenkit.workers.pool import InterruptedRunError, Worker
+from goldenkit.workers.pool import Worker
 
 SEARCH_SECONDS = 10.0
 
@@ -38,7 +38,14 @@ class Prober:
         self.options, self._seconds, self._tell = options, seconds, tell
         self._counts = Counter(map(_operation_of, cases))
         self._shares = Shares(self._counts.elements(), options.budget)
-        self.interrupted: list[CaseResult] = []  # the cases that had failed by the time of a Ctrl-C
+        self._begun: dict[str, tuple[CaseResult, Attempts, Plan]] = {}  # by id
+
+    def so_far(self, case_id: str) -> CaseResult | None:
+        """Returns the result of a case that was interrupted, if it had failed by then."""
+        if case_id not in self._begun or not self._begun[case_id][2].failures:
+            return None
+        result = _concluded(*self._begun[case_id])
+        return replace(result, notes=(*result.notes, "it was interrupted, so other variations may fail too"))
 
     def seconds_for(self, case: Case) -> float:
         return self._seconds / self._counts[_operation_of(case)]
@@ -60,14 +67,8 @@ class Prober:
             result = located(worker, job, done)
             return replace(result, notes=(*result.notes, "the case itself does not pass, so no variation was tried"))
         plan = Plan(attempts := Attempts(case, options, worker, done.answer, budget), partial(self._tell, case.id))
-        try:
-            plan.carry_out(self.seconds_for(case))
-        except InterruptedRunError:
-            plan.notes.append("it was interrupted, so other variations may fail too")
-            self.interrupted += [_concluded(done.result, attempts, plan)] if plan.failures else []
-            raise
-        if worker.interrupted.is_set() and plan.failures:
-            self.interrupted.append(_concluded(done.result, attempts, plan))
+        self._begun[case.id] = done.result, attempts, plan
+        plan.carry_out(self.seconds_for(case))
         return _concluded(done.result, attempts, plan)
 
 

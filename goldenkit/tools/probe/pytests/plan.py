@@ -63,7 +63,7 @@ class TestPlan:
         try:
             self.notes += self._budget.spend_on([("a small case", partial(self._set_out, is_too_large)), *stages])
         except _NoStartError as error:
-            self.notes.append(f"it was not probed, since {error}")
+            self.notes.append(f"it was probed no further, since {error}")
         finally:
             self._child.close()
 
@@ -77,13 +77,14 @@ class TestPlan:
             if verdict.faults and (changed := [each for each in own if numbers[each.place] != each.value]):
                 words = ", ".join(listed_values(field, [numbers[field.place]]) for field in changed)
                 self._report("start", words, [f"{each.name} < {each.value}" for each in changed], numbers, verdict)
+                break
             if verdict.held:
                 best, self._usual = numbers, self._child.seconds
                 if self._usual < _QUICK:
                     break
             reason = verdict.refusal or "it does not pass a second time"
         if best is None:
-            raise _NoStartError(reason)
+            raise _NoStartError("it fails at the first size that is small enough" if self.failures else reason)
         if best != self._start:
             self._fields = [replace(field, value=best[field.place]) for field in own]
             self._child.ask(settings().budget, "set_out_from", best)

@@ -2,6 +2,8 @@
 
 import faulthandler
 import linecache
+import logging
+import os
 import sys
 import traceback
 from collections.abc import Iterator, Mapping
@@ -68,6 +70,10 @@ class Trials:
         config.option.tbstyle, config.option.showlocals = "native", False
         if debugger := config.pluginmanager.get_plugin("pdbinvoke"):
             config.pluginmanager.unregister(debugger)
+        if logs := config.pluginmanager.get_plugin("logging-plugin"):
+            logs.log_cli_handler.setLevel(logging.CRITICAL + 1)
+        if config.getoption("capture", "no") == "no":
+            os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
         config.pluginmanager.register(self)
         sharing.holds_others, self._session.on_launch = False, self._note_launch
         faulthandler.disable()
