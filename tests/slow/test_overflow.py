@@ -32,6 +32,11 @@ __global__ void unrolled(const char* in, char* out, int rows, int width, int eac
 template <class Index> __global__ void gather(const char* in, const int* rows, char* out, int width) {
     for (int i = threadIdx.x; i < width; i += 32) out[blockIdx.x * width + i] = in[Index(rows[blockIdx.x]) * width + i];
 }
+__global__ void late_hash(const char* in, char* out, int rows, int width) {
+    for (i64 row = blockIdx.x; row < rows; row += gridDim.x)
+        for (int i = threadIdx.x; i < width; i += 32)
+            out[row * width + i] = in[unsigned(row) * 100003u >> 22] < 0 ? 0 : in[row * width + i];
+}
 __global__ void tiles(const char* in, char* out, i64 n) {
     for (i64 i = blockIdx.y * 16384LL + threadIdx.x; i < min(n, blockIdx.y * 16384LL + 16384); i += 256) out[i] = in[i];
 }
@@ -136,11 +141,11 @@ def test_a_wrap_within_reach_fails_and_any_other_is_a_note(project):
 def test_it_is_found_in_every_shape_of_kernel(project):
     cases = {"odd": 'Odd("")', "unrolled": 'Unrolled("", 64)', "aligned": 'Aligned("offset<int>", 8)'}
     cases |= {"gather": 'Gather("gather<int>")', "wide": 'Gather("gather<i64>")'}
-    cases |= {"grid": 'Tiles("")', "refused": 'Tiles("checked")'}
+    cases |= {"grid": 'Tiles("")', "refused": 'Tiles("checked")', "hash": 'Copy("late_hash")'}
     found = probed(project, "--all", cases=cases)
     assert {name: kinds(case) for name, case in found.items()} == {
         **{name: ["overflow"] for name in ("odd", "unrolled", "aligned", "gather")},
-        **{"wide": [], "grid": ["launch"], "refused": []},
+        **{"wide": [], "grid": ["launch"], "refused": [], "hash": []},
     }
     assert "rows = 32,21" in messages(found["odd"]) and "rows = 2," in messages(found["gather"])
     assert found["grid"]["probe"]["assumes"].endswith('"rows > 536870912")')

@@ -26,6 +26,7 @@ _FEWEST_TO_HALVE = 32
 _MARGIN = 1.125
 _MOST_PROOFS, _MOST_BISECTIONS, _MOST_OTHER_PLACES = 4, 8, 5
 _DRAWS, _GROWN = 6, 1.3
+_MOST_ELEMENTS_IN_A_BYTE = 8
 _GIB = 1 << 30
 _WORTH_A_NOTE = 512 * _GIB
 
@@ -107,6 +108,8 @@ class OverflowSearch:
             if run.refusal:
                 for limit in [limit for limit in due if limit.size > accepted][:1]:
                     self._excuse(limit, f"no launch could be made at that size: {run.refusal}")
+            # Once kernels have run, the error may as well come from the zeros that they left.
+            if run.refusal and not run.readings.kernels:
                 break
             accepted = size
         return None
@@ -241,9 +244,10 @@ class OverflowSearch:
         return sorted(found, key=lambda each: each[0])
 
     def _does_harm(self, peak: Peak, readings: Readings, size: int) -> bool:
-        """A lane that is masked off may wrap long before any buffer is that large, and so may a hash."""
+        """A lane that is masked off may wrap before any buffer is that large, and a hash goes far beyond them all."""
         demands = readings.kernels[peak.kernel]
-        return demands.overran or demands.largest_bytes >= 2**peak.bits or self._scaling.holds(size) is False
+        is_an_offset = max(2**peak.bits, peak.value / _MOST_ELEMENTS_IN_A_BYTE) <= demands.largest_bytes
+        return demands.overran or is_an_offset or self._scaling.holds(size) is False
 
     def _unseen(self, step: str, peak: Peak, run: DryRun) -> str:
         """Says why a dry run could not show the wrap of a step that is still in 32 bits, if that is so."""
@@ -251,26 +255,33 @@ class OverflowSearch:
         if step not in self._samples[-1].peaks:
             return ""
         if not (demands := kernels.get(peak.kernel)):
-            # With only zeros to go by, a wrapper may launch nothing. One that has a kernel for large sizes takes that.
-            is_left_out = kernels and kernels.keys() <= self._samples[-1].kernels.keys() and not run.refusal
-            return data if is_left_out and not run.failure and peak.depends_on_data else ""
+            return data if peak.depends_on_data and self._is_left_out(peak, run) else ""
         if step not in run.readings.peaks or demands.largest_bytes < 2**peak.bits:
             return ""
         if peak.depends_on_data:
             return data
         return "its blocks run too long" if demands.cut_short and peak.is_in_loop else ""
 
+    def _is_left_out(self, peak: Peak, run: DryRun) -> bool:
+        """Tells whether the wrapper went past a kernel, as it may when zeros say that there is no work for it."""
+        usual, ran = [*self._samples[-1].kernels], run.readings.kernels
+        # A kernel that the samples did not have may be the one for large sizes.
+        if run.failure or not ran.keys() <= {*usual}:
+            return False
+        went_on = not run.refusal or any(name in ran for name in usual[usual.index(peak.kernel) :])
+        return went_on and any(each.largest_bytes >= 2**peak.bits for each in ran.values())
+
     def _failed_launch(self, run: DryRun, good: int, bad: int) -> Overflow | None:
         if not (failure := run.failure):
             return None
         shown_at = bad
-        if not (grids := [limit.size for limit in self._limits if not limit.peak and good < limit.size <= bad]):
+        if not (grids := [limit for limit in self._limits if not limit.peak and good < limit.size <= bad]):
             for _ in range(_MOST_BISECTIONS):
                 if (middle := self._aligned(math.isqrt(good * bad))) < bad:
                     good, bad = (good, middle) if self._scaling.dry_run(middle).failure else (middle, bad)
-        first = min(grids, default=bad)
+        first, cause = (grids[0].size, grids[0].step) if grids else (bad, self._field.name)
         details = (f"shown at {self._field.name} = {shown_at:,}: {failure.message}", *failure.details)
-        finding = Finding(Kind.LAUNCH, self._worded("a launch fails", first), details, f"grid of {self._field.name}")
+        finding = Finding(Kind.LAUNCH, self._worded("a launch fails", first), details, f"launch of {cause}")
         return self._overflow(finding, first if grids else good + 1, shown_at)
 
     def _worded(self, what: str, size: int) -> str:
