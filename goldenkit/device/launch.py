@@ -46,6 +46,7 @@ class Demands(Struct, frozen=True):
     grid: Dim3
     total_bytes: int  # of the buffers that it could reach
     largest_bytes: int  # of one of them
+    most_elements: int  # of one of them
     instructions: int
     cut_short: bool  # a block of a dry run did not get to its end
     overran: bool  # since it left its buffers

@@ -33,8 +33,9 @@ def watch_indices(build: Executable, call: Launch) -> None:
     for known, new in ((readings.peaks, peaks(tallies, run)), (readings.arguments, arguments(run))):
         for name, peak in new:
             known[name] = max(known.get(name, peak), peak, key=lambda each: each.value)
-    facts = int(sizes.sum()), int(sizes.max(initial=0)), len(build.code), bool(stop), stop == abi.Stop.OUT_OF_BOUNDS
-    kernel, demands = kernel_key(build.image), Demands(call.grid, *facts)
+    elements = max((8 * span.size // span.element_bits for span in call.buffers.items), default=0)
+    memory, kernel = (int(sizes.sum()), int(sizes.max(initial=0)), elements), kernel_key(build.image)
+    demands = Demands(call.grid, *memory, len(build.code), bool(stop), stop == abi.Stop.OUT_OF_BOUNDS)
     readings.kernels[kernel] = demands.joined(readings.kernels.get(kernel, demands))
     # All that a dry run reads is zeros, so a fault may be no more than their doing.
     if stop and not call.conditions.dry_run:

@@ -256,7 +256,7 @@ class OverflowSearch:
             return ""
         if not (demands := kernels.get(peak.kernel)):
             return data if peak.depends_on_data and self._is_left_out(peak, run) else ""
-        if step not in run.readings.peaks or demands.largest_bytes < 2**peak.bits:
+        if step not in run.readings.peaks or demands.most_elements < 2**peak.bits:
             return ""
         if peak.depends_on_data:
             return data
@@ -269,7 +269,7 @@ class OverflowSearch:
         if run.failure or not ran.keys() <= {*usual}:
             return False
         went_on = not run.refusal or any(name in ran for name in usual[usual.index(peak.kernel) :])
-        return went_on and any(each.largest_bytes >= 2**peak.bits for each in ran.values())
+        return went_on and any(each.most_elements >= 2**peak.bits for each in ran.values())
 
     def _failed_launch(self, run: DryRun, good: int, bad: int) -> Overflow | None:
         if not (failure := run.failure):

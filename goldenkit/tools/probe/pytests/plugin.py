@@ -1,6 +1,7 @@
 """The pytest plugin that `exec --probe` adds to that of `exec`."""
 
 import os
+import time
 from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
@@ -46,6 +47,7 @@ def _probed(item: pytest.Function, waivers: Waivers, found: list[str], is_first:
     result = record.result
     if not (record.is_too_large or (result.status is Status.PASS and result.launches)):
         return record
+    started = time.monotonic()
     seconds = (_FIRST_SHARE if is_first else _OTHER_SHARE) * settings().budget
     plan = TestPlan(item, waivers.including(found), seconds, partial(_tell, function_of(item.nodeid)))
     try:
@@ -63,7 +65,7 @@ def _probed(item: pytest.Function, waivers: Waivers, found: list[str], is_first:
         findings += [headline, *failure.diagnosis]
     summary = Probe(0, tuple(plan.tried.values()), assumes=str(Waivers().including(found)) if findings else None)
     notes = (*result.notes, *(f"{function_of(item.nodeid)}: {note}" for note in plan.notes))
-    result = replace(result, notes=notes, probe=summary)
+    result = replace(result, notes=notes, probe=summary, seconds=result.seconds + time.monotonic() - started)
     if not findings:
         return replace(record, result=result)
     return replace(record, result=replace(result, status=Status.FAIL, findings=tuple(findings)), is_too_large=False)
