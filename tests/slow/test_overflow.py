@@ -81,6 +81,7 @@ void checked(const char* in, char* out, long long size) {
     if (size % 2048 || size >> 31) throw std::invalid_argument("no such size");
     run<int>(in, out, size);
 }
+void aborting(const char* in, char* out, long long size) { size >> 31 ? abort() : run<int>(in, out, size); }
 """
 SUITE = """
 @dataclass(frozen=True)
@@ -156,9 +157,9 @@ def test_host_code_may_refuse_a_size_but_not_narrow_it(project):
 class Launched(Copy):
     def launch(self, dev, x, output): dev.function("kernel.cu", self.kernel)(x, output, x.size)
 """
-    cases = {name: f'Launched("{name}", 4)' for name in ("narrow", "wide", "checked")}
+    cases = {name: f'Launched("{name}", 4)' for name in ("narrow", "wide", "checked", "aborting")}
     found = probed(project, "--all", cases=cases, code=code, kernel=LAUNCHERS)
-    assert [kinds(case) for case in found.values()] == [["overflow"], [], []]
+    assert [kinds(case) for case in found.values()] == [["overflow"], [], [], []]
     assert "host code narrows an argument" in messages(found["narrow"])
 
 

@@ -103,6 +103,9 @@ class OverflowSearch:
         self._top, accepted = self._largest_size(), 4 * self._size
         for size in [*sizes, *([self._top] if self._top > max([accepted, *sizes]) else [])]:
             run = self._scaling.dry_run(size)
+            # Host code may refuse a size with abort(). That is a fault only where a mere grid is what it lacks.
+            if run.failure and run.failure.kind is Kind.CRASH and not self._grids_between(accepted, size):
+                run = DryRun(run.readings, refusal=run.failure.message)
             if found := self._wrap(run, size, due) or self._failed_launch(run, accepted, size):
                 return found
             if run.refusal:
@@ -271,11 +274,14 @@ class OverflowSearch:
         went_on = not run.refusal or any(name in ran for name in usual[usual.index(peak.kernel) :])
         return went_on and any(each.most_elements >= 2**peak.bits for each in ran.values())
 
+    def _grids_between(self, good: int, bad: int) -> list[_Limit]:
+        return [limit for limit in self._limits if not limit.peak and good < limit.size <= bad]
+
     def _failed_launch(self, run: DryRun, good: int, bad: int) -> Overflow | None:
         if not (failure := run.failure):
             return None
         shown_at = bad
-        if not (grids := [limit for limit in self._limits if not limit.peak and good < limit.size <= bad]):
+        if not (grids := self._grids_between(good, bad)):
             for _ in range(_MOST_BISECTIONS):
                 if (middle := self._aligned(math.isqrt(good * bad))) < bad:
                     good, bad = (good, middle) if self._scaling.dry_run(middle).failure else (middle, bad)

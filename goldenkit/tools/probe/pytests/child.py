@@ -56,7 +56,7 @@ class Child:
                 if isinstance(message, tuple):
                     return message[0]
                 is_compiling = message.is_running if message else is_compiling
-                if self.seconds > seconds and not is_told:
+                if self.seconds > seconds and not (is_told or is_compiling):
                     os.kill(self._process, signal.SIGUSR1)
                     is_told = True
             self.close()
@@ -105,7 +105,8 @@ class Child:
         ctypes.CDLL(None).prctl(_PARENT_DEATH_SIGNAL, signal.SIGKILL)
         signal.signal(signal.SIGINT, signal.SIG_IGN)
         signal.signal(signal.SIGUSR1, time_up)
-        report_compiling(lambda is_running: send(Compiling(is_running)))
+        # An import that is stopped halfway would spoil every later run.
+        report_compiling(lambda is_running: send(Compiling(is_running)), also=["importlib._bootstrap"])
         server = self._prepare()
         while True:
             method, arguments = connection.recv()

@@ -70,7 +70,7 @@ class TestPlan:
     def _set_out(self, is_too_large: bool) -> None:
         """Makes the case smaller until it is quick, and keeps the alignment of its sizes as far as it can."""
         own, reason, best = self._fields, "it is too large", None
-        starts = [tuple(_capped(field, cap, self._waivers) for field in own) for cap in _CAPS]
+        starts = [tuple(_capped(field, cap, self._waivers) for field in own) for cap in _CAPS[is_too_large:]]
         for sizes in [*dict.fromkeys([tuple(field.value for field in own), *starts])][is_too_large:]:
             numbers = dict(zip(self._start, sizes, strict=True))
             verdict = self._judge(numbers, settings().budget if best is None else None)
