@@ -84,6 +84,11 @@ def test_device_pass():
     assert out.dtype is torch.bfloat16
     out.sum().backward()
     assert layer.weight.grad.is_cuda
+    with torch.autocast("cuda"):
+        (half := x.half().requires_grad_()).log_softmax(1).sum().backward()
+    assert half.grad.dtype is torch.half
+    columns = half.detach().T.contiguous().T
+    assert torch.ops.aten.sigmoid_backward(columns[:, :1].expand(2, 8), columns).stride() == columns.stride()
     with pytest.raises(RuntimeError, match="same device"):
         x + torch.ones(2, 8)
     with pytest.raises(ValueError, match="cpu tensor"):

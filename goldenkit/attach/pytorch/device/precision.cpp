@@ -77,6 +77,14 @@ void call(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
     op.redispatchBoxed(c10::DispatchKeySet(c10::DispatchKey::CPU), &stack);
 }
 
+// A broadcast stays one, since the strides of an operator's arguments decide those of its result.
+at::Tensor widened(const at::Tensor& tensor) {
+    at::Tensor distinct = tensor;
+    for (int axis = 0; axis < tensor.dim(); ++axis)
+        if (!tensor.stride(axis) && tensor.size(axis) > 1) distinct = distinct.narrow(axis, 0, 1);
+    return distinct.is_same(tensor) ? tensor.to(at::kFloat) : distinct.to(at::kFloat).expand(tensor.sizes());
+}
+
 void call_widened(const c10::OperatorHandle& op, torch::jit::Stack& stack, at::ScalarType narrow) {
     const auto& arguments = op.schema().arguments();
     const bool is_norm = kNorms.count(bare_name(op)), is_norm_gradient = kNormGradients.count(bare_name(op));
@@ -93,7 +101,7 @@ void call_widened(const c10::OperatorHandle& op, torch::jit::Stack& stack, at::S
             others = stack[i].toTensor().scalar_type();
         stack[i] = with_each_tensor(stack[i], [&](const at::Tensor& tensor) {
             if (!is_narrow(tensor.scalar_type())) return tensor;
-            at::Tensor wide = tensor.to(at::kFloat);
+            at::Tensor wide = widened(tensor);
             if (is_written(arguments[i])) written.emplace_back(tensor, wide);
             return wide;
         });
@@ -119,6 +127,9 @@ void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
         each_tensor(argument, [&](const at::Tensor& tensor) {
             if (is_narrow(tensor.scalar_type()) && !narrow) narrow = tensor.scalar_type();
         });
+    // After half_to_float, only the last argument says that the gradient is to be narrow.
+    if (!narrow && name.ends_with("softmax_backward_data") && stack.size() == 4 && is_narrow(stack[3].toScalarType()))
+        narrow = stack[3].toScalarType();
     if (!narrow) return call(op, stack);
     for (const c10::IValue& argument : stack)
         each_tensor(argument, [&](const at::Tensor& tensor) {
