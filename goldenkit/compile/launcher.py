@@ -79,7 +79,7 @@ def _cached(source: KernelSource, purpose: str, build: Callable[[Nvcc, Path], by
     key = (nvcc.identity, purpose, repr(source), source.files_digest, *map(file_digest, ours))
 
     def built() -> Built:
-        with TemporaryDirectory(prefix="goldenkit-") as name, compiling(shown(source.path)):
+        with TemporaryDirectory(prefix="goldenkit-") as name, compiling(source.path.name):
             scratch = Path(name)
             image, folders = build(nvcc, scratch), sorted(scratch.glob("unit*"))
             ptx = tuple(file.read_text(errors="replace") for folder in folders for file in folder.glob("*.ptx"))
