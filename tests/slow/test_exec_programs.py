@@ -88,6 +88,14 @@ def test_a_build_for_a_card_is_refused_also_as_a_child(project):
     assert (outcome.code, outcome.text.count("was built for a GPU")) == (2, 1)
 
 
+def test_a_program_in_c_that_names_a_toolkit_which_is_not_there(project):
+    project.write(
+        "main.c", "#include <cuda_runtime_api.h>\nint main() { int n; cudaGetDeviceCount(&n); return 4 + n; }"
+    )
+    outcome = project.execute("sh", "-c", "gcc -Icuda/include main.c -Lcuda/lib64 -lcudart -ldl && ./a.out")
+    assert outcome.code == 5, outcome.text
+
+
 def test_a_cached_object_follows_its_headers(project):
     project.write("k.cu", '#include "n.h"\nint main() { return N; }')
     project.write("second/n.h", "#define N 3")

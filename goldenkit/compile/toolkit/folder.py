@@ -81,7 +81,13 @@ def closed_headers(sources: Sequence[KernelSource]) -> list[str]:
 def toolkit_environment() -> dict[str, str]:
     """Returns the variables that lead a build to the toolkit, and keep its results apart from those for a card."""
     home, nvcc = toolkit_folder(), str(toolkit_folder() / "bin/nvcc")
+    # These serve a build that gives the host's compiler a /usr/local/cuda which is not there.
+    searched = {"C_INCLUDE_PATH": "include", "CPLUS_INCLUDE_PATH": "include", "LIBRARY_PATH": "lib64"}
     return {
+        **{
+            name: os.pathsep.join(filter(None, (os.environ.get(name), str(home / last))))
+            for name, last in searched.items()
+        },
         **dict.fromkeys(("CUDA_HOME", "CUDA_PATH", "CUDAToolkit_ROOT"), str(home)),
         **dict.fromkeys(("CUDACXX", "PYTORCH_NVCC"), nvcc),
         **dict.fromkeys(("PIP_NO_CACHE_DIR", "UV_NO_CACHE"), "1"),
