@@ -3,8 +3,6 @@
 The names in `__all__` are the public interface. They load on first use, so `import goldenkit` costs nothing.
 
 PYTEST_DONT_REWRITE: under `exec` this is imported before pytest starts, which would otherwise warn of that.
-
-PYTEST_DONT_REWRITE: under `exec` this is imported before pytest could, and pytest would warn of that.
 """
 
 from importlib import import_module

@@ -22,6 +22,10 @@ class Job(Protocol):
         """The id of its result."""
 
     @property
+    def backend(self) -> str:
+        """The name of the backend that it uses."""
+
+    @property
     def timeout(self) -> float:
         """The seconds that each timed phase may take."""
 

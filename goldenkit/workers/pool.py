@@ -179,31 +179,35 @@ _Result = TypeVar("_Result")
 
 
 class Worker:
-    """A worker, for one thread at a time. It starts a new process whenever the last one is used up."""
+    """A worker, for one thread at a time. It starts a new process whenever the last one is used up.
+
+    Each backend gets a process of its own, since sim changes PyTorch and Triton for good.
+    """
 
     def __init__(self, interrupted: threading.Event | None = None, number: int = 0) -> None:
         self.interrupted, self._number = interrupted or threading.Event(), number
-        self._process: WorkerProcess | None = None
+        self._processes: dict[str, WorkerProcess] = {}  # by backend
         self.compiling_seconds = 0.0  # of all its jobs
 
     @property
     def is_warm(self) -> bool:
-        return bool(self._process and self._process.alive)
+        return any(process.alive for process in self._processes.values())
 
     def perform(self, job: Job) -> Done:
-        if not (self._process and self.is_warm):
-            self._process = self.new_process(job)
-        done = self._process.perform(job)
-        self.compiling_seconds += self._process.compiling_seconds
+        process = self._processes.get(job.backend)
+        if not (process and process.alive):
+            process = self._processes[job.backend] = self.new_process(job)
+        done = process.perform(job)
+        self.compiling_seconds += process.compiling_seconds
         return done
 
     def new_process(self, job: Job, wrapper: Sequence[str] = ()) -> WorkerProcess:
         return WorkerProcess(self.interrupted, wrapper, job.environment(self._number))
 
     def close(self) -> None:
-        """Ends its process. The next job, if there is one, gets a new one."""
-        if self._process:
-            self._process.close()
+        """Ends its processes. The next job, if there is one, gets a new one."""
+        for process in self._processes.values():
+            process.close()
 
 
 @contextmanager

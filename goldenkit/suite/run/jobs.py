@@ -55,6 +55,10 @@ class Job(Struct, frozen=True):
         return self.case_id
 
     @property
+    def backend(self) -> str:
+        return self.options.backend
+
+    @property
     def timeout(self) -> float:
         return self.options.timeout
 
