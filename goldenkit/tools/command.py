@@ -95,7 +95,8 @@ def _environment(settings: Settings) -> Mapping[str, str]:
             if not re.search(r"[\s:]", guard := str(native_library("foreign"))):
                 for_cpp |= first("LD_PRELOAD", guard) | first("ASAN_OPTIONS", "verify_asan_link_order=0")
     return {
-        **os.environ,
+        # The command is no worker of a pytest that may have started this one.
+        **{name: value for name, value in os.environ.items() if not name.startswith("PYTEST_XDIST_")},
         **for_cpp,
         **first("PYTHONPATH", Path(goldenkit.attach.__path__[0], "site")),
         **first("PYTEST_PLUGINS", ",".join(_PLUGINS[: 1 + settings.probes]), ","),

@@ -34,7 +34,7 @@ ON_SIM = {
     "not_forked": ("fail", r"add on its own stream 1 .*output\[0\].*an event between them|scale on dev.stream wrote"),
     "not_joined": ("fail", "add on its own stream 1 had yet to run"),
     "copy_too_long": ("fail", r"cudaMemcpy in doubling::run read x\[100\], past the end"),
-    "graph": ("error", "cudaStreamBeginCapture, which the sim backend lacks"),
+    "graph": ("fail", "waited for a stream while it was captured"),
     "cublas": ("error", "NVIDIA's library cublas"),
     "undefined": ("error", "defined_nowhere, which nothing defines"),
 }

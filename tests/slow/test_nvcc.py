@@ -126,7 +126,7 @@ def test_without_nvcc_a_note_says_that_less_was_checked(project, monkeypatch):
     def absent(cuda):
         raise UnsupportedError("no nvcc here")
 
-    monkeypatch.setattr(nvcc, "find_nvcc", absent)
+    monkeypatch.setattr("goldenkit.compile.compiling.find_nvcc", absent)
     (note,) = build(project, f"{HOST}{HEAD} {{}}").notes
     assert "(no nvcc here)" in note
     with pytest.raises(CompileError, match=r"(?s)__extension__.*nvcc could not take over: no nvcc here"):

@@ -138,6 +138,7 @@ def recorded(tmp_path_factory):
         scale(randn(10, 100), weight)
     """
     project.outcome = record(project, "mylib.ops:scale", calls, "--calls", "6", "--mib", "1")
+    project.first = snapshot(project.golden / "scale.float32-6x100")  # before any test has run that case
     return project
 
 
@@ -152,7 +153,7 @@ def test_one_call_of_each_kind_is_kept_and_the_rest_is_named(recorded):
         "float32-9x100",
     ]
     assert sorted(found := manifests(recorded)) == sorted(f"scale.{name}" for name in names)
-    first = snapshot(recorded.golden / "scale.float32-6x100")
+    first = recorded.first
     assert sorted(first) == ["case.json", "golden.bin", "src0.bin", "src1.bin"]
     assert first["golden.bin"] == (recorded.root / "first.bin").read_bytes()
     assert found["scale.float32-5x100-strided"]["strided"] == {"src0": {"strides": [2, 40], "lead": 1}}
