@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Collection
 
 from goldenkit.compile.cubin import Cubin
 from goldenkit.compile.signature import Parameter, signature_in_ptx
@@ -22,14 +23,19 @@ def read_ptx(source: KernelSource) -> Cubin:
     """The name is a symbol, or a C++ name that only one of the symbols stands for."""
     text = _COMMENT.sub(lambda found: "\n" * found[0].count("\n"), source.texts[source.path.resolve()])
     entries = dict(_ENTRY.findall(text))
-    named = [symbol for symbol in entries if source.name in (demangled(symbol), bare_name(demangled(symbol)))]
-    # Numba follows a name with tags of its own.
-    named = named or [symbol for symbol in entries if f"{len(source.name)}{source.name}B" in symbol]
-    if len(symbols := [source.name] if source.name in entries else named) != 1:
+    if len(symbols := _symbols_named(source.name, entries)) != 1:
         known = f"It has {listed(entries)}." if entries else "It has no .entry; is it PTX?"
         raise CompileError(f"{shown(source.path)} has no single kernel named {source.name}. {known}")
     variable = signature_in_ptx([_parameter(each) for each in entries[symbols[0]].split(",") if each.strip()])
     return Cubin(symbols[0], b"", f"{_with_own_lines(text, source)}\n{variable}\n")
+
+
+def _symbols_named(name: str, symbols: Collection[str]) -> list[str]:
+    if name in symbols:
+        return [name]
+    named = [symbol for symbol in symbols if name in (demangled(symbol), bare_name(demangled(symbol)))]
+    # Numba follows a name with tags of its own.
+    return named or [symbol for symbol in symbols if f"{len(name)}{name}B" in symbol]
 
 
 def _parameter(declaration: str) -> Parameter:

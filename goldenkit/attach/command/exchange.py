@@ -13,6 +13,7 @@ from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.digests import digest
 from goldenkit.core.results import CaseResult, Finding
 
+LACKING = "unsupported: "  # starts the reason for skipping a test that needs a feature which sim lacks
 FOLDER = "GOLDENKIT_EXEC"
 PARENT_TEST = "GOLDENKIT_EXEC_TEST"  # the folder in which a test awaits the records of its child processes
 

@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from goldenkit.attach.command import exchange
-from goldenkit.attach.command.exchange import PARENT_TEST, Record, settings
+from goldenkit.attach.command.exchange import LACKING, PARENT_TEST, Record, settings
 from goldenkit.attach.command.observation import Observation, Suspicion, status_after
 from goldenkit.attach.command.process import outside_tests
 from goldenkit.attach.command.session import FIRST, TOO_LARGE, CommandSession
@@ -27,7 +27,6 @@ from goldenkit.device.conditions import Conditions, Poison
 _Reports = TypeVar("_Reports")
 _MOST_SHOWN = 4
 _MOST_LINES = 40
-LACKING = "unsupported: "
 _FEATURES = {
     r"Could not run 'aten::([^']+)' with arguments from the '\w*(CPU|CUDA)": r"PyTorch has no CPU kernel of \1",
     "has only dense tensors": "sparse, nested and quantised tensors",

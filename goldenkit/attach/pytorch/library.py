@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from ctypes import POINTER, c_char, c_char_p, c_double, c_int64, c_uint32, c_uint64
+from ctypes import POINTER, c_char, c_double, c_int64, c_uint32, c_uint64
 from functools import cache
 from pathlib import Path
 
@@ -16,11 +16,11 @@ from goldenkit.core.cache import cached_library
 from goldenkit.core.dtypes import Array
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.processes import run_tool, usable_cores
+from goldenkit.device.launchers.bridge import Hook
 
 TESTED_VERSIONS = ("2.11", "2.13")
 SOURCES = Path(__file__).with_name("device")
 MANY_WRITERS = 1
-Hook = ctypes.CFUNCTYPE(c_int64, c_char_p, POINTER(c_uint64))
 
 
 class Block(ctypes.Structure):

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 from functools import cache
 
 from goldenkit.attach import current
-from goldenkit.attach.pytorch.library import Device, Hook, load_device, untested
+from goldenkit.attach.pytorch.library import Device, load_device, untested
 from goldenkit.attach.pytorch.tensors import SimTensors
 from goldenkit.core.errors import UnsupportedError
+from goldenkit.device.launchers.bridge import WORDS, Hook
 from goldenkit.device.session import Session
 from goldenkit.sim.card import MEMORY_BYTES
 
@@ -50,7 +51,7 @@ def _hear(name: bytes, words: Sequence[int]) -> int:
     if not (session and isinstance(session.tensors, SimTensors)):
         return 0
     try:
-        session.tensors.hear(name.decode(), words[:12])
+        session.tensors.hear(name.decode(), words[:WORDS])
     except BaseException as error:
         load_device().state.refusal = str(session.stopped_by(error)).encode(errors="replace")[:511]
         return -1

@@ -278,15 +278,16 @@ class GraphingRuntime(LaunchingRuntime):
         if stream in self._captures:
             self.enqueue(stream, "a child graph", self._as_one_node(graph).action)
             return
-        start, clocks, last = self.streams.position(stream), dict[int, Clock](), dict[int, int]()
-        for each in (order := graph.in_order()):
+        chains: dict[int, int] = {}  # the number of each node's chain, in an order in which the nodes can run
+        last: dict[int, int] = {}  # the last node of each chain
+        for each in graph.in_order():
             chain = next((chain for chain, tail in last.items() if tail in graph.nodes[each].after), len(last))
-            last[chain], clocks[each] = each, {chain: 0}
-        chains = [next(iter(clocks[each])) for each in order]
+            chains[each], last[chain] = chain, each
+        start, clocks = self.streams.position(stream), dict[int, Clock]()
         while len(graph.branches) < len(last) - 1:
             graph.branches.append(self.new_stream(name=f"branch {len(graph.branches) + 2} of a graph"))
         self.watches_streams |= bool(graph.branches)
-        for each, chain in zip(order, chains, strict=True):
+        for each, chain in chains.items():
             node, own = graph.nodes[each], [stream, *graph.branches][chain]
             for clock in (start, *(clocks[earlier] for earlier in node.after)):
                 self.streams.follow(own, clock)
