@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable
 from goldenkit.backends import BACKENDS
 from goldenkit.check.execution import Execution
 from goldenkit.check.repeats import Repeats
-from goldenkit.check.rounding import only_rounds_differently
+from goldenkit.check.rounding import notes_on_tf32, only_rounds_differently
 from goldenkit.comparison.rules.values import same_bits
 from goldenkit.core.kinds import Kind
 from goldenkit.core.results import Finding
@@ -50,7 +50,9 @@ class CauseSearch:
             race = self._order_dependence() if repeats.varied and reorders else None
             race = race or self._missing_barrier() or self._cured_by_a_witness()
             causes = [race] if race else self._wrap() or self._memory_dependence()
-        return causes, ([tally] if 0 < repeats.failures < repeats.count and not causes else [])
+        if causes:
+            return causes, []
+        return [], [tally] if 0 < repeats.failures < repeats.count else notes_on_tf32(repeats.runner, failed)
 
     def _witnessed(self, first: Witness) -> list[Finding]:
         """Gives a finding for each conflict whose witness makes the result wrong."""

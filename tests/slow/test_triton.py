@@ -58,6 +58,10 @@ def test_right_and_wrong_kernels(project):
     assert race["kind"] == "race"
     assert race["message"].count(f"{place_of('tl.load(total) + part')},") == 2
 
+    assert kinds(cases["tf32"]) == kinds(cases["tf32_and_wrong"]) == ["mismatch"]
+    assert any("TF32" in note and "in matmul." in note for note in cases["tf32"]["notes"])
+    assert not any("TF32" in note for note in cases["tf32_and_wrong"]["notes"])
+
     assert kinds(cases["add_uncompilable"]) == ["compile"]
     assert f"{place_of('tl.arange')}: Triton cannot compile add: " in messages(cases["add_uncompilable"])
 

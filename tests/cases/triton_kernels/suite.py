@@ -129,6 +129,23 @@ class Matmul:
         kernel[blocks(self.m, self.n)](a.array, b.array, output.array, self.m, self.n, self.k)
 
 
+@dataclass(frozen=True)
+class MatmulOfFloats(Matmul):
+    factor: float = 1.0  # by which the kernel then seems to be off
+
+    def inputs(self, rng):
+        shapes = {"a": (self.m, self.k), "b": (self.k, self.n)}
+        return {name: rng.standard_normal(shape, np.float32) for name, shape in shapes.items()}
+
+    def golden(self, a, b):
+        return self.factor * (a @ b)
+
+    def launch(self, dev, a, b, output):
+        from kernels import matmul
+
+        matmul[blocks(self.m, self.n)](a.array, b.array, output.array, self.m, self.n, self.k, BLOCK=64, STEP=32)
+
+
 class MatmulByDescriptors(Matmul):
     def launch(self, dev, a, b, output):
         from kernels import matmul_by_descriptors
@@ -173,6 +190,8 @@ suite = gk.Suite(
         "accumulate_wiped": Accumulate(1000, "wiped"),
         "accumulate_untuned": Accumulate(1000, "none_as_one_is_left"),
         "matmul": Matmul(100, 80, 208),
+        "tf32": MatmulOfFloats(50, 40, 100),
+        "tf32_and_wrong": MatmulOfFloats(50, 40, 100, factor=1.05),
         "descriptors": MatmulByDescriptors(100, 80, 208),
         "attention": Attention(150),
         "first_column": FirstColumn(64),
