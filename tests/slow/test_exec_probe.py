@@ -28,12 +28,15 @@ def test_it_fails_for_faults_and_not_for_tolerances_or_refusals(library):
         "test_second_option_counterexample[overrun-64]": ["counterexample", "out-of-bounds"],
         "test_too_large_to_run_overflow[16777216]": ["overflow"],
         "test_host_crash_counterexample[64]": ["counterexample", "crash"],
+        "test_one_grid_launch[256-1-1]": ["launch"],
         "test_gradient_bounds[2]": ["out-of-bounds"],
     }, outcome.text
     assert "rows = 33,554,433, with 16.0 GiB" in messages(failed["test_too_large_to_run_overflow[16777216]"])
+    one_grid = failed["test_one_grid_launch[256-1-1]"]["probe"]
+    assert "long >" in one_grid["assumes"] and "short >" in one_grid["assumes"] and "atol" not in str(one_grid)
     for words in ("shape=(2, 1)", 'goldenkit_assumes("shape[1] % 2 != 0")', "_double stored results at kernels.py:14"):
         assert words in outcome.text
-    assert (outcome.code, "probed 11 test functions" in outcome.text) == (1, True)
+    assert (outcome.code, "probed 12 test functions" in outcome.text) == (1, True)
 
 
 def test_accept_writes_todays_findings_and_keeps_the_rest_of_the_file(library):

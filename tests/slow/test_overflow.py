@@ -160,7 +160,7 @@ class Launched(Copy):
     cases = {name: f'Launched("{name}", 4)' for name in ("narrow", "wide", "checked", "aborting")}
     found = probed(project, "--all", cases=cases, code=code, kernel=LAUNCHERS)
     assert [kinds(case) for case in found.values()] == [["overflow"], [], [], []]
-    assert "host code narrows an argument" in messages(found["narrow"])
+    assert "narrowed to 32 bits on its way to cases/demo/kernel.cu:4" in messages(found["narrow"])
 
 
 @needs_gpu

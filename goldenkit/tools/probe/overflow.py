@@ -5,6 +5,7 @@ due to wrap, and at the largest that fits the card. A dry run needs no memory, a
 """
 
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Protocol
@@ -230,8 +231,9 @@ class OverflowSearch:
         for step, limit in passed.items():
             if (argument := readings.arguments.get(step)) and _is_narrowed(argument, limit.growth.at(size)):
                 given = int(argument.value) - (2**32 if argument.value >= 2**argument.bits else 0)
-                evidence = f"shown at {at_size}: the kernel got {given:,} in place of {limit.growth.at(size):,}"
-                what = f"host code narrows an argument of {argument.place} to 32 bits, so it wraps"
+                evidence = f"shown at {at_size}: the kernel reads {given:,} in place of {limit.growth.at(size):,}"
+                # PTX looks the same whether host code has narrowed a struct's field, or the kernel reads half of it.
+                what = f"an argument is narrowed to 32 bits on its way to {argument.place}, so it wraps"
                 found.append((limit.size, argument, what, evidence))
         for step, peak in readings.peaks.items():
             is_foreseen = step in passed or not (peak.depends_on_data or self._wraps_on_purpose(step))
@@ -285,7 +287,8 @@ class OverflowSearch:
             for _ in range(_MOST_BISECTIONS):
                 if (middle := self._aligned(math.isqrt(good * bad))) < bad:
                     good, bad = (good, middle) if self._scaling.dry_run(middle).failure else (middle, bad)
-        first, cause = (grids[0].size, grids[0].step) if grids else (bad, self._field.name)
+        # Whichever field has grown, one limit of one kernel gives the same words.
+        first, cause = grids[0].size if grids else bad, re.sub(r"\b\d[\d,]*", "", failure.message)
         details = (f"shown at {self._field.name} = {shown_at:,}: {failure.message}", *failure.details)
         finding = Finding(Kind.LAUNCH, self._worded("a launch fails", first), details, f"launch of {cause}")
         return self._overflow(finding, first if grids else good + 1, shown_at)

@@ -5,7 +5,7 @@ import signal
 
 import pytest
 import torch
-from kernels import Double, double
+from kernels import Double, double, double_both
 from torch.testing import assert_close
 
 
@@ -45,6 +45,12 @@ def test_host_crash_counterexample(width):
     if width == 65:
         os.kill(os.getpid(), signal.SIGFPE)
     double(drawn(2, width))
+
+
+@pytest.mark.parametrize(("long", "short", "atol"), [(256, 1, 1)])
+def test_one_grid_launch(long, short, atol):
+    x, y = drawn(64 * long), drawn(short)
+    assert_close(double_both(x, y), 2 * torch.cat([x, y]), atol=atol, rtol=0)
 
 
 def check_gradient(rows, copies):

@@ -24,6 +24,14 @@ def double(x, fault=""):
     return out
 
 
+def double_both(x, y):
+    """One grid serves both, so it grows with the longer."""
+    both = torch.cat([x, y])
+    out, blocks = torch.zeros_like(both), 2 * triton.cdiv(max(len(x), len(y)), 64)
+    _double[1, blocks](both, out, 0, len(both), "", num_warps=1)
+    return out
+
+
 class Double(torch.autograd.Function):
     @staticmethod
     def forward(context, x, copies):

@@ -1,6 +1,7 @@
 """Chooses the cases of a test function from which variations set out, and the parameters to vary."""
 
 import math
+import re
 from collections.abc import Iterator, Sequence
 from enum import Enum
 from itertools import pairwise
@@ -11,13 +12,13 @@ from _pytest.skipping import evaluate_skip_marks
 from goldenkit.tools.probe.fields import Field, numbers_in
 
 _MOST_CASES = 3
+_NO_SIZE = re.compile(r"seed|(^|_)[ar]?tol(erance)?($|_)")
 
 
 def fields_of(item: pytest.Function) -> list[Field]:
-    """A size is positive. Other integers are more often an axis, or a tolerance of 0."""
-    return [
-        field for name, value in item.callspec.params.items() if "seed" not in name for field in _sizes(name, value)
-    ]
+    """A size is positive. Other integers are more often an axis or a label to ignore."""
+    given = item.callspec.params.items()
+    return [field for name, value in given if not _NO_SIZE.search(name) for field in _sizes(name, value)]
 
 
 def _sizes(name: str, value: object) -> Iterator[Field]:
