@@ -51,6 +51,22 @@ def test_accept_writes_todays_findings_and_keeps_the_rest_of_the_file(library):
     assert "names no variation" in library.execute("--probe", *chosen).text
 
 
+def test_probing_does_not_count_toward_a_tests_timeout(library):
+    pytest.importorskip("pytest_timeout")
+    timed = """
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("width", [64])
+def test_timed(width, request):
+    double(drawn(2, width))
+    if width == 65:
+        is_running = signal.getsignal(signal.SIGALRM) != signal.SIG_DFL
+        (request.path.parent / "timer.txt").write_text(str(is_running))
+"""
+    library.write("checks.py", (library.root / "checks.py").read_text() + timed)
+    assert library.execute("--probe", *PYTEST, "-k", "timed").code == 0
+    assert (library.root / "timer.txt").read_text() == "False"
+
+
 @pytest.mark.parametrize("options", [("--accept",), ("--probe", "--backend", "cuda")])
 def test_options_that_do_not_go_together_are_refused(library, options):
     assert library("exec", *options, "true").code == 2

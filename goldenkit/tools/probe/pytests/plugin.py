@@ -47,6 +47,9 @@ def _probed(item: pytest.Function, waivers: Waivers, found: list[str], is_first:
     result = record.result
     if not (record.is_too_large or (result.status is Status.PASS and result.launches)):
         return record
+    # That limit is for one run of the test. Each variation has its own.
+    if stop_timer := getattr(item.config.hook, "pytest_timeout_cancel_timer", None):
+        stop_timer(item=item)
     started = time.monotonic()
     seconds = (_FIRST_SHARE if is_first else _OTHER_SHARE) * settings().budget
     plan = TestPlan(item, waivers.including(found), seconds, partial(_tell, function_of(item.nodeid)))
