@@ -18,6 +18,7 @@ from goldenkit.core.digests import file_digest
 from goldenkit.core.errors import UnsupportedError
 from goldenkit.core.processes import run_tool
 
+REAL_NVCC = "GOLDENKIT_REAL_NVCC"  # is set where `nvcc` on the PATH is the wrapper of our toolkit
 _WHEEL = "nvidia-cuda-nvcc"
 _ENVIRONMENT = (
     "NVCC_CCBIN",
@@ -118,7 +119,7 @@ def _candidates() -> Iterator[Path]:
     for wheel in metadata.distributions(name=_WHEEL):
         yield from (Path(file.locate()) for file in wheel.files or () if file.name == "nvcc")
     # Under `goldenkit exec`, the later ones lead to the toolkit.
-    yield from map(Path, filter(None, [os.environ.get("GOLDENKIT_REAL_NVCC")]))
+    yield from map(Path, filter(None, [os.environ.get(REAL_NVCC)]))
     yield from (Path(home, "bin/nvcc") for name in ("CUDA_HOME", "CUDA_PATH") if (home := os.environ.get(name)))
     if on_path := shutil.which("nvcc"):
         yield Path(on_path).absolute()

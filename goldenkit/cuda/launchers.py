@@ -39,12 +39,15 @@ _HOLD_NANOSECONDS, _MOST_HOLDS = 20_000_000, 4  # of one stream in one call
 
 
 def build(source: KernelSource) -> Built:
+    return _build(with_pytorch(source, on_sim=False))
+
+
+def _build(source: KernelSource) -> Built:
     names = ["cudart", *(found[1] for option in source.linked if (found := NVIDIAS_LIBRARY.fullmatch(option)))]
     try:
         files = [_file_of(name) for name in dict.fromkeys(names) if name != "cudadevrt"]
     except RuntimeError as error:
         raise UnsupportedError(f"a library cannot be loaded: {str(error).splitlines()[0]}") from None
-    source = with_pytorch(source, on_sim=False)
     targeted = replace(source, architecture=source.architecture or f"sm_{compute_capability()}")
     return build_library(targeted, Linkage(find_toolchain().command, tuple(files), CudaRuntime.wrapped()))
 
@@ -57,8 +60,8 @@ class CudaLibrary:
     notes = ()
 
     def __init__(self, source: KernelSource) -> None:
-        built, self.uses_pytorch = build(source), with_pytorch(source, on_sim=False).uses_pytorch
-        self.image, self.missing = built.image, built.missing
+        built = _build(source := with_pytorch(source, on_sim=False))
+        self.image, self.missing, self.uses_pytorch = built.image, built.missing, source.uses_pytorch
         self.overlaps = False  # some launch used a second stream, or a copy that the host does not wait for
 
 

@@ -13,7 +13,6 @@ from goldenkit.core.coverage import FileCoverage
 from goldenkit.core.digests import digest
 from goldenkit.core.results import CaseResult, Finding
 
-LACKING = "unsupported: "  # starts the reason for skipping a test that needs a feature which sim lacks
 FOLDER = "GOLDENKIT_EXEC"
 PARENT_TEST = "GOLDENKIT_EXEC_TEST"  # the folder in which a test awaits the records of its child processes
 
@@ -32,6 +31,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     result: CaseResult
     is_test: bool = True
     is_too_large: bool = False
+    is_unsupported: bool = False  # it was skipped for a feature that sim lacks
     is_shown: bool = False  # its runner has printed its findings
     suspicions: tuple[Finding, ...] = ()  # of a process: they count only if its command or its test fails
     coverage: tuple[FileCoverage, ...] = ()

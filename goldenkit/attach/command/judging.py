@@ -13,7 +13,7 @@ from typing import Any, Generic, TypeVar
 from msgspec import Struct
 
 from goldenkit.attach.command import exchange
-from goldenkit.attach.command.exchange import LACKING, PARENT_TEST, Record, settings
+from goldenkit.attach.command.exchange import PARENT_TEST, Record, settings
 from goldenkit.attach.command.observation import Observation, Suspicion, status_after
 from goldenkit.attach.command.process import outside_tests
 from goldenkit.attach.command.session import FIRST, TOO_LARGE, CommandSession
@@ -68,11 +68,13 @@ class Judge(Generic[_Reports]):
         elif not (findings or seen.too_large or outcome.is_skipped):
             findings, outcome = self._after_asking(seen, outcome)
         result = _result(self._name, findings[:_MOST_SHOWN], outcome, seen.too_large)
-        if findings and all(each.message in seen.lacks for each in findings):
-            result = CaseResult(self._name, Status.SKIP, (Finding(Kind.SKIPPED, f"{LACKING}{findings[0].message}"),))
+        if is_unsupported := bool(findings) and all(each.message in seen.lacks for each in findings):
+            reason = Finding(Kind.SKIPPED, f"unsupported: {findings[0].message}")
+            result = CaseResult(self._name, Status.SKIP, (reason,))
         notes = (*seen.notes, *(seen.harmless_races if result.status is Status.PASS else ()))
         result = replace(result, notes=notes, launches=seen.launches, seconds=time.monotonic() - started)
-        record = Record(result, is_too_large=result.status is Status.SKIP and bool(seen.too_large), is_shown=True)
+        is_too_large = result.status is Status.SKIP and bool(seen.too_large)
+        record = Record(result, is_too_large=is_too_large, is_unsupported=is_unsupported, is_shown=True)
         record = replace(record, callers=tuple(dict.fromkeys(filter(None, seen.callers.values()))))
         return replace(record, coverage=merged(seen.coverage), configurations=seen.configurations), outcome
 
@@ -159,7 +161,7 @@ def _result(name: str, findings: Sequence[Finding], outcome: Outcome[Any], too_l
 def reason_to_skip(record: Record) -> str | None:
     """Returns it if goldenkit skips a test that its own runner would not."""
     reason = record.result.findings[0].message if record.result.status is Status.SKIP else ""
-    return f"{TOO_LARGE}: {reason}" if record.is_too_large else reason if reason.startswith(LACKING) else None
+    return f"{TOO_LARGE}: {reason}" if record.is_too_large else reason if record.is_unsupported else None
 
 
 def findings_text(result: CaseResult) -> str:

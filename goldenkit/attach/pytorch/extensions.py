@@ -12,16 +12,17 @@ _LONG_AGO = 400_000_000  # seconds, and yet a time that a wheel can hold
 
 def use_the_toolkit() -> None:
     """PyTorch's own compiler imports that module too, so nothing is built until an extension asks for CUDA."""
+    from goldenkit.compile.nvcc import REAL_NVCC
     from goldenkit.compile.toolkit.folder import toolkit_environment
     from goldenkit.compile.toolkit.pytorch import cuda_libraries
     from goldenkit.core.errors import UnsupportedError
 
     module: Any = sys.modules["torch.utils.cpp_extension"]
-    if os.environ.get("GOLDENKIT_REAL_NVCC"):
+    if os.environ.get(REAL_NVCC):
         module.CUDA_HOME = os.environ["CUDA_HOME"]
 
     def join_cuda_home(_: Callable[..., str], *parts: str) -> str:
-        if not os.environ.get("GOLDENKIT_REAL_NVCC"):
+        if not os.environ.get(REAL_NVCC):
             try:
                 os.environ.update(toolkit_environment())
             except UnsupportedError as error:

@@ -8,7 +8,7 @@ from typing import Any
 
 import click
 
-from goldenkit.attach.command.exchange import LACKING, Settings
+from goldenkit.attach.command.exchange import Settings
 from goldenkit.backends import BACKENDS, SIM, choose_backend
 from goldenkit.cli.outputs import Outputs, takes_outputs_and_coverage
 from goldenkit.core.coverage import merged
@@ -120,8 +120,8 @@ def _summarise(ending: Ending, _: Screen, run: RunResult) -> None:
     print_coverage(screen, run)
     for note in run.notes:
         screen.line(("note: ", "bold"), one_line(note))
-    reasons = (each.result.findings[0].message for each in records if each.result.status is Status.SKIP)
-    for reason, count in Counter(each for each in reasons if each.startswith(LACKING)).most_common(_MOST_FEATURES):
+    reasons = (each.result.findings[0].message for each in records if each.is_unsupported)
+    for reason, count in Counter(reasons).most_common(_MOST_FEATURES):
         screen.line((f"{count} skipped: ", "bold"), one_line(reason))
     for record in (each for each in records if each.is_too_large and not each.is_test):
         screen.line(

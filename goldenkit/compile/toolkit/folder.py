@@ -12,7 +12,7 @@ from pathlib import Path
 
 from goldenkit.compile.headers import header_folder
 from goldenkit.compile.host_compiler import find_toolchain
-from goldenkit.compile.nvcc import Nvcc, find_nvcc
+from goldenkit.compile.nvcc import REAL_NVCC, Nvcc, find_nvcc
 from goldenkit.compile.source import KernelSource
 from goldenkit.compile.toolkit import closed, fatbinary
 from goldenkit.core.cache import cached_library, entry_folder
@@ -92,7 +92,7 @@ def toolkit_environment() -> dict[str, str]:
         **dict.fromkeys(("CUDACXX", "PYTORCH_NVCC"), nvcc),
         **dict.fromkeys(("PIP_NO_CACHE_DIR", "UV_NO_CACHE"), "1"),
         "PATH": f"{home / 'commands'}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
-        "GOLDENKIT_REAL_NVCC": str(real_nvcc().path),
+        REAL_NVCC: str(real_nvcc().path),
         RUNTIME: str(native_library("client")),
     }
 

@@ -22,12 +22,16 @@ def _for_sim(source: KernelSource) -> KernelSource:
 
 
 def build(source: KernelSource) -> Built:
-    return build_library(_for_sim(source), Linkage(find_toolchain().command))
+    return _build(_for_sim(source))
+
+
+def _build(source: KernelSource) -> Built:
+    return build_library(source, Linkage(find_toolchain().command))
 
 
 class SimLibrary:
     def __init__(self, source: KernelSource) -> None:
-        built, source = build(source), _for_sim(source)
+        built = _build(source := _for_sim(source))
         self.image, self.missing, self.uses_pytorch = built.image, built.missing, source.uses_pytorch
         self.overlaps = False  # some launch had work on two streams with nothing to order it
         self.kernels: dict[object, Kernel] = {}
