@@ -67,6 +67,22 @@ def test_timed(width, request):
     assert (library.root / "timer.txt").read_text() == "False"
 
 
+def test_a_slow_case_is_not_run_again_before_it_is_made_smaller(library):
+    slow = """
+@pytest.mark.parametrize("rows", [4096])
+def test_slow(rows, request):
+    with (request.path.parent / "rows.txt").open("a") as log:
+        print(rows, file=log)
+    x, until = drawn(512, 512), time.thread_time() + (rows == 4096) * 2
+    while time.thread_time() < until:
+        x @ x
+    double(drawn(min(rows, 2), 64))
+"""
+    library.write("checks.py", f"import time\n{(library.root / 'checks.py').read_text()}{slow}")
+    assert library.execute("--probe", *PYTEST, "-k", "test_slow").code == 0
+    assert (library.root / "rows.txt").read_text().split()[:2] == ["4096", "256"]
+
+
 @pytest.mark.parametrize("options", [("--accept",), ("--probe", "--backend", "cuda")])
 def test_options_that_do_not_go_together_are_refused(library, options):
     assert library("exec", *options, "true").code == 2

@@ -32,6 +32,7 @@ class Record(Struct, frozen=True, omit_defaults=True):
     is_test: bool = True
     is_too_large: bool = False
     is_unsupported: bool = False  # it was skipped for a feature that sim lacks
+    budget_used: float = 0.0  # by its first run, in seconds
     is_shown: bool = False  # its runner has printed its findings
     suspicions: tuple[Finding, ...] = ()  # of a process: they count only if its command or its test fails
     coverage: tuple[FileCoverage, ...] = ()

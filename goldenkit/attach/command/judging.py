@@ -75,7 +75,8 @@ class Judge(Generic[_Reports]):
         result = replace(result, notes=notes, launches=seen.launches, seconds=time.monotonic() - started)
         is_too_large = result.status is Status.SKIP and bool(seen.too_large)
         record = Record(result, is_too_large=is_too_large, is_unsupported=is_unsupported, is_shown=True)
-        record = replace(record, callers=tuple(dict.fromkeys(filter(None, seen.callers.values()))))
+        callers = tuple(dict.fromkeys(filter(None, seen.callers.values())))
+        record = replace(record, callers=callers, budget_used=seen.budget_used)
         return replace(record, coverage=merged(seen.coverage), configurations=seen.configurations), outcome
 
     def _after_asking(self, seen: Observation, first: Outcome[_Reports]) -> tuple[list[Finding], Outcome[_Reports]]:
@@ -120,6 +121,7 @@ class Judge(Generic[_Reports]):
             self._session.begin(conditions, settings().budget, self._usage)
             outcome = self._run()
             seen = self._session.end()
+            seen.budget_used = settings().budget - self._session.seconds_left
             for child in exchange.records_in(Path(home)):
                 _take_in(seen, child)
         return outcome, seen

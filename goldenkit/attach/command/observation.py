@@ -31,6 +31,7 @@ class Observation(Struct):
     too_large: str = ""
     lacks: set[str] = field(default_factory=set)  # the messages of those findings that name a feature
     launches: int = 0
+    budget_used: float = 0.0
     unset_reads: dict[Hashable, Finding] = field(default_factory=dict)
     hints: list[Finding] = field(default_factory=list)  # the same of child processes
     suspicions: dict[Hashable, Suspicion] = field(default_factory=dict)

@@ -49,8 +49,8 @@ class TestPlan:
     def _start(self) -> Numbers:
         return {field.place: field.value for field in self._fields}
 
-    def carry_out(self, *, is_thorough: bool, is_too_large: bool) -> None:
-        """Only a function's first case `is_thorough`."""
+    def carry_out(self, own_seconds: float | None, *, is_thorough: bool) -> None:
+        """`own_seconds` went into the test's own case, unless it was too large. A function's first `is_thorough`."""
 
         def for_each(words: str, stage: Callable[[int], object]) -> list[Stage]:
             return [(f"{words}{field.name}", partial(stage, number)) for number, field in enumerate(self._fields)]
@@ -61,17 +61,21 @@ class TestPlan:
             stages += for_each("", lambda at: self._try_values(self._fields[at], self._fields[at].further_values))
             stages += for_each("large ", self._large)
         try:
-            self.notes += self._budget.spend_on([("a small case", partial(self._set_out, is_too_large)), *stages])
+            self.notes += self._budget.spend_on([("a small case", partial(self._set_out, own_seconds)), *stages])
         except _NoStartError as error:
             self.notes.append(f"it was probed no further, since {error}")
         finally:
             self._child.close()
 
-    def _set_out(self, is_too_large: bool) -> None:
+    def _set_out(self, own_seconds: float | None) -> None:
         """Makes the case smaller until it is quick, and keeps the alignment of its sizes as far as it can."""
         own, reason, best = self._fields, "it is too large", None
-        starts = [tuple(_capped(field, cap, self._waivers) for field in own) for cap in _CAPS[is_too_large:]]
-        for sizes in [*dict.fromkeys([tuple(field.value for field in own), *starts])][is_too_large:]:
+        is_slow = own_seconds is None or own_seconds > _QUICK
+        if own_seconds and is_slow:
+            best, self._usual = self._start, own_seconds
+        caps = _CAPS[1:] if own_seconds is None else _CAPS
+        starts = [tuple(_capped(field, cap, self._waivers) for field in own) for cap in caps]
+        for sizes in [*dict.fromkeys([tuple(field.value for field in own), *starts])][is_slow:]:
             numbers = dict(zip(self._start, sizes, strict=True))
             verdict = self._judge(numbers, settings().budget if best is None else None)
             if verdict.faults and (changed := [each for each in own if numbers[each.place] != each.value]):

@@ -54,7 +54,7 @@ def _probed(item: pytest.Function, waivers: Waivers, found: list[str], is_first:
     seconds = (_FIRST_SHARE if is_first else _OTHER_SHARE) * settings().budget
     plan = TestPlan(item, waivers.including(found), seconds, partial(_tell, function_of(item.nodeid)))
     try:
-        plan.carry_out(is_thorough=is_first, is_too_large=record.is_too_large)
+        plan.carry_out(None if record.is_too_large else record.budget_used, is_thorough=is_first)
     except KeyboardInterrupt:
         if not plan.failures:
             raise
