@@ -4,7 +4,7 @@
 
 __global__ void clamp_kernel(const float* in, float* out, long n, float limit) {
     long i = long(blockIdx.x) * blockDim.x + threadIdx.x;
-    if (i < n) out[i] = fminf(in[i], limit);
+    if (i < n) out[i] = in[i] > limit ? limit : in[i];  // fminf would drop a NaN
 }
 
 at::Tensor clamp(const at::Tensor& in, double limit) {
