@@ -93,6 +93,17 @@ def test_device_pass():
         x + torch.ones(2, 8)
     with pytest.raises(ValueError, match="cpu tensor"):
         double(torch.ones(8))
+    check_long_sums()
+
+
+def check_long_sums():
+    """Tests hold kernels to references in float32, so those must be as near the truth as on a card."""
+    x, results = torch.randn(32, 32000, device="cuda"), []
+    for leaf in (x.clone().requires_grad_(), x.double().requires_grad_()):
+        leaf.log_softmax(1).backward(torch.full_like(leaf, 0.3))
+        results.append([leaf.grad, leaf.norm(), leaf.flatten() @ leaf.flatten()])
+    for narrow, wide in zip(*results, strict=True):
+        assert_close(narrow, wide.float(), rtol=2e-6, atol=1e-6)
 
 
 def test_compile_pass():

@@ -1,5 +1,5 @@
-// Calls ATen's CPU kernels so that they are as accurate as a card's. Those sum 16-bit floats in float32, and several
-// CPU kernels do not.
+// Calls ATen's CPU kernels so that they are as accurate as a card's. Those sum 16-bit floats in float32, and
+// float32 as a tree. Several CPU kernels do neither.
 #include <ATen/Parallel.h>
 
 #include <unordered_set>
@@ -70,6 +70,9 @@ const Names kOtherSums = {"addmv",
                           "rsqrt",
                           "sigmoid_backward",
                           "tanh_backward"};
+// They add up float32 in one long chain, which loses two more digits than a tree does over 32,000 terms.
+const Names kChainedSums = {
+    "_log_softmax_backward_data", "native_layer_norm_backward", "norm", "linalg_vector_norm", "dot", "vdot"};
 
 bool is_narrow(at::ScalarType type) { return type == at::kHalf || type == at::kBFloat16; }
 
@@ -78,16 +81,20 @@ void call(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
 }
 
 // A broadcast stays one, since the strides of an operator's arguments decide those of its result.
-at::Tensor widened(const at::Tensor& tensor) {
+at::Tensor widened(const at::Tensor& tensor, at::ScalarType wide) {
     at::Tensor distinct = tensor;
     for (int axis = 0; axis < tensor.dim(); ++axis)
         if (!tensor.stride(axis) && tensor.size(axis) > 1) distinct = distinct.narrow(axis, 0, 1);
-    return distinct.is_same(tensor) ? tensor.to(at::kFloat) : distinct.to(at::kFloat).expand(tensor.sizes());
+    return distinct.is_same(tensor) ? tensor.to(wide) : distinct.to(wide).expand(tensor.sizes());
 }
 
 void call_widened(const c10::OperatorHandle& op, torch::jit::Stack& stack, at::ScalarType narrow) {
     const auto& arguments = op.schema().arguments();
     const bool is_norm = kNorms.count(bare_name(op)), is_norm_gradient = kNormGradients.count(bare_name(op));
+    const at::ScalarType wide = narrow == at::kFloat ? at::kDouble : at::kFloat;
+    const auto is_to_widen = [&](at::ScalarType type) {
+        return narrow == at::kFloat ? type == narrow : is_narrow(type);
+    };
     at::ScalarType first = narrow, others = is_norm ? at::kFloat : narrow;
     std::vector<std::pair<at::Tensor, at::Tensor>> written;
     for (size_t i = 0; i < arguments.size(); ++i) {
@@ -95,26 +102,33 @@ void call_widened(const c10::OperatorHandle& op, torch::jit::Stack& stack, at::S
         if (name == "half_to_float" && std::exchange(stack[i], false).toBool()) first = at::kFloat;
         if ((name == "dtype" || name == "input_dtype") && !stack[i].isNone()) {
             first = stack[i].toScalarType();
-            if (is_narrow(first)) stack[i] = at::kFloat;
+            if (is_to_widen(first)) stack[i] = wide;
         }
         if (name == "weight" && is_norm_gradient && stack[i].isTensor() && stack[i].toTensor().defined())
             others = stack[i].toTensor().scalar_type();
         stack[i] = with_each_tensor(stack[i], [&](const at::Tensor& tensor) {
-            if (!is_narrow(tensor.scalar_type())) return tensor;
-            at::Tensor wide = widened(tensor);
-            if (is_written(arguments[i])) written.emplace_back(tensor, wide);
-            return wide;
+            if (!is_to_widen(tensor.scalar_type())) return tensor;
+            at::Tensor copy = widened(tensor, wide);
+            if (is_written(arguments[i])) written.emplace_back(tensor, copy);
+            return copy;
         });
     }
     call(op, stack);
-    for (auto& [tensor, wide] : written)
-        (tensor.sizes() == wide.sizes() ? tensor : tensor.resize_as_(wide)).copy_(wide);
+    for (auto& [tensor, copy] : written)
+        (tensor.sizes() == copy.sizes() ? tensor : tensor.resize_as_(copy)).copy_(copy);
     for (size_t i = 0; i < stack.size(); ++i) {
         if (op.schema().returns()[i].alias_info()) continue;
         stack[i] = with_each_tensor(stack[i], [&](const at::Tensor& result) {
-            return result.scalar_type() == at::kFloat ? result.to(i ? others : first) : result;
+            return result.scalar_type() == wide ? result.to(i ? others : first) : result;
         });
     }
+}
+
+bool is_all_float32(const torch::jit::Stack& stack) {
+    bool all = true;
+    for (const c10::IValue& argument : stack)
+        each_tensor(argument, [&](const at::Tensor& tensor) { all &= tensor.scalar_type() == at::kFloat; });
+    return all;
 }
 
 }  // namespace
@@ -130,7 +144,9 @@ void call_cpu_kernel(const c10::OperatorHandle& op, torch::jit::Stack& stack) {
     // After half_to_float, only the last argument says that the gradient is to be narrow.
     if (!narrow && name.ends_with("softmax_backward_data") && stack.size() == 4 && is_narrow(stack[3].toScalarType()))
         narrow = stack[3].toScalarType();
-    if (!narrow) return call(op, stack);
+    if (!narrow)
+        return kChainedSums.count(name) && is_all_float32(stack) ? call_widened(op, stack, at::kFloat)
+                                                                 : call(op, stack);
     for (const c10::IValue& argument : stack)
         each_tensor(argument, [&](const at::Tensor& tensor) {
             is_mixed |= (tensor.is_floating_point() || tensor.is_complex()) && tensor.scalar_type() != narrow;
