@@ -77,6 +77,15 @@ template <class Size> void run(const char* in, char* out, long long size) {
 }
 void narrow(const char* in, char* out, long long size) { run<int>(in, out, size); }
 void wide(const char* in, char* out, long long size) { run<long long>(in, out, size); }
+template <class Size> __global__ void copy_many(Job<Size> job) {
+    if (long long i = blockIdx.x * 256LL + threadIdx.x; i < job.size) job.out[i] = job.in[i];
+}
+template <class Size> void dispatch(const char* in, char* out, long long size) {
+    if (size >> 31) copy_many<<<(size + 255) / 256, 256>>>(Job<Size>{in, out, Size(size)});
+    else run<int>(in, out, size);
+}
+void half_widened(const char* in, char* out, long long size) { dispatch<int>(in, out, size); }
+void widened(const char* in, char* out, long long size) { dispatch<long long>(in, out, size); }
 void checked(const char* in, char* out, long long size) {
     if (size % 2048 || size >> 31) throw std::invalid_argument("no such size");
     run<int>(in, out, size);
@@ -157,9 +166,10 @@ def test_host_code_may_refuse_a_size_but_not_narrow_it(project):
 class Launched(Copy):
     def launch(self, dev, x, output): dev.function("kernel.cu", self.kernel)(x, output, x.size)
 """
-    cases = {name: f'Launched("{name}", 4)' for name in ("narrow", "wide", "checked", "aborting")}
+    names = ("narrow", "half_widened", "wide", "widened", "checked", "aborting")
+    cases = {name: f'Launched("{name}", 4)' for name in names}
     found = probed(project, "--all", cases=cases, code=code, kernel=LAUNCHERS)
-    assert [kinds(case) for case in found.values()] == [["overflow"], [], [], []]
+    assert [kinds(case) for case in found.values()] == [["overflow"], ["overflow"], [], [], [], []]
     assert "narrowed to 32 bits on its way to cases/demo/kernel.cu:4" in messages(found["narrow"])
 
 

@@ -28,6 +28,7 @@ _MARGIN = 1.125
 _MOST_PROOFS, _MOST_BISECTIONS, _MOST_OTHER_PLACES = 4, 8, 5
 _DRAWS, _GROWN = 6, 1.3
 _MOST_ELEMENTS_IN_A_BYTE = 8
+_SLACK = 1 << 22  # of an argument that is extrapolated
 _GIB = 1 << 30
 _WORTH_A_NOTE = 512 * _GIB
 
@@ -229,7 +230,7 @@ class OverflowSearch:
         readings, at_size, found = run.readings, f"{self._field.name} = {size:,}", []
         passed = {limit.step: limit for limit in due if limit.proof_size <= _MARGIN * size and limit.size < size}
         for step, limit in passed.items():
-            if (argument := readings.arguments.get(step)) and _is_narrowed(argument, limit.growth.at(size)):
+            if argument := self._narrowed(step, limit.growth.at(size), readings):
                 given = int(argument.value) - (2**32 if argument.value >= 2**argument.bits else 0)
                 evidence = f"shown at {at_size}: the kernel reads {given:,} in place of {limit.growth.at(size):,}"
                 # PTX looks the same whether host code has narrowed a struct's field, or the kernel reads half of it.
@@ -247,6 +248,16 @@ class OverflowSearch:
                 evidence = f"that is extrapolated: a launch at {at_size} is accepted, but {obstacle}"
                 found.append((limit.size, limit.peak, f"a 32-bit index at {limit.peak.place} wraps", evidence))
         return sorted(found, key=lambda each: each[0])
+
+    def _narrowed(self, step: str, meant: int, readings: Readings) -> Peak | None:
+        """A wrapper may turn to a kernel with wide indices for large sizes, and still give it a narrow argument."""
+        if own := readings.arguments.get(step):
+            is_negative = own.bits == 31 and min(own.value, meant) >= 2**31
+            return own if is_negative or _is_low_half(own, meant) else None
+        if step not in self._samples[-1].arguments:
+            return None
+        others = (each for each in readings.arguments.values() if each.kernel not in self._samples[-1].kernels)
+        return next((each for each in others if each.value > _SLACK and _is_low_half(each, meant)), None)
 
     def _does_harm(self, peak: Peak, readings: Readings, size: int) -> bool:
         """A lane that is masked off may wrap before any buffer is that large, and a hash goes far beyond them all."""
@@ -303,7 +314,5 @@ class OverflowSearch:
         return Overflow(finding, f"{self._field.name} > {safe}", shown_at)
 
 
-def _is_narrowed(argument: Peak, meant: int) -> bool:
-    if meant < 2**argument.bits:
-        return False
-    return abs(argument.value - meant % 2**32) < 2**22 or (argument.bits == 31 and argument.value >= 2**31)
+def _is_low_half(argument: Peak, meant: int) -> bool:
+    return meant >= 2**argument.bits and abs(argument.value - meant % 2**32) < _SLACK
