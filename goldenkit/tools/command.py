@@ -101,7 +101,7 @@ def _environment(settings: Settings) -> Mapping[str, str]:
         **first("PYTHONPATH", Path(goldenkit.attach.__path__[0], "site")),
         **first("PYTEST_PLUGINS", ",".join(_PLUGINS[: 1 + settings.probes]), ","),
         # That loads it before the plugins that are installed, which may import PyTorch or start threads.
-        **first("PYTEST_ADDOPTS", "-p goldenkit.attach.command.pytest_plugin", " "),
+        **first("PYTEST_ADDOPTS", f"-p {_PLUGINS[0]}", " "),
         **(_ON_SIM if settings.backend == SIM else {}),
         exchange.PARENT_TEST: "",
         "TRITON_INTERPRET": "0",

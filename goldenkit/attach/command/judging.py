@@ -73,11 +73,17 @@ class Judge(Generic[_Reports]):
             result = CaseResult(self._name, Status.SKIP, (reason,))
         notes = (*seen.notes, *(seen.harmless_races if result.status is Status.PASS else ()))
         result = replace(result, notes=notes, launches=seen.launches, seconds=time.monotonic() - started)
-        is_too_large = result.status is Status.SKIP and bool(seen.too_large)
-        record = Record(result, is_too_large=is_too_large, is_unsupported=is_unsupported, is_shown=True)
-        callers = tuple(dict.fromkeys(filter(None, seen.callers.values())))
-        record = replace(record, callers=callers, budget_used=seen.budget_used)
-        return replace(record, coverage=merged(seen.coverage), configurations=seen.configurations), outcome
+        record = Record(
+            result,
+            is_too_large=result.status is Status.SKIP and bool(seen.too_large),
+            is_unsupported=is_unsupported,
+            budget_used=seen.budget_used,
+            is_shown=True,
+            coverage=merged(seen.coverage),
+            configurations=seen.configurations,
+            callers=tuple(dict.fromkeys(filter(None, seen.callers.values()))),
+        )
+        return record, outcome
 
     def _after_asking(self, seen: Observation, first: Outcome[_Reports]) -> tuple[list[Finding], Outcome[_Reports]]:
         for poison in (Poison.HIGH, Poison.LOW) if seen.unset_reads else ():

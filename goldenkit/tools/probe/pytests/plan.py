@@ -70,12 +70,15 @@ class TestPlan:
     def _set_out(self, own_seconds: float | None) -> None:
         """Makes the case smaller until it is quick, and keeps the alignment of its sizes as far as it can."""
         own, reason, best = self._fields, "it is too large", None
-        is_slow = own_seconds is None or own_seconds > _QUICK
-        if own_seconds and is_slow:
-            best, self._usual = self._start, own_seconds
-        caps = _CAPS[1:] if own_seconds is None else _CAPS
-        starts = [tuple(_capped(field, cap, self._waivers) for field in own) for cap in caps]
-        for sizes in [*dict.fromkeys([tuple(field.value for field in own), *starts])][is_slow:]:
+        caps, own_sizes = _CAPS[1:] if own_seconds is None else _CAPS, tuple(self._start.values())
+        capped = dict.fromkeys(tuple(_capped(field, cap, self._waivers) for field in own) for cap in caps)
+        starts = [sizes for sizes in capped if sizes != own_sizes]
+        if own_seconds is not None:
+            if own_seconds > _QUICK:
+                best, self._usual = self._start, own_seconds  # it has passed, and a second run would waste the budget
+            else:
+                starts.insert(0, own_sizes)
+        for sizes in starts:
             numbers = dict(zip(self._start, sizes, strict=True))
             verdict = self._judge(numbers, settings().budget if best is None else None)
             if verdict.faults and (changed := [each for each in own if numbers[each.place] != each.value]):
